@@ -11,7 +11,7 @@ from kcc.backends.registry import Settings, targets
 from kcc.compilation import Compilation, Request
 from kcc.compiler import ops
 from kcc.compiler.errors import KccError
-from kcc.compiler.ir.graph import Graph
+from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.fuse_loads import replace_loads
 from kcc.passes.rewrites.constants import is_invented
@@ -33,13 +33,18 @@ def obstacle(graph: Graph, request: Request) -> KccError | None:
 def _stand_in_for_weights(graph: Graph) -> None:
     """A writer may look at a weight to choose its layers, and an architecture has none to show."""
     for node in graph.nodes():
-        if isinstance(node.op, ops.Load) and not is_invented(node.result):
-            absent = node.result.weight
-            make = partial(np.full, absent.shape, 0.5)
-            stand_in = Weight(
-                absent.shape, make, dtype=absent.dtype, name=absent.name, parameter=absent.parameter
-            )
-            replace_loads(graph, [node], ops.Load((stand_in,)))
+        if isinstance(node.op, ops.Load) and not all(map(is_invented, node.results)):
+            replace_loads(graph, [node], ops.Load(tuple(map(_stand_in, node.results))))
+
+
+def _stand_in(value: Value) -> Weight:
+    absent = value.weight
+    if is_invented(value):
+        return absent
+    make = partial(np.full, absent.shape, 0.5)
+    return Weight(
+        absent.shape, make, dtype=absent.dtype, name=absent.name, parameter=absent.parameter
+    )
 
 
 def targets_that_take(graph: Graph, refused: Request) -> list[str]:
