@@ -1,59 +1,34 @@
-"""Constants that no layer owns, and what it takes to keep them right in a float16 file."""
+"""Constants that no layer owns, and how a float32 one stays exact in a float16 file.
+
+A file has one type for all its tensors. So in a float16 file a float32 tensor is stored as a few
+float16 terms, each with a power of two, and the network adds them up.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
 
 import numpy as np
 
-from kcc.backends.barracuda.format import Kind, spread
+from kcc.backends.barracuda import shaping
+from kcc.backends.barracuda.format import C, Kind, spread
 from kcc.backends.barracuda.network import Layer, Network, Tensor
-from kcc.backends.barracuda.shaping import corner, filled
-from kcc.compiler import ops
-from kcc.compiler.ir.graph import Node, Value
-from kcc.compiler.ir.op import Op
-from kcc.compiler.ir.types import Array, TensorType
+from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.rewrite import Rewriter, rule
-from kcc.passes.rewrites.constants import is_invented
 
-_WHOLE_IN_FLOAT16 = 2048
-_MAX_TERMS = 3  # their 11 bits each cover the 24 of a float32
-
-_READS_LOADS = ops.Binary | ops.Where | ops.Concat | ops.Gather | ops.Broadcast | ops.MatMul
+_HALF_EXPONENT, _LEAST_EXPONENT = 15, -126
+_LARGEST_IN_TABLE = 4096
 
 
-@dataclass(frozen=True)
-class Exact(Op):
-    """A real constant that `compress-f16` must not round, being no Load."""
-
-    weight: Weight = field(repr=False)
-
-    def infer(self) -> TensorType:
-        return TensorType(self.weight.shape)
-
-    def evaluate(self) -> Array:
-        return self.weight.read()
+def is_storable(net: Network, weight: Weight) -> bool:
+    """Whether the file's type holds the weight as it is."""
+    return not net.half or weight.dtype == np.float16 or _fits_float16(weight.read())
 
 
-def _is_delicate(value: Value) -> bool:
-    """Whether it is an epsilon, a huge fill, a table of positions or the like, and no weight."""
-    if not value.is_constant or value.weight.dtype != np.float32 or not is_invented(value):
-        return False
-    return value.weight.size == 1 or bool(np.abs(value.weight.read()).max() > _WHOLE_IN_FLOAT16)
-
-
-def reads_delicate_constant(node: Node) -> bool:
-    return isinstance(node.op, _READS_LOADS) and any(map(_is_delicate, node.operands))
-
-
-@rule(root=_READS_LOADS)
-def keep_constant_exact(op: Op, b: Rewriter, *operands: Value) -> Value | None:
-    """Hides the constants that float16 would spoil from `compress-f16`."""
-    if not reads_delicate_constant(b.node):
-        return None
-    return b.add(op, *(b.add(Exact(x.weight)) if _is_delicate(x) else x for x in operands))
+def _fits_float16(data: Array) -> bool:
+    with np.errstate(over="ignore"):
+        return np.array_equal(data.astype(np.float16), data, equal_nan=True)
 
 
 def load(net: Network, weight: Weight) -> Layer:
@@ -64,31 +39,66 @@ def load(net: Network, weight: Weight) -> Layer:
 
 def scalar(net: Network, value: float) -> Layer:
     """A number that is held in a layer's attribute, which is float32 in every file."""
-    return filled(net, corner(net, net.inputs[0]), value)
+    return shaping.filled(net, shaping.corner(net, net.inputs[0]), value)
 
 
 def widened(net: Network, x: Layer) -> Layer:
     """`x` as float32. Few of Burst's layers take a float16 constant, but Where does."""
     if not net.half or x.kind is not Kind.Load:
         return x
-    return net.shared(Kind.Where, corner(net, net.inputs[0]), x, x)
+    return net.shared(Kind.Where, shaping.corner(net, net.inputs[0]), x, x)
 
 
 def exact(net: Network, weight: Weight) -> Layer:
-    """A constant that a float16 file must not round: it is a sum of scaled float16 terms."""
-    if not net.half:
+    """A layer that yields the weight to its last bit."""
+    if net.half and weight.size == 1:
+        return scalar(net, float(weight.read().item()))
+    if is_storable(net, weight):
         return load(net, weight)
-    rest = weight.read().astype(np.float64)
-    if rest.size == 1:
-        return scalar(net, rest.item())
+    if weight.size > _LARGEST_IN_TABLE:
+        return _rebuilt(net, weight.read())
+    cut = net.add(Kind.StridedSlice, shape=spread((1, weight.size), 1))  # see `add_table`
+    net.tabled[cut] = weight
+    return shaping.reshape(net, cut, spread(weight.shape, 1))
+
+
+def add_table(net: Network) -> None:
+    """Rebuilds all the small exact constants at once, so that each costs only a slice."""
+    if not net.tabled:
+        return
+    front = Network(net.version, net.half)
+    front.inputs, front.prefix = net.inputs, "exact"
+    rows = [weight.read().astype(np.float32).reshape(1, -1) for weight in net.tabled.values()]
+    table, start = _rebuilt(front, np.concatenate(rows, axis=1)), 0
+    for cut, weight in net.tabled.items():
+        fields = shaping.slice_fields(table, {C: (start, start + weight.size, 1)})
+        cut.inputs = (table,)
+        cut.pad, cut.pool, cut.stride = (tuple(fields[key]) for key in ("pad", "pool", "stride"))
+        start += weight.size
+    net.layers[:0] = front.layers
+
+
+def _rebuilt(net: Network, data: Array) -> Layer:
+    return sum_of_terms(net, data, lambda term: widened(net, load(net, term)))
+
+
+def sum_of_terms(net: Network, data: Array, apply: Callable[[Weight], Layer]) -> Layer:
+    """What a linear function `apply` would give for `data`, from its float16 terms."""
+    rest = data.astype(np.float32)
     terms: list[Layer] = []
-    while not terms or (rest.any() and len(terms) < _MAX_TERMS):
-        largest = np.abs(rest[np.isfinite(rest)]).max(initial=0)
-        scale = 2.0 ** max(math.frexp(largest)[1] - 15, 0)
-        part = (rest / scale).astype(np.float16)
-        rest = np.subtract(
-            rest, part.astype(np.float64) * scale, out=np.zeros_like(rest), where=np.isfinite(rest)
-        )
-        term = widened(net, load(net, Weight.of(part, np.float16)))
+    while not terms or rest.any():
+        finite = np.isfinite(rest)
+        exponent = math.frexp(np.abs(rest[finite]).max(initial=0))[1] - _HALF_EXPONENT
+        scale = 1.0 if _fits_float16(rest) else 2.0 ** max(exponent, _LEAST_EXPONENT)
+        part = _toward_zero(rest.astype(np.float64) / scale)
+        rest[finite] -= part[finite].astype(np.float32) * np.float32(scale)
+        rest[~finite] = 0
+        term = apply(Weight.of(part, np.float16))
         terms.append(term if scale == 1 else net.add(Kind.Mul, term, scalar(net, scale)))
     return net.add(Kind.Add, *terms) if len(terms) > 1 else terms[0]
+
+
+def _toward_zero(data: Array) -> Array:
+    """As float16. Rounding up would overflow next to the largest float32."""
+    nearest = data.astype(np.float16)
+    return np.where(np.abs(nearest) > np.abs(data), np.nextafter(nearest, np.float16(0)), nearest)

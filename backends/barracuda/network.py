@@ -61,6 +61,8 @@ class Network:
         self.layers: list[Layer] = []
         self.prefix = ""
         """New layers are named after this."""
+        self.tabled: dict[Layer, Weight] = {}
+        """The slices that will cut float32 constants out of one table, in a float16 file."""
         self._shared: dict[object, Layer] = {}
 
     def add(self, kind: Kind, *inputs: Layer, shape: Shape | None = None, **fields: Any) -> Layer:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from kcc.backends.barracuda import shaping
+from kcc.backends.barracuda import constants, shaping
 from kcc.backends.barracuda.emitters import Emitter
 from kcc.backends.barracuda.emitters.emitter import shape_of
 from kcc.backends.barracuda.format import Kind, N
@@ -27,6 +27,7 @@ def plan(graph: Graph, version: int, half: bool) -> tuple[Model, list[Layer], li
         emitter.layers[port.value] = _recall(graph, net, port, layer) if port.state else layer
     _emit_nodes(graph, emitter)
     outputs = _output_layers(graph, emitter)
+    constants.add_table(net)
     layers = net.needed_by(outputs)
     names = Names(_writable)
     _name_layers(names, [*inputs, *outputs], layers)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kcc.backends.barracuda import constants, legality
+from kcc.backends.barracuda import legality
 from kcc.backends.barracuda.network import Layer, file_shape
 from kcc.backends.barracuda.planner import plan
 from kcc.backends.barracuda.writer import describe, write_model
@@ -42,12 +42,10 @@ def _is_planar(node: Node) -> bool:
 class BarracudaTarget(Target):
     channels_first = False
     supports_f16 = True
-    keeps_small_constants_exact = False
     supports_state = True
     one_step_when_stateful = True
 
     rewrites = (
-        constants.keep_constant_exact,
         activations.expand_activation,
         activations.prelu_as_relus,
         arithmetic.batchnorm_as_affine,
@@ -89,8 +87,6 @@ class BarracudaTarget(Target):
             _warn_of_long_unrolling(graph)
 
     def why_illegal(self, node: Node) -> str | None:
-        if self.settings.compress_f16 and constants.reads_delicate_constant(node):
-            return "float16 would spoil one of its constants"
         reason = legality.why_illegal(node)
         if reason is None and isinstance(node.op, ops.Recurrent):
             return self._why_not_native_lstm(node)
@@ -105,8 +101,14 @@ class BarracudaTarget(Target):
             return "its LSTM does not give the last cell state"
         return None
 
+    def _is_half(self, graph: Graph) -> bool:
+        """Whether the file is float16, which it need not be if no weight was narrowed."""
+        loads = (node.op for node in graph.nodes() if isinstance(node.op, ops.Load))
+        narrowed = any(weight.dtype == "float16" for load in loads for weight in load.weights)
+        return self.settings.compress_f16 and narrowed
+
     def emit(self, graph: Graph) -> Program:
-        model, inputs, outputs = plan(graph, self._version, self.settings.compress_f16)
+        model, inputs, outputs = plan(graph, self._version, self._is_half(graph))
 
         def write(destination: Destination) -> None:
             with destination.open() as file:

@@ -4,6 +4,7 @@ import numpy as np
 
 from kcc.backends.barracuda import constants, shaping
 from kcc.backends.barracuda.emitters.emitter import Emitter, writes
+from kcc.backends.barracuda.emitters.weighted import weighted
 from kcc.backends.barracuda.format import FUSABLE, Activation, Kind
 from kcc.backends.barracuda.network import Layer, Tensor
 from kcc.compiler import ops
@@ -109,9 +110,4 @@ def cast(op: ops.Cast, e: Emitter, value: Value) -> Layer:
 @writes(ops.ChannelAffine)
 def scale_bias(op: ops.ChannelAffine, e: Emitter, x: Value, scale: Value, shift: Value) -> Layer:
     tensors = (Tensor.of("scale", scale.weight), Tensor.of("bias", shift.weight))
-    return e.add(Kind.ScaleBias, e[x], tensors=tensors)
-
-
-@writes(constants.Exact)
-def exact(op: constants.Exact, e: Emitter) -> Layer:
-    return constants.exact(e.net, op.weight)
+    return weighted(e.net, Kind.ScaleBias, e[x], tensors)

@@ -9,7 +9,7 @@ from kcc.backends.barracuda.format import AXES_BY_RANK, Kind, spread
 from kcc.backends.barracuda.network import Layer, Network
 from kcc.backends.common.dispatch import Writers
 from kcc.compiler.ir.graph import Node, Value
-from kcc.compiler.ir.types import DType, Shape
+from kcc.compiler.ir.types import Shape
 from kcc.passes.rewrites.constants import scalar_of
 
 writes = Writers(Layer)
@@ -55,8 +55,7 @@ class Emitter:
         return self.layers[value]
 
     def _load(self, value: Value) -> Layer:
-        is_real = value.type.dtype is DType.FLOAT32
-        layer = (constants.load if is_real else constants.exact)(self.net, value.weight)
+        layer = constants.exact(self.net, value.weight)
         if layer.kind is Kind.Load:
             layer.name = value.weight.name or f"{self.net.prefix}/constant"
             self.load_nodes[layer] = value.node

@@ -1,8 +1,11 @@
 """Matrix products."""
 
+from functools import partial
+
 from kcc.backends.barracuda import shaping
 from kcc.backends.barracuda.emitters.elementwise import fused
 from kcc.backends.barracuda.emitters.emitter import Emitter, writes
+from kcc.backends.barracuda.emitters.weighted import weighted
 from kcc.backends.barracuda.format import Kind, spread
 from kcc.backends.barracuda.network import Layer, Tensor
 from kcc.compiler import ops
@@ -16,17 +19,15 @@ def linear(op: ops.Linear, e: Emitter, x: Value, kernel: Value, bias: Value) -> 
     fan_in, units = kernel.weight.shape
     pointwise = op.axes == 1 and x.rank in (3, 4)
     matrix = Tensor.of("kernel", kernel.weight, (1, 1, fan_in, units) if pointwise else None)
-    fields = {
-        "activation": fused(op.activation),
-        "tensors": (matrix, Tensor.of("bias", bias.weight)),
-    }
+    tensors = (matrix, Tensor.of("bias", bias.weight))
+    add = partial(weighted, e.net, tensors=tensors, activation=fused(op.activation))
     if pointwise:
-        return e.add(Kind.Conv2D, e[x], stride=(1, 1), pad=(0, 0, 0, 0), **fields)
+        return add(Kind.Conv2D, e[x], shape=e.shape, stride=(1, 1), pad=(0, 0, 0, 0))
     if op.axes == x.rank - 1 and x.rank <= 5:
-        return e.add(Kind.Dense, e[x], **fields)
+        return add(Kind.Dense, e[x], shape=e.shape)
     rows = product(x.shape[: -op.axes])
     flat = shaping.reshape(e.net, e[x], spread((rows, fan_in), 1))
-    return e.as_result(e.net.add(Kind.Dense, flat, shape=spread((rows, units), 1), **fields), x)
+    return e.as_result(add(Kind.Dense, flat, shape=spread((rows, units), 1)), x)
 
 
 @writes(ops.MatMul)

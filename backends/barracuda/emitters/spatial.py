@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from kcc.backends.barracuda.emitters.elementwise import fused
 from kcc.backends.barracuda.emitters.emitter import Emitter, writes
 from kcc.backends.barracuda.emitters.movement import border
+from kcc.backends.barracuda.emitters.weighted import weighted
 from kcc.backends.barracuda.format import Kind, spread
 from kcc.backends.barracuda.network import Layer, Tensor
 from kcc.compiler import ops
@@ -35,9 +36,11 @@ def _tensors(kernel: Value, bias: Value) -> tuple[Tensor, Tensor]:
 @writes(ops.Conv)
 def conv(op: ops.Conv, e: Emitter, x: Value, kernel: Value, bias: Value) -> Layer:
     kind = Kind.Conv3D if x.rank == 5 else Kind.DepthwiseConv2D if op.groups > 1 else Kind.Conv2D
-    return e.add(
+    return weighted(
+        e.net,
         kind,
         e[x],
+        shape=e.shape,
         activation=fused(op.activation),
         stride=_width_first(op.strides),
         pad=_pads(op.pads),
@@ -56,7 +59,8 @@ def conv_transpose(
         (n - before, n - max(after, 0)) for n, (before, after) in zip(even, op.crops, strict=True)
     ]
     pads = spread(op.on_all_axes(rest), (0, 0))
-    y = e.net.add(
+    y = weighted(
+        e.net,
         Kind.Conv2DTrans,
         e[x],
         shape=tuple(size - sum(pair) for size, pair in zip(e.shape, pads, strict=True)),

@@ -4,6 +4,7 @@ import numpy as np
 
 from kcc.backends.barracuda import shaping
 from kcc.backends.barracuda.emitters.emitter import Emitter, axis_of, writes
+from kcc.backends.barracuda.emitters.weighted import weighted
 from kcc.backends.barracuda.format import Activation, C, Kind, N, spread
 from kcc.backends.barracuda.network import Layer, Tensor
 from kcc.compiler import ops
@@ -54,4 +55,4 @@ def normalization(op: ops.Normalize, e: Emitter, x: Value, scale: Value, shift: 
         return value.weight.map(lambda a: np.broadcast_to(a.ravel(), channels), channels)
 
     tensors = (Tensor.of("scale", vector(scale)), Tensor.of("bias", vector(shift)))
-    return e.add(Kind.Normalization, e[x], beta=op.epsilon, tensors=tensors)
+    return weighted(e.net, Kind.Normalization, e[x], tensors, beta=op.epsilon)

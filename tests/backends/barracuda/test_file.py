@@ -108,14 +108,16 @@ def test_float16_keeps_indices_epsilons_and_fills_exact(write, opt_level):
     fills = np.float32([[0, -1e9, 123_457, 0.5]])
     nothing = g.times(picked, 0.0)
     results = picked, g.unary("log", g.plus(nothing, 1e-12)), g.plus(nothing, fills)
-    write(g.finish(*results), compress_f16=True, opt_level=opt_level).check(tolerance=1e-7)
+    graph = g.finish(*results, g.linear(nothing, g.weight(4, 2)))
+    file = write(graph, compress_f16=True, opt_level=opt_level)
+    assert file.check(tolerance=1e-7).model.half
 
 
 def test_a_weight_beyond_float16_is_named(write):
     g = Sketch()
     huge = Weight((1, 1), lambda: np.full((1, 1), 1e6), name="gain/kernel", parameter=Parameter())
     with pytest.raises(KccError, match="gain/kernel"):
-        write(g.finish(g.times(g.batch(1), huge)), compress_f16=True)
+        write(g.finish(g.linear(g.batch(1), huge)), compress_f16=True)
 
 
 def test_version_16(write):
