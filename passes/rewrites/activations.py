@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.series import accurate_near_zero
 from kcc.compiler.ir.types import DType
 from kcc.compiler.ops.elementwise import GELU_CUBIC, SELU_ALPHA, SELU_SCALE
 from kcc.passes.rewrite import Rewriter, rule
@@ -78,7 +80,10 @@ def _gelu_tanh(b: Builder, x: Value) -> Value:
 
 def _softplus(b: Builder, x: Value) -> Value:
     tail = b.unary("exp", b.unary("neg", b.unary("abs", x)))
-    return b.plus(b.unary("relu", x), b.unary("log", b.plus(tail, 1.0)))
+    total = b.plus(tail, 1.0)
+    # What the sum rounded away is all that there is of the result, far below 0.
+    lost = b.minus(tail, b.minus(total, 1.0))
+    return b.plus(b.unary("relu", x), b.plus(b.unary("log", total), lost))
 
 
 def _holds(b: Builder, comparison: str, left: Value, right: Value | float) -> Value:
@@ -101,7 +106,24 @@ def _log_of_root(b: Builder, x: Value, offset: float) -> Value:
     return b.unary("log", b.plus(x, b.unary("sqrt", b.plus(b.times(x, x), offset))))
 
 
-# Each formula uses only functions that come after it, or that have no formula.
+def _asinh(b: Builder, x: Value) -> Value:
+    return b.times(b.unary("sign", x), _log_of_root(b, b.unary("abs", x), 1.0))
+
+
+def _atanh(b: Builder, x: Value) -> Value:
+    return b.times(b.unary("log", b.divide(b.plus(x, 1.0), b.minus(1.0, x))), 0.5)
+
+
+def _tanh(b: Builder, x: Value) -> Value:
+    return b.minus(b.times(b.unary("sigmoid", b.times(x, 2.0)), 2.0), 1.0)
+
+
+def _odd(b: Builder, x: Value, formula: Callable[[Builder, Value], Value], cubic: float) -> Value:
+    """A function that is `x + cubic * x^3` near 0, where its formula cancels."""
+    return accurate_near_zero(b, x, lambda v: formula(b, v), (1.0, 0.0, cubic))
+
+
+# No formula leads back to its own function.
 _FORMULAS: dict[str, Callable[[Builder, Value, ops.Unary], Value]] = {
     "linear": lambda b, x, _: x,
     "not": lambda b, x, _: b.cast(b.minus(1.0, b.cast(x, DType.FLOAT32)), DType.BOOL),
@@ -121,16 +143,14 @@ _FORMULAS: dict[str, Callable[[Builder, Value, ops.Unary], Value]] = {
     "thresholded_relu": lambda b, x, f: b.times(x, _holds(b, "greater", x, f.alpha)),
     "softplus": lambda b, x, _: _softplus(b, x),
     "softsign": lambda b, x, _: b.divide(x, b.plus(b.unary("abs", x), 1.0)),
-    "tanh": lambda b, x, _: b.minus(b.times(b.unary("sigmoid", b.times(x, 2.0)), 2.0), 1.0),
+    "tanh": lambda b, x, _: _odd(b, x, _tanh, -1 / 3),
     "sigmoid": lambda b, x, _: b.divide(1.0, b.plus(b.unary("exp", b.unary("neg", x)), 1.0)),
-    "sinh": lambda b, x, _: _hyperbolic(b, x, "sub"),
+    "sinh": lambda b, x, _: _odd(b, x, partial(_hyperbolic, fn="sub"), 1 / 6),
     "cosh": lambda b, x, _: _hyperbolic(b, x, "add"),
     "tan": lambda b, x, _: b.divide(b.unary("sin", x), b.unary("cos", x)),
-    "asinh": lambda b, x, _: b.times(b.unary("sign", x), _log_of_root(b, b.unary("abs", x), 1.0)),
+    "asinh": lambda b, x, _: _odd(b, x, _asinh, -1 / 6),
     "acosh": lambda b, x, _: _log_of_root(b, x, -1.0),
-    "atanh": lambda b, x, _: b.times(
-        b.unary("log", b.divide(b.plus(x, 1.0), b.minus(1.0, x))), 0.5
-    ),
+    "atanh": lambda b, x, _: _odd(b, x, _atanh, 1 / 3),
     "round": lambda b, x, _: _round(b, x),
     "ceil": lambda b, x, _: b.unary("neg", b.unary("floor", b.unary("neg", x))),
     "sign": lambda b, x, _: b.minus(_holds(b, "greater", x, 0.0), _holds(b, "less", x, 0.0)),

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.series import expm1, log1p
 from kcc.compiler.ir.types import DType
 from kcc.compiler.keras.functions.context import Context, scalar
 from kcc.compiler.keras.functions.table import Implementation, define
@@ -204,8 +205,8 @@ UNARY: dict[str, Implementation] = {
     "logical_not": partial(unary, "not"),
     "square": square,
     "rsqrt": lambda c, x: c.b.unary("reciprocal", unary("sqrt", c, x)),
-    "log1p": lambda c, x: c.b.unary("log", c.b.plus(c.real(x), 1.0)),
-    "expm1": lambda c, x: c.b.minus(unary("exp", c, x), 1.0),
+    "log1p": lambda c, x: log1p(c.b, c.real(x)),
+    "expm1": lambda c, x: expm1(c.b, c.real(x)),
     "is_finite": lambda c, x: c.b.binary("less_equal", unary("abs", c, c.real(x)), _LARGEST),
     "erfc": lambda c, x: c.b.minus(1.0, unary("erf", c, x)),
 }
