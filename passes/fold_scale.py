@@ -1,62 +1,68 @@
-"""The `fold-scale` pass, whose rules `fuse-batchnorm` uses too."""
+"""Folds scales and shifts into weights. `fuse-batchnorm` uses these rules too."""
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node, Value
-from kcc.compiler.ir.types import Array, known
+from kcc.compiler.ir.types import Array, DType, known
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.manager import Context, graph_pass
 from kcc.passes.rewrite import Rewriter, rule
 from kcc.passes.rewrites.activations import Activated
-from kcc.passes.rewrites.arithmetic import as_scale_and_shift, constant_axis
-from kcc.passes.rewrites.constants import LARGEST_HARMLESS_SHIFT
+from kcc.passes.rewrites.affine import Affine, Scaling, affine_of, run_before
+from kcc.passes.rewrites.arithmetic import constant_axis
+from kcc.passes.rewrites.rounding import cancels, leaves_range
 
-Scaling = ops.ChannelAffine | ops.Binary
+# Scaled by more than this, either way, an ordinary weight nears an end of float16's range.
+_FLOAT16_HEADROOM = 256.0
+_STEP_FUNCTIONS = ("floor", "ceil", "round", "sign", "thresholded_relu")
+_SEARCH_DEPTH = 6
 
 
 @graph_pass("fold-scale")
 def fold_scale(graph: Graph, context: Context) -> None:
-    """Folds a scale and a shift into the weights before or after them, where that is exact."""
+    """Folds a scale and a shift into the weights before or after them, if that costs no digits."""
     context.rewrite(graph, SCALE_RULES)
-
-
-class _Affine(NamedTuple):
-    x: Value
-    axis: int
-    scale: Weight
-    shift: Weight
-
-
-def _affine(node: Node, preferred_axis: int) -> _Affine | None:
-    """The node as a scale and a shift. One that is the same everywhere takes the preferred axis."""
-    if isinstance(node.op, ops.ChannelAffine):
-        x, scale, shift = node.operands
-        if scale.is_constant and shift.is_constant:
-            return _Affine(x, node.op.axis, scale.weight, shift.weight)
-    elif isinstance(node.op, ops.Binary) and any(x.is_constant for x in node.operands):
-        left, right = node.operands
-        axis = constant_axis(left, right, preferred_axis)
-        if found := as_scale_and_shift(node.op, left, right, axis):
-            return _Affine(found[0], axis, found[1], found[2])
-    return None
-
-
-def _sole_affine(b: Rewriter, x: Value, preferred_axis: int) -> _Affine | None:
-    if isinstance(x.op, Scaling) and b.graph.has_one_use(x):
-        return _affine(x.node, preferred_axis)
-    return None
 
 
 def _peek(b: Rewriter, vector: Weight) -> Array | None:
     return vector.read() if b.graph.facts.has_weights else None
 
 
-def _can_move(b: Rewriter, shift: Weight) -> bool:
-    data = _peek(b, shift)
-    return data is None or bool(np.abs(data).max() <= LARGEST_HARMLESS_SHIFT)
+def _cancels(b: Rewriter, found: Affine) -> bool:
+    """For a scale and a shift that stay an op of their own, and so stay float32."""
+    return (offset := _peek(b, found.offset)) is not None and cancels(offset)
+
+
+def _checked(
+    b: Rewriter,
+    folded: tuple[Weight, Weight],
+    scale: Weight,
+    offset: Weight,
+    by_channel: Callable[[], Array],
+    forward: bool,
+) -> tuple[Weight, Weight] | None:
+    """The `folded` kernel and bias, unless they would cost accuracy in the type they are stored in.
+
+    `by_channel` reads the old kernel, with a row for each element of `scale` and of `offset`.
+    """
+    if not b.graph.facts.has_weights:
+        return folded
+    scales, offsets = scale.read(), offset.read()
+    reader = by_channel() if forward and offsets.any() else None
+    if not np.isfinite(scales).all() or cancels(offsets, b.storage, reader):
+        return None
+    if b.storage == "float16":
+        largest = np.abs(by_channel() if reader is None else reader).max(1)
+        return None if leaves_range(largest, scales, b.storage) else folded
+    # The graph may yet be compressed by a later call, which must leave these alone.
+    sizes = np.abs(scales[scales != 0])
+    extreme = (np.maximum(sizes, 1 / sizes) > _FLOAT16_HEADROOM).any()
+    if extreme or cancels(offsets, "float16", reader):
+        folded[0].precision_sensitive = folded[1].precision_sensitive = True
+    return folded
 
 
 @rule(root=Scaling)
@@ -67,12 +73,18 @@ def fold_backward(op: Scaling, b: Rewriter, *operands: Value) -> Value | None:
     if not isinstance(producer, Activated) or producer.activation != ops.LINEAR:
         return None
     axis = producer.channel_axis(x.rank)
-    found = _affine(b.node, axis) if b.graph.has_one_use(x) else None
+    found = affine_of(b.node, axis) if b.graph.has_one_use(x) else None
     v, kernel, bias = x.node.operands
     if not found or found.axis != axis or not (kernel.is_constant and bias.is_constant):
         return None
-    new_bias = _as_bias_of(kernel.weight, bias.weight * found.scale + found.shift)
-    return b.add(producer, v, kernel.weight * found.scale, new_bias)
+    old = kernel.weight
+    shift = _as_bias_of(old, bias.weight * found.scale + found.shift)
+
+    def by_filter() -> Array:
+        return old.read().reshape(-1, old.shape[-1]).T
+
+    folded = _checked(b, (old * found.scale, shift), found.scale, shift, by_filter, forward=False)
+    return b.add(producer, v, *folded) if folded else None
 
 
 def _as_bias_of(kernel: Weight, bias: Weight) -> Weight:
@@ -88,19 +100,21 @@ def fold_into_linear(
     op: ops.Linear, b: Rewriter, x: Value, kernel: Value, bias: Value
 ) -> Value | None:
     """linear(affine(v)) -> linear(v)."""
-    found, read = _sole_affine(b, x, x.rank - 1), known(x.shape[-op.axes :])
-    if not found or not read or found.axis < x.rank - op.axes or not _can_move(b, found.shift):
+    found, read = run_before(b.graph, x, x.rank - 1), known(x.shape[-op.axes :])
+    if not found or not read or found.axis < x.rank - op.axes:
         return None
     if not (kernel.is_constant and bias.is_constant):
         return None
     along = [size if axis == found.axis else 1 for axis, size in enumerate(read, x.rank - op.axes)]
-    scale, shift = (
+    scale, shift, offset = (
         vector.map(
             lambda data: np.broadcast_to(data.reshape(along), read).ravel(), kernel.weight.shape[:1]
         )
-        for vector in (found.scale, found.shift)
+        for vector in (found.scale, found.shift, found.offset)
     )
-    return b.add(op, found.x, *_folded_matrix(kernel.weight, bias.weight, scale, shift))
+    by_row = found._replace(scale=scale, shift=shift, offset=offset)
+    folded = _folded_matrix(b, kernel.weight, bias.weight, by_row)
+    return b.add(op, found.x, *folded) if folded else None
 
 
 @rule(root=ops.Recurrent)
@@ -109,32 +123,31 @@ def fold_into_recurrent(
 ) -> tuple[Value, ...] | None:
     """rnn(affine(v)) -> rnn(v)."""
     x, kernel, recurrent, bias, *rest = operands
-    found = _sole_affine(b, x, 2)
-    if not found or x.rank != 3 or found.axis != 2 or not _can_move(b, found.shift):
+    found = run_before(b.graph, x, 2)
+    if not found or x.rank != 3 or found.axis != 2:
         return None
-    new_kernel, new_bias = _folded_matrix(kernel.weight, bias.weight, found.scale, found.shift)
-    return b.add_node(op, found.x, new_kernel, recurrent, new_bias, *rest).results
+    if not (folded := _folded_matrix(b, kernel.weight, bias.weight, found)):
+        return None
+    return b.add_node(op, found.x, folded[0], recurrent, folded[1], *rest).results
 
 
 def _folded_matrix(
-    kernel: Weight, bias: Weight, scale: Weight, shift: Weight
-) -> tuple[Weight, Weight]:
-    new_bias = Weight.compute(lambda old, k, s: old + s @ k, bias.shape, bias, kernel, shift)
-    return kernel * scale.reshape(-1, 1), _as_bias_of(kernel, new_bias)
+    b: Rewriter, kernel: Weight, bias: Weight, found: Affine
+) -> tuple[Weight, Weight] | None:
+    new_bias = Weight.compute(lambda old, k, s: old + s @ k, bias.shape, bias, kernel, found.shift)
+    folded = kernel * found.scale.reshape(-1, 1), _as_bias_of(kernel, new_bias)
+    return _checked(b, folded, found.scale, found.offset, kernel.read, forward=True)
 
 
 @rule(root=ops.Conv)
 def fold_into_conv(op: ops.Conv, b: Rewriter, x: Value, kernel: Value, bias: Value) -> Value | None:
     """conv(affine(v)) -> conv(v). A shift cannot cross padding, which it would have to change."""
     axis = op.channel_axis(x.rank)
-    found = _sole_affine(b, x, axis)
+    padded = op.pads == "same" or any(map(any, op.pads))
+    found = run_before(b.graph, x, axis, longest=1 if padded else None)
     if not found or found.axis != axis or not (kernel.is_constant and bias.is_constant):
         return None
-    if op.pads == "same" or any(map(any, op.pads)):
-        data = _peek(b, found.shift)
-        if data is None or data.any():
-            return None
-    elif not _can_move(b, found.shift):
+    if padded and ((data := _peek(b, found.shift)) is None or data.any()):
         return None
     *_, fan_in, filters = kernel.weight.shape
 
@@ -144,9 +157,15 @@ def fold_into_conv(op: ops.Conv, b: Rewriter, x: Value, kernel: Value, bias: Val
     def shifted(old: Array, taps: Array, shift: Array) -> Array:
         return np.asarray(old + (taps.reshape(-1, fan_in, filters).sum(0) * per_tap(shift)).sum(0))
 
+    def by_channel() -> Array:
+        taps = kernel.weight.read().reshape(-1, fan_in, op.groups, filters // op.groups)
+        return np.asarray(np.linalg.norm(taps, axis=0).swapaxes(0, 1).reshape(-1, taps.shape[-1]))
+
     new_bias = Weight.compute(shifted, (filters,), bias.weight, kernel.weight, found.shift)
     new_kernel = kernel.weight * found.scale.map(per_tap, (fan_in, filters))
-    return b.add(op, found.x, new_kernel, _as_bias_of(kernel.weight, new_bias))
+    weights = new_kernel, _as_bias_of(kernel.weight, new_bias)
+    folded = _checked(b, weights, found.scale, found.offset, by_channel, forward=True)
+    return b.add(op, found.x, *folded) if folded else None
 
 
 @rule(root=Scaling)
@@ -160,13 +179,13 @@ def merge_scales(op: Scaling, b: Rewriter, *operands: Value) -> Value | None:
         (found for node in (b.node, x.node) if (found := _own_axis(node)) is not None), None
     )
     if axis is not None:
-        first, second = _sole_affine(b, x, axis), _affine(b.node, axis)
+        first, second = run_before(b.graph, x, axis), affine_of(b.node, axis)
     if not first or not second or first.axis != second.axis:
         return None
-    if not _can_move(b, first.shift * second.scale):
+    both = first.then(second)
+    if _cancels(b, both) or _reaches_step_function(b.graph, b.result):
         return None
-    shift = first.shift * second.scale + second.shift
-    return b.add(ops.ChannelAffine(first.axis), first.x, first.scale * second.scale, shift)
+    return b.add(ops.ChannelAffine(both.axis), both.x, both.scale, both.shift)
 
 
 def _own_axis(node: Node) -> int | None:
@@ -177,13 +196,28 @@ def _own_axis(node: Node) -> int | None:
     return axis if axis >= 0 and (left.is_constant or right.is_constant) else None
 
 
+def _reaches_step_function(graph: Graph, start: Value) -> bool:
+    """Real data lies on the steps: in `floor((year - 1900) / 10)` the last digit decides."""
+    values = [start]
+    for _ in range(_SEARCH_DEPTH):
+        users = {u for x in values for u in graph.users(x) if not isinstance(u.op, Activated)}
+        values = [user.result for user in users]
+        if any(x.type.dtype is not DType.FLOAT32 for x in values):
+            return True
+        if any(isinstance(x.op, ops.Unary) and x.op.fn in _STEP_FUNCTIONS for x in values):
+            return True
+    return False
+
+
 @rule(root=ops.Pool | ops.Reduce)
 def scale_after_pool(op: ops.Pool | ops.Reduce, b: Rewriter, x: Value) -> Value | None:
     """pool(affine(v)) -> affine(pool(v)), which is less work and may meet a Linear or a Conv."""
-    found = _sole_affine(b, x, 0) if isinstance(x.op, ops.ChannelAffine) else None
+    found = run_before(b.graph, x, 0, longest=1) if isinstance(x.op, ops.ChannelAffine) else None
     if not found or op.fn not in ("mean", "max"):
         return None
     if op.fn == "max" and ((data := _peek(b, found.scale)) is None or not (data > 0).all()):
+        return None
+    if op.fn == "mean" and _cancels(b, found):
         return None
     if isinstance(op, ops.Pool):
         axis = op.channel_axis(x.rank)

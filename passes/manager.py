@@ -23,6 +23,9 @@ class Context:
 
     machine: Machine | None = None
     training: bool = False
+    storage: str = "float32"
+    """The type that the weights will be stored in."""
+
     fired: list[tuple[str, str]] = field(default_factory=list)
     """The rule and the node of each rewrite that the current pass has made."""
 
@@ -30,7 +33,7 @@ class Context:
     """The passes that have run."""
 
     def driver(self, graph: Graph) -> Driver:
-        return Driver(graph, training=self.training, on_fire=self._record)
+        return Driver(graph, training=self.training, storage=self.storage, on_fire=self._record)
 
     def rewrite(self, graph: Graph, rules: Iterable[Rule]) -> int:
         """Applies the rules until none fires, and returns how many did."""
@@ -102,6 +105,9 @@ def run_passes(
     if context.training and graph.inference_only:
         raise UsageError("this graph was optimised for inference; optimise it with train=True")
     graph.inference_only = not context.training
+    passes = list(passes)
+    if any(each.name == "compress-f16" for each in passes):
+        context.storage = "float16"
     checker = InvariantChecker(graph)
     records = []
     for current in passes:

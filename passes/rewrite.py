@@ -23,10 +23,14 @@ _MAX_GENERATIONS = 200
 class Rewriter(Builder):
     """The builder that a rule gets. `node` is the node to be replaced."""
 
-    def __init__(self, graph: Graph, node: Node, training: bool = False) -> None:
+    def __init__(
+        self, graph: Graph, node: Node, training: bool = False, storage: str = "float32"
+    ) -> None:
         super().__init__(graph, node.layers, "" if node.layers else node.name)
         self.node = node
         self.training = training
+        self.storage = storage
+        """The type that the weights will be stored in."""
         self.repeats: dict[Node, Node] = {}
 
     @property
@@ -85,12 +89,14 @@ class Driver:
         graph: Graph,
         *,
         training: bool = False,
+        storage: str = "float32",
         on_fire: Callable[[str, Node], None] | None = None,
     ) -> None:
         self.graph = graph
         self.gave_up: dict[Node, str] = {}
         """Why a rule that would have fitted a node did not fire."""
         self._training = training
+        self._storage = storage
         self._on_fire = on_fire
 
     def apply(
@@ -137,7 +143,7 @@ class Driver:
         """If the rule fires: the nodes that it added, and the old ones worth another look."""
         if rule.condition and not rule.condition(node):
             return None
-        b = Rewriter(self.graph, node, self._training)
+        b = Rewriter(self.graph, node, self._training, self._storage)
         try:
             found = rule.function(node.op, b, *node.operands)
         except UnsupportedError as error:

@@ -17,7 +17,7 @@ from kcc.backends.kerasify.growth import check_growth
 from kcc.backends.kerasify.stages import RELU, Line, runtime_function
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ops import LINEAR, Unary
-from kcc.passes.rewrites.constants import LARGEST_HARMLESS_SHIFT
+from kcc.passes.rewrites.rounding import cancels
 
 
 class Carrier:
@@ -69,7 +69,7 @@ class Carrier:
         value, (read,) = self._values[layer.inputs[0]], self._reads[layer]
         if value is None or not value[-1].any():
             return False
-        return bool(np.abs(value[-1, read] @ _kernel(layer)[read]).max() > LARGEST_HARMLESS_SHIFT)
+        return cancels(value[-1, read], kernel=_kernel(layer)[read])
 
     def _linear_part(self, layer: Layer) -> Array:
         check_growth(self._line.width * layer.features)

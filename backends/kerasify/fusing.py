@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from kcc.backends.kerasify.format import Layer
+from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.ops import LINEAR
-from kcc.passes.rewrites.constants import LARGEST_HARMLESS_SHIFT
+from kcc.passes.rewrites.rounding import cancels
 
 
 def fuse_layers(layers: Sequence[Layer], outputs: Sequence[str], has_weights: bool) -> list[Layer]:
@@ -52,6 +53,11 @@ def _fused(first: Layer, second: Layer, has_weights: bool) -> Layer | None:
     if kernel.size > inner.size + outer.size:
         return None
     # A large bias is there to cancel a large input, which must happen before the next product.
-    if has_weights and np.abs(carried.read()).max() > LARGEST_HARMLESS_SHIFT:
+    if has_weights and _bias_cancels(inner_bias.read(), outer.read()):
         return None
     return replace(second, weights=(kernel, carried + outer_bias))
+
+
+def _bias_cancels(bias: Array, outer: Array) -> bool:
+    by_channel = outer if outer.ndim == 2 else np.sqrt((outer * outer).sum((2, 3))).T
+    return cancels(bias, kernel=by_channel)

@@ -41,6 +41,7 @@ class Weight:
         "folded",
         "name",
         "parameter",
+        "precision_sensitive",
         "recipe",
         "shape",
     )
@@ -60,6 +61,8 @@ class Weight:
         self.name = name
         self.parameter = parameter
         self.folded = False
+        self.precision_sensitive = False
+        """Whether a fold has made it, or what it is computed from, unfit for float16."""
         self.recipe: tuple[Callable[..., Array], tuple[Weight, ...]] | None = None
         """The function and the operands that it is computed from, for finding tied weights."""
         self._read = read
@@ -120,6 +123,7 @@ class Weight:
             name=next((operand.name for operand in operands if operand.name), ""),
         )
         result.folded = any(operand.folded or operand.trainable for operand in operands)
+        result.precision_sensitive = any(operand.precision_sensitive for operand in operands)
         result.recipe = (function, operands)
         result._steps = 1 + sum(operand._steps for operand in operands)
         if result._steps > _MAX_PENDING_STEPS:

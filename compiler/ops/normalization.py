@@ -40,8 +40,13 @@ class BatchNorm(Op):
         return x
 
     def evaluate(self, x: Array, gamma: Array, beta: Array, mean: Array, var: Array) -> Array:
-        y = (np.moveaxis(x, self.axis, -1) - mean) * (gamma / np.sqrt(var + self.epsilon)) + beta
+        # In TensorFlow's order of operations, whose rounding shows where a mean is large.
+        scale = self.scale(gamma, var)
+        y = np.moveaxis(x, self.axis, -1) * scale + (beta - mean * scale)
         return np.moveaxis(np.asarray(y), -1, self.axis)
+
+    def scale(self, gamma: Array, var: Array) -> Array:
+        return np.asarray(1 / np.sqrt(var + self.epsilon) * gamma)
 
     def permuted(self, perm: Axes) -> BatchNorm:
         return replace(self, axis=perm.index(self.axis))

@@ -8,25 +8,23 @@ from kcc.compiler.ir.types import DType
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.rewrite import Rewriter, rule
 from kcc.passes.rewrites.constants import (
-    LARGEST_HARMLESS_SHIFT,
     as_vector,
     is_invented,
     is_real_constant,
     scalar_of,
     varying_axes,
 )
+from kcc.passes.rewrites.rounding import cancels
 
 
 @rule(root=ops.BatchNorm, preserves_training=False)
 def batchnorm_as_affine(
     op: ops.BatchNorm, b: Rewriter, x: Value, gamma: Value, beta: Value, mean: Value, var: Value
 ) -> Value | None:
-    """The stored statistics, folded into one scale and one shift."""
+    """The stored statistics as one scale and one shift, which is how Keras applies them too."""
     if not all(vector.is_constant for vector in (gamma, beta, mean, var)):
         return None
-    scale = Weight.compute(
-        lambda g, v: g / np.sqrt(v + op.epsilon), var.weight.shape, gamma.weight, var.weight
-    )
+    scale = Weight.compute(op.scale, var.weight.shape, gamma.weight, var.weight)
     return b.add(ops.ChannelAffine(op.axis), x, scale, beta.weight - mean.weight * scale)
 
 
@@ -112,7 +110,7 @@ def extremum_as_relu(op: ops.Binary, b: Rewriter, left: Value, right: Value) -> 
     x, anchor = (right, left) if left.is_constant else (left, right)
     if anchor.is_constant and is_invented(anchor):
         outwards = anchor.weight.read() * (-1 if op.fn == "max" else 1)
-        if outwards.max() > LARGEST_HARMLESS_SHIFT:  # a far bound would swallow the digits of x
+        if cancels(np.maximum(outwards, 0)):  # a far bound would swallow the digits of x
             x, anchor = anchor, x
     if op.fn == "max":
         return b.plus(b.unary("relu", b.minus(x, anchor)), anchor)

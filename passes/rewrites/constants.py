@@ -6,9 +6,6 @@ from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, static
 from kcc.compiler.ir.weights import Weight
 
-LARGEST_HARMLESS_SHIFT = 300.0
-"""Adding more than this to a number near 1, and taking it off again, loses digits that matter."""
-
 
 def is_real_constant(value: Value) -> bool:
     return value.is_constant and value.type.dtype is DType.FLOAT32

@@ -14,8 +14,9 @@ from kcc.compiler.ir.types import Array, DType, known, product
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.rewrite import Rewriter, rule
 from kcc.passes.rewrites.arithmetic import as_scale_and_shift
-from kcc.passes.rewrites.constants import LARGEST_HARMLESS_SHIFT, as_vector, scalar_of, varying_axes
+from kcc.passes.rewrites.constants import as_vector, scalar_of, varying_axes
 from kcc.passes.rewrites.matrices import check_dense
+from kcc.passes.rewrites.rounding import cancels
 
 _ELEMENTWISE = ops.Unary | ops.Binary | ops.PRelu | ops.Cast | ops.Concat | ops.ChannelAffine
 _SEARCH_STEPS = 8
@@ -100,10 +101,10 @@ def near_bound_as_relu(op: ops.Unary, b: Rewriter, x: Value) -> Value | None:
     if op.fn != "clip":
         return None
     low, high = op.alpha, op.beta
-    if abs(low) <= LARGEST_HARMLESS_SHIFT:
+    if not cancels(low):
         x = b.plus(b.unary("relu", b.minus(x, low)), low) if low else b.unary("relu", x)
         low = -math.inf
-    elif abs(high) <= LARGEST_HARMLESS_SHIFT:
+    elif not cancels(high):
         x, high = b.minus(high, b.unary("relu", b.minus(high, x))), math.inf
     else:
         return None

@@ -27,3 +27,12 @@ def test_a_weight_out_of_range_is_named():
     graph = g.finish(g.linear(g.batch(3), g.weight(3, 2, name="big/kernel", low=7e4, high=8e4)))
     with pytest.raises(kcc.UnsupportedError, match=r"'big/kernel'.*65504"):
         after(graph, "compress-f16")
+
+
+def test_a_kernel_too_small_for_float16_is_warned_of(tmp_path):
+    g = Sketch()
+    kernel = g.weight(3, 2, name="tiny/kernel", low=1e-9, high=1e-8)
+    artifact = kcc.compile(g.finish(g.linear(g.batch(3), kernel)), "onnx", compress_f16=True)
+    artifact.save(tmp_path / "m.onnx")
+    (warning,) = artifact.warnings
+    assert "'tiny/kernel' reaches only" in warning

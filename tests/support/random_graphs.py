@@ -246,10 +246,11 @@ GROWERS = [getattr(Grower, name) for name in vars(Grower) if name.startswith("gr
 GROWERS += [Grower.grow_conv, Grower.grow_linear, Grower.grow_batchnorm, Grower.grow_activation] * 2
 
 
-def grow_graph(choose, max_ops=7):
+def grow_graph(choose, max_ops=7, first_layers=lambda g, x: x):
     """`choose(n)` gives an integer below n."""
     g = Grower(choose)
-    g.values.append(g.batch(*g.pick((6, 5, 3), (5, 4), (6,), (4, 5, 4, 2), (5, 5, 1))))
+    x = g.batch(*g.pick((6, 5, 3), (5, 4), (6,), (4, 5, 4, 2), (5, 5, 1)))
+    g.values.append(first_layers(g, x))
     for index in range(1 + choose(max_ops)):
         x = g.pick(*g.values[-1:] * 4, *g.values)
         Builder.__init__(g, g.graph, (f"layer{index}",))
