@@ -34,6 +34,12 @@ class Stalled(kcc.Target):
 """
 
 
+def heed_signals():
+    """The tests themselves may be running in the background, or under nohup."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 def on_a_terminal(*words, **environment):
     master, slave = pty.openpty()
     env = {key: value for key, value in os.environ.items() if key != "NO_COLOR"}
@@ -56,6 +62,15 @@ def test_progress_shows_on_a_terminal_and_not_in_a_pipe():
     piped = subprocess.run([*KCC, *words], capture_output=True, check=True).stderr
     assert b"slow" not in piped
     assert b"\x1b" not in piped
+
+
+def test_rich_is_not_imported_with_nothing_to_draw():
+    for words, environment in ((["-q"], {}), ([], {"TERM": "dumb"})):
+        imported = on_a_terminal(
+            "--target", "barracuda", *words, PYTHONPROFILEIMPORTTIME="1", **environment
+        )
+        assert "kcc.cli.console" in imported
+        assert " rich" not in imported
 
 
 def test_colour_gives_way_to_no_color():
@@ -83,7 +98,7 @@ def test_the_file_is_written_when_nobody_reads_either_stream(flag):
 
 
 @pytest.mark.parametrize("output", ["out.bin", "out"])
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_during_a_write_leaves_the_old_output_whole(how, output):
     Path("stalled.py").write_text(STALLED_WRITER)
     old = Path("out/part" if output == "out" else output)
@@ -93,7 +108,7 @@ def test_a_signal_during_a_write_leaves_the_old_output_whole(how, output):
         [*KCC, "--plugin", "stalled.py", "--target", "stalled", "-o", output],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        preexec_fn=heed_signals,
     ) as process:
         assert process.stdout.readline() == b"writing\n"
         process.send_signal(how)
@@ -101,7 +116,34 @@ def test_a_signal_during_a_write_leaves_the_old_output_whole(how, output):
     assert process.returncode != 0
     assert old.read_text() == "old"
     if how != signal.SIGKILL:
-        assert not list(Path().glob(".kcc-*"))
+        assert process.returncode == 128 + how
+        assert not list(Path().rglob(".kcc-*"))
+
+
+def test_a_terminal_that_closes_during_a_write_leaves_nothing():
+    Path("stalled.py").write_text(STALLED_WRITER)
+    master, slave = pty.openpty()
+    with subprocess.Popen(
+        [*KCC, "--plugin", "stalled.py", "--target", "stalled", "-o", "out"],
+        env=os.environ | {"TERM": "xterm", "PYTHONDONTWRITEBYTECODE": "1"},
+        preexec_fn=lambda: (heed_signals(), os.login_tty(slave)),
+    ) as process:
+        os.close(slave)
+        shown = b""
+        while b"writing out" not in shown or b"writing\r" not in shown:
+            shown += os.read(master, 4096)
+        os.close(master)
+    assert (process.returncode, os.listdir()) == (128 + signal.SIGHUP, ["stalled.py"])
+
+
+def test_a_hangup_is_ignored_under_nohup():
+    Path("hang_up.py").write_text("import signal\nsignal.raise_signal(signal.SIGHUP)\n")
+    subprocess.run(
+        [*KCC, "--plugin", "hang_up.py", "--target", "barracuda"],
+        check=True,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN),
+    )
+    assert Path("digits.nn").exists()
 
 
 def test_a_full_disk_is_explained_and_changes_nothing():

@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import sys
 import threading
 from collections.abc import Iterator
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from kcc.compiler.errors import printable
 
-_COLOURS = {"error": 31, "warning": 33, "+": 32, "-": 31}
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_COLOURS = {"error": "red", "warning": "yellow", "+": "green", "-": "red"}
 _SECONDS_BEFORE_PROGRESS = 0.5
 
 
 def paint(text: str, kind: str, stream: TextIO) -> str:
-    if not stream.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+    if not _can_draw_on(stream) or os.environ.get("NO_COLOR"):
         return text
-    return f"\x1b[{_COLOURS[kind]}m{text}\x1b[0m"
+    from rich.style import Style
+
+    return Style.parse(_COLOURS[kind]).render(text)
+
+
+def _can_draw_on(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def _write(stream: TextIO, text: str) -> None:
@@ -26,7 +36,10 @@ def _write(stream: TextIO, text: str) -> None:
     try:
         stream.write(text)
         stream.flush()
-    except BrokenPipeError:
+    except OSError as error:
+        is_closed_terminal = error.errno == errno.EIO and stream is sys.stderr
+        if not (isinstance(error, BrokenPipeError) or is_closed_terminal):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
@@ -36,7 +49,7 @@ class Console:
         self.verbose = verbose
         self._warned: set[str] = set()
         self._activity = ""
-        self._drawn = False
+        self._spinner: Progress | None = None
         self._lock = threading.Lock()
 
     def say(self, text: str) -> None:
@@ -62,41 +75,53 @@ class Console:
             _write(sys.stdout, text)
 
     def doing(self, activity: str) -> None:
-        self._activity = activity
+        with self._lock:
+            self._activity = printable(activity)
+            if self._spinner:
+                self._spinner.update(self._spinner.task_ids[0], description=self._activity)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """Takes the progress line off the terminal while something else is printed."""
         with self._lock:
-            if self._drawn:
-                sys.stderr.write("\r\x1b[K")
-                sys.stderr.flush()
-                self._drawn = False
+            if self._spinner:
+                self._spinner.stop()
             yield
+            if self._spinner:
+                self._spinner.start()
 
     @contextlib.contextmanager
     def progress(self) -> Iterator[None]:
         """Shows what kcc is doing, on a terminal, once it has taken long enough to wonder."""
-        if self.quiet or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        if self.quiet or not _can_draw_on(sys.stderr):
             yield
             return
-        done = threading.Event()
-        thread = threading.Thread(target=self._animate, args=(done,), daemon=True)
-        thread.start()
+        delay = threading.Timer(_SECONDS_BEFORE_PROGRESS, self._start_spinner)
+        delay.start()
         try:
             yield
         finally:
-            done.set()
-            thread.join()
-            with self.paused():
-                pass
+            delay.cancel()
+            delay.join()
+            spinner, self._spinner = self._spinner, None
+            if spinner:
+                with contextlib.suppress(OSError):  # the terminal may have been closed
+                    spinner.stop()
 
-    def _animate(self, done: threading.Event) -> None:
-        elapsed, interval = 0.0, _SECONDS_BEFORE_PROGRESS
-        while not done.wait(interval):
-            elapsed, interval = elapsed + interval, 0.1
-            spinner = "|/-\\"[int(elapsed * 10) % 4]
+    def _start_spinner(self) -> None:
+        import rich.console
+        from rich.progress import Progress, SpinnerColumn, TextColumn
+
+        spinner = Progress(
+            SpinnerColumn("line"),
+            TextColumn("{task.description}", markup=False),
+            console=rich.console.Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        if spinner.console.is_interactive:
             with self._lock:
-                sys.stderr.write(f"\r\x1b[K{spinner} {printable(self._activity)[:70]}")
-                sys.stderr.flush()
-                self._drawn = True
+                spinner.add_task(self._activity)
+                spinner.start()
+                self._spinner = spinner

@@ -17,7 +17,14 @@ from kcc.cli.console import Console
 from kcc.compiler.errors import InputError, InternalError, KccError, UsageError
 from kcc.plugins import load_installed_plugins, load_plugin_file
 
-_INTERRUPTED = 130
+_STOPPING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
+
+
+class _Stopped(KeyboardInterrupt):
+    """Any signal to stop unwinds the stack, as Ctrl-C does, so that nothing is left behind."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,9 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SystemExit as finished:  # --help and --version
         console.data("")  # flushes what they printed
         return int(finished.code or 0)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         console.error("interrupted")
-        return _INTERRUPTED
+        return 128 + (stop.number if isinstance(stop, _Stopped) else signal.SIGINT)
     except Exception as error:
         return _explain(error, console)
     return 0
@@ -44,11 +51,22 @@ def _tune_process(words: Sequence[str]) -> None:
     atexit.register(gc.freeze)
     if not any(word.startswith(("--run", "--verify")) for word in words):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads spin while NumPy loads
-    # A polite kill then cleans up after itself, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in signal.Signals:
+        # What nohup has set to be ignored stays so.
+        if number.name in _STOPPING_SIGNALS and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+
+
+def _stop(number: int, frame: object) -> None:
+    """A closing terminal signals twice, and the second must not cut the cleaning short."""
+    handling = sys.exception()
+    while handling and not isinstance(handling, _Stopped):
+        handling = handling.__context__
+    if not handling:
+        raise _Stopped(number)
 
 
 def _dispatch(words: Sequence[str], console: Console) -> None:
