@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
+import errno
 import json
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
+from kcc.backends.replacing import copy_access, missing_parents, replace_files
+from kcc.backends.streams import is_stream, open_stream
 from kcc.compiler.errors import InputError
 
 MANIFEST = ".kcc-files"
 """Lists what kcc wrote in a folder, so that the next compile deletes nothing else."""
+
+_FINGERPRINTED_BYTES = 1 << 20
 
 
 class Destination:
@@ -52,119 +57,163 @@ def write_output(
     check: Callable[[Path], None] | None = None,
     keep: bool = True,
 ) -> list[Path]:
-    """Stages the output beside `path`, lets `check` veto it, and moves it in. Returns its files.
+    """Stages the output, lets `check` veto it, and moves it to `path`. Returns its files.
 
     Without `keep` it only finds out whether that would work.
     """
-    real = Path(os.path.realpath(path))
+    sources = [Path(name) for name in protected if os.path.exists(name)]
     try:
-        if real.exists() and not (real.is_dir() if is_folder else real.is_file()):
+        streamed = not is_folder and is_stream(path)
+        real = path if streamed else Path(os.path.realpath(path))
+        if not streamed and os.path.lexists(real) and real.is_dir() != is_folder:
             kind = "a folder" if is_folder else "a file"
             raise InputError(f"cannot write {path}: it exists and is not {kind}; choose another")
-        with _stage_beside(real) as stage:
-            destination = Destination(stage, real.name, is_folder)
+        # A rename stays within one file system, and a folder may be the top of one.
+        home = real if real.is_dir() else real.parent
+        with _stage_in(Path(tempfile.gettempdir()) if streamed else home) as stage:
+            destination = Destination(stage, real.name or "output", is_folder)
             write(destination)
             root = real if is_folder else real.parent
             files = [root / name for name in destination.written]
-            _refuse_overwriting(files, protected)
+            for file in files:
+                if _is_among(file, sources):
+                    raise InputError(f"the output {file} is the model's own file; choose another")
+                if not streamed and _is_special(file):
+                    raise InputError(
+                        f"cannot write {file}: it exists and is not a plain file; "
+                        "move it, or choose another output with -o"
+                    )
             if check:
                 check(destination.path)
             if not keep:
                 return []
-            if is_folder:
-                _replace_folder(real, destination)
-            else:  # the main file last, since it refers to the others
-                for name in sorted(destination.written, key=lambda name: name == real.name):
-                    os.replace(stage / name, root / name)
+            if streamed:
+                _send(destination, path)
+            elif is_folder:
+                _update_folder(real, destination, sources)
+            else:
+                _update_file(real, destination)
         return files
     except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)
         raise InputError(
             f"cannot write {path}: {error.strerror or error}. Nothing there was changed; "
-            "free some space or choose another place."
+            f"{'free some space' if is_full else 'check the path and its permissions,'} "
+            "or choose another place."
         ) from error
 
 
 @contextlib.contextmanager
-def _stage_beside(path: Path) -> Iterator[Path]:
-    missing = [parent for parent in path.parents if not parent.exists()]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    stage = Path(tempfile.mkdtemp(prefix=".kcc-", dir=path.parent))
-    try:
-        yield stage
-    finally:
+def _stage_in(folder: Path) -> Iterator[Path]:
+    stage = folder / f".kcc-{os.urandom(6).hex()}"
+    missing = missing_parents(stage)
+
+    def clean_up() -> None:
         shutil.rmtree(stage, ignore_errors=True)
         for parent in missing:
             with contextlib.suppress(OSError):  # it is empty only if the write failed
                 parent.rmdir()
 
+    try:
+        stage.mkdir(0o700, parents=True)
+        yield stage
+    finally:
+        try:
+            clean_up()
+        except KeyboardInterrupt:
+            clean_up()
+            raise
 
-def _refuse_overwriting(files: Iterable[Path], protected: Iterable[str]) -> None:
-    sources = [Path(name) for name in protected if os.path.exists(name)]
-    for file in files:
-        if file.exists() and any(file.samefile(source) for source in sources):
-            raise InputError(f"the output {file} is the model's own file; choose another")
+
+def _is_among(file: Path, sources: Iterable[Path]) -> bool:
+    return file.exists() and any(map(file.samefile, sources))
 
 
-def _replace_folder(folder: Path, destination: Destination) -> None:
+def _is_special(path: Path) -> bool:
+    return path.is_symlink() or (path.exists() and not path.is_file())
+
+
+def _send(destination: Destination, path: Path) -> None:
+    if destination.written != [destination.name]:
+        raise InputError(f"cannot write {path}: the output is several files; give a file's name")
+    try:
+        with destination.path.open("rb") as staged, open_stream(path) as stream:
+            shutil.copyfileobj(staged, stream)
+    except OSError as error:
+        raise InputError(f"cannot write all of {path}: {error.strerror or error}") from error
+
+
+def _update_file(file: Path, destination: Destination) -> None:
+    stage = destination.path.parent
+    # The main file goes last, since it refers to the others.
+    names = sorted(dict.fromkeys(destination.written), key=lambda name: name == file.name)
+    moves = [(stage / name, file.parent / name) for name in names]
+    for new, place in moves:
+        if place.exists() or file.exists():  # weights beside a private model are private too
+            copy_access(place if place.exists() else file, new)
+    replace_files(moves, Path(tempfile.mkdtemp(dir=stage)))
+
+
+def _update_folder(folder: Path, destination: Destination, sources: list[Path]) -> None:
+    """Touches only kcc's own files, since other programs may be at work in the folder."""
     staged = destination.path
     staged.mkdir(exist_ok=True)
-    (staged / MANIFEST).write_text(json.dumps(sorted(destination.written), indent=0) + "\n")
+    written = {name: _fingerprint(staged / name) for name in destination.written}
+    (staged / MANIFEST).write_text(json.dumps(written, indent=0, sort_keys=True) + "\n")
     if not folder.exists():
         staged.rename(folder)
         return
-    ours = {MANIFEST, *_manifest(folder)}
-    for name in destination.written:
-        if name not in ours and os.path.lexists(folder / name):
+    ours = _manifest(folder)
+    for name in (*written, MANIFEST):
+        foreign = name != MANIFEST and name not in ours and (folder / name).exists()
+        if foreign or _is_special(folder / name):
             raise InputError(
                 f"{folder / name} was not written by kcc, and would be overwritten; "
                 "move it, or choose another folder with -o"
             )
-    if Path.cwd().is_relative_to(folder) or os.path.ismount(folder):
-        _replace_contents(folder, staged, ours, destination.written)
-        return
-
-    def skip_ours(parent: str, names: list[str]) -> list[str]:
-        return [n for n in names if Path(parent, n).relative_to(folder).as_posix() in ours]
-
-    shutil.copytree(folder, staged, True, skip_ours, _link_or_copy, dirs_exist_ok=True)
-    _exchange(staged, folder)
-
-
-def _replace_contents(folder: Path, staged: Path, ours: set[str], written: list[str]) -> None:
-    """For a folder that must stay the same folder: each complete file is moved in by itself."""
-    for name in (*written, MANIFEST):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(staged / name, folder / name)
-    for stale in ours - {*written, MANIFEST}:
-        if (folder / stale).resolve().is_relative_to(folder):
-            (folder / stale).unlink(missing_ok=True)
+        if not _is_reached_directly(folder / name):
+            raise InputError(
+                f"{folder / name} lies behind a symbolic link; "
+                "remove the link, or choose another folder with -o"
+            )
+        if (folder / name).exists():
+            copy_access(folder / name, staged / name)
+    stale = [
+        (None, folder / name)
+        for name, fingerprint in ours.items()
+        if name not in written
+        and _is_as_written(folder / name, fingerprint)
+        and not _is_among(folder / name, sources)
+    ]
+    # In this order the manifest lists all of kcc's files, wherever a kill may fall.
+    moves = [*stale, *((staged / name, folder / name) for name in (MANIFEST, *written))]
+    replace_files(moves, Path(tempfile.mkdtemp(dir=staged.parent)))
 
 
-def _manifest(folder: Path) -> list[str]:
+def _manifest(folder: Path) -> dict[str, object]:
+    """Each name with its fingerprint. kcc's first release listed the names alone."""
+    path = folder / MANIFEST
     try:
-        names = json.loads((folder / MANIFEST).read_text())
-    except (OSError, ValueError):
-        return []
-    return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
+        listed = json.loads(path.read_bytes()) if path.is_file() else {}
+    except ValueError:
+        return {}
+    if isinstance(listed, list):
+        listed = {name: None for name in listed if isinstance(name, str)}
+    names = listed if isinstance(listed, dict) else {}
+    return {name: names[name] for name in names if not PurePosixPath(name).is_absolute()}
 
 
-def _link_or_copy(source: str, copy: str) -> None:
-    try:
-        os.link(source, copy)
-    except OSError:
-        shutil.copy2(source, copy)
+def _fingerprint(path: Path) -> str:
+    """Enough to notice an edit or new weights, without reading a large file again."""
+    with path.open("rb") as file:
+        return f"{path.stat().st_size}:{zlib.crc32(file.read(_FINGERPRINTED_BYTES)):08x}"
 
 
-def _exchange(new: Path, old: Path) -> None:
-    """Swaps two folders: in one step on Linux, and elsewhere by two renames."""
-    at_cwd, rename_exchange = -100, 2
-    swap = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
-    if swap and swap(at_cwd, bytes(new), at_cwd, bytes(old), rename_exchange) == 0:
-        return
-    aside = new.with_name(f"{new.name}.old")
-    old.rename(aside)
-    try:
-        new.rename(old)
-    except BaseException:
-        aside.rename(old)
-        raise
+def _is_reached_directly(path: Path) -> bool:
+    return Path(os.path.realpath(path)) == path
+
+
+def _is_as_written(path: Path, fingerprint: object) -> bool:
+    if not (os.path.isfile(path) and _is_reached_directly(path)):
+        return False
+    return fingerprint is None or fingerprint == _fingerprint(path)

@@ -26,6 +26,8 @@ PYTORCH = f"a PyTorch file, not a Keras model; {_GIVE_KERAS}"
 _LFS_POINTER = rb"version https://(git-lfs|hawser)"
 _HTML = rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|meta|script|!--|\?xml)"
 
+COMPRESSED = rb"\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!|.{257}ustar"
+
 _NOT_MODELS = (
     (rb"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19", PYTORCH),
     (
@@ -34,7 +36,7 @@ _NOT_MODELS = (
     ),
     (rb"....TFL3", f"a TFLite file, not a Keras model; {_GIVE_KERAS}"),
     (rb"\x08[\x02-\x20][\x12\x1a\x22\x28\x32\x3a]", f"an ONNX file, not Keras's; {_GIVE_KERAS}"),
-    (rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!|.{257}ustar", "an archive; unpack it first"),
+    (COMPRESSED, "an archive; unpack it first"),
     (rb"\x93NUMPY", f"a NumPy array, not a Keras model; {_GIVE_KERAS}"),
     (
         rb"(\x89|\xef\xbf\xbd|\xc2\x89)HDF",

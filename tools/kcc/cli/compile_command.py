@@ -25,9 +25,12 @@ if TYPE_CHECKING:
 def compile_command(args: argparse.Namespace, console: Console) -> None:
     compilation = Compilation(_request(args))
     files.refuse_overwriting(args, [args.report])
+    if args.report and files.is_stdout(args.report):
+        args.report = "-"
     if entry := compilation.entry:
         args.output = files.output_path(args, entry)
-        files.refuse_overwriting(args, [args.output], entry.suffix)
+        is_plugin = not type(compilation.target).__module__.startswith("kcc.")
+        files.refuse_overwriting(args, [args.output], entry.suffix if is_plugin else "")
     dumper = None
     if args.dump_after:
         from kcc.cli.dumping import Dumper
@@ -107,8 +110,11 @@ def _save(
     args: argparse.Namespace, artifact: Artifact, verifier: Verifier | None, console: Console
 ) -> dict[str, Any]:
     path: Path = args.output
+    size = 0
 
     def check(staged: Path) -> None:
+        nonlocal size
+        size = files.check_staged(args, staged)  # a pipe or a device has no size afterwards
         if args.report and args.report != "-":
             files.check_report_place(Path(args.report), path, staged, artifact._graph.facts.files)
         if verifier:
@@ -116,7 +122,6 @@ def _save(
 
     console.doing(f"writing {path}")
     written = artifact._save(path, check)
-    size = sum(file.stat().st_size for file in written)
     if path.suffix == ".bc" and artifact._entry.suffix == ".nn":
         console.warn(f"Unity imports only the extension .nn; rename {path} to use it as an asset")
     console.say(listings.outcome(artifact, path, size, len(written)))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kcc.backends.common.names import identifier
 from kcc.cli.console import Console, paint
-from kcc.cli.files import write_text
+from kcc.cli.files import refuse_overwriting, write_text
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph
 from kcc.passes.manager import PassRecord
@@ -28,6 +28,7 @@ class Dumper:
     def __init__(self, args: argparse.Namespace, pipeline: Pipeline, console: Console) -> None:
         self._format = args.dump_format or "text"
         self._folder = Path(args.dump_dir) if args.dump_dir else None
+        self._args = args
         self._console = console
         names = [LOWER, *(each.name for each in pipeline.passes())]
         for name in args.dump_after:
@@ -88,6 +89,7 @@ class Dumper:
 
     def _emit(self, name: str, text: str) -> None:
         if self._folder:
+            refuse_overwriting(self._args, [self._folder / name])
             write_text(self._folder / name, text)
         else:
             self._console.data(text)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kcc.backends.output import write_output
 from kcc.backends.registry import TargetEntry
+from kcc.backends.streams import STDOUT, own_descriptor
 from kcc.compiler.errors import InputError, UsageError
 from kcc.compiler.ir.graph import Graph
 from kcc.loading import LOAD_KEYWORDS, read
@@ -36,17 +37,49 @@ def output_path(args: argparse.Namespace, entry: TargetEntry) -> Path:
 def refuse_overwriting(
     args: argparse.Namespace, places: Iterable[str | Path | None], own_suffix: str = ""
 ) -> None:
-    """Protects what the flags name, and Keras files, as the second of `kcc *.h5` is one."""
-    inputs = [args.model, args.weights, args.verify_with, *args.run, *args.plugin]
-    existing = [name for name in inputs if name and os.path.exists(name)]
-    for path in (Path(place) for place in places if place and os.path.isfile(place)):
-        if any(map(path.samefile, existing)):
-            raise InputError(f"cannot write {path}: it is one of the inputs; choose another name")
-        if path.suffix in _KERAS_SUFFIXES and path.suffix != own_suffix:
+    """Protects what the flags name, and Keras files, as the second of `kcc *.h5` is one.
+
+    `own_suffix` is that of a plugin's target, whose earlier output may look like a Keras file.
+    """
+    paths = [Path(place) for place in places if place and os.path.isfile(place)]
+    _refuse_inputs(args, paths)
+    for path in paths:
+        from kcc.compiler.keras.containers.recognize import may_hold_model
+
+        if own_suffix and path.name.endswith(own_suffix):
+            continue
+        if path.suffix.lower() in _KERAS_SUFFIXES or may_hold_model(path):
+            if os.path.isdir(args.model) and any(map(Path(args.model).samefile, path.parents)):
+                raise InputError(f"cannot write {path}: it is the model's own file; choose another")
             raise InputError(
                 f"cannot write {path}: that would replace a Keras file. A second name is the "
                 "output; give one model at a time, and its weights with --weights"
             )
+
+
+def _refuse_inputs(args: argparse.Namespace, paths: Iterable[Path]) -> None:
+    solver = args.target_options.get("solver_file")
+    inputs = [args.model, args.weights, args.verify_with, solver, *args.run, *args.plugin]
+    existing = [name for name in inputs if name and os.path.exists(name)]
+    for path in paths:
+        if path.is_file() and any(map(path.samefile, existing)):
+            raise InputError(f"cannot write {path}: it is one of the inputs; choose another name")
+
+
+def check_staged(args: argparse.Namespace, staged: Path) -> int:
+    """Protects what the files in or beside the output would replace. Returns the size of all."""
+    home = Path(os.path.realpath(args.output)).parent
+    found = [path for path in staged.parent.rglob("*") if path.is_file()]
+    others = [home / path.relative_to(staged.parent) for path in found if path != staged]
+    if staged.is_dir():  # its manifest tells which files are kcc's
+        _refuse_inputs(args, others)
+    else:
+        refuse_overwriting(args, others)
+    return sum(path.stat().st_size for path in found)
+
+
+def is_stdout(place: str) -> bool:
+    return own_descriptor(Path(place)) == STDOUT
 
 
 def write_text(path: Path, text: str, protected: Iterable[str] = (), keep: bool = True) -> None:
@@ -55,7 +88,7 @@ def write_text(path: Path, text: str, protected: Iterable[str] = (), keep: bool 
 
 def check_report_place(report: Path, output: Path, staged: Path, protected: Iterable[str]) -> None:
     """Finds out that the report cannot be written while the output is only `staged`."""
-    home, place = output.resolve().parent, report.resolve()
+    home, place = Path(os.path.realpath(output)).parent, Path(os.path.realpath(report))
     if place.is_relative_to(home) and (staged.parent / place.relative_to(home)).exists():
         raise UsageError(f"the report {report} would replace the output, or a file of it")
     write_text(report, "", protected, keep=False)
