@@ -1,7 +1,9 @@
 """The errors that kcc raises, each with the command line's exit status."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+Cause = TypeVar("Cause", bound=Exception)
 
 
 class KccError(Exception):
@@ -47,6 +49,10 @@ class UnsupportedError(KccError):
         super().__init__("\n".join(line for line in lines if line))
 
 
+class UnknownNameError(UnsupportedError):
+    """A function or a global that kcc does not know, whatever tensors it is given."""
+
+
 class VerificationError(KccError):
     """A pass or a writer changed what the model computes."""
 
@@ -61,6 +67,21 @@ class InternalError(KccError):
 
 class TypeRuleError(ValueError):
     """An op's operands do not fit it. Whoever built the node turns this into a `KccError`."""
+
+
+class OpenSizeError(TypeRuleError):
+    """A size is needed that only a run can tell."""
+
+    def __init__(self, message: str, of_batch: bool = False) -> None:
+        super().__init__(message)
+        self.of_batch = of_batch
+
+
+def cause_of(error: BaseException | None, kind: type[Cause]) -> Cause | None:
+    """The error of this kind that `error` is, or that it was raised from."""
+    while error is not None and not isinstance(error, kind):
+        error = error.__cause__
+    return error
 
 
 def printable(text: str) -> str:

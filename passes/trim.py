@@ -1,12 +1,12 @@
 """The `trim` pass."""
 
-from collections.abc import Iterable
-
 from kcc.compiler import ops
-from kcc.compiler.errors import Refusal, UnsupportedError
-from kcc.compiler.ir.graph import Graph, Value, operands_first
+from kcc.compiler.ir.graph import Graph, Value
+from kcc.compiler.ir.opaque import refuse_opaque
 from kcc.passes.manager import Context, graph_pass
 from kcc.passes.rewrite import Rewriter, rule
+
+__all__ = ["drop_training_op", "refuse_opaque", "trim"]
 
 
 @graph_pass("trim", preserves_training=True)
@@ -23,21 +23,3 @@ def trim(graph: Graph, context: Context) -> None:
 @rule(root=ops.TrainingOnly, preserves_training=False)
 def drop_training_op(op: ops.TrainingOnly, b: Rewriter, x: Value) -> Value:
     return x
-
-
-def refuse_opaque(graph: Graph, results: Iterable[Value]) -> None:
-    """Refuses, in one message, every unknown layer that these values depend on."""
-    refusals = [
-        Refusal(node.origin, node.op.class_name, node.op.reason)
-        for node in operands_first(value.node for value in results)
-        if isinstance(node.op, ops.Opaque) and node.op.reason
-    ]
-    if refusals and all("--input-shape" in refusal.reason for refusal in refusals):
-        raise UnsupportedError(f"{graph.facts.source}: some sizes must be known", refusals)
-    if refusals:
-        raise UnsupportedError(
-            f"{graph.facts.source}: kcc cannot tell what these layers compute",
-            refusals,
-            'Define a layer of your own with @kcc.lowers("ClassName") in a file given with '
-            "--plugin, or end the model before it with --trim.",
-        )

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kcc.compiler.errors import TypeRuleError
+from kcc.compiler.errors import OpenSizeError, TypeRuleError
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Axes: TypeAlias = tuple[int, ...]
@@ -115,8 +115,13 @@ def static(dims: Iterable[Dim]) -> tuple[int, ...]:
     sizes = tuple(dims)
     numbers = known(sizes)
     if numbers is None:
-        raise TypeRuleError(f"sizes {sizes} must be known; give them with --input-shape")
+        raise OpenSizeError(f"sizes {sizes} must be known", has_batch(sizes))
     return numbers
+
+
+def has_batch(dims: Iterable[Dim]) -> bool:
+    """Whether any of the sizes is a multiple of the batch's."""
+    return any(isinstance(dim, Sym) and BATCH.names[0] in dim.names for dim in dims)
 
 
 @dataclass(frozen=True)

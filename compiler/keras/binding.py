@@ -10,6 +10,7 @@ from kcc.compiler.errors import InputError, UnsupportedError, UsageError, printa
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
+from kcc.compiler.keras import namesakes
 from kcc.compiler.keras.dialects.weights import parts_per_variable, respell_weights
 from kcc.compiler.keras.model import LayerSpec, snake_case
 from kcc.compiler.keras.options import LoadOptions
@@ -53,6 +54,9 @@ class Binder:
         seed = self._options.init_weights
         if seed is not None and not missing and self._stored.weights is not None:
             self._graph.warn("every layer has stored weights, so --init-weights changes nothing")
+        way_out = "define those in a file given with --plugin"
+        if missing and self._names_would_do(root, missing):
+            way_out = "try --by-name"
         for variable in missing:
             if self._stored.weights is None and seed is None:
                 variable.source = InputError(
@@ -69,8 +73,16 @@ class Binder:
             else:
                 variable.source = UnsupportedError(
                     f"{self._file}: the weights of {variable.spec} cannot be told from those of "
-                    "layers that kcc does not know; try --by-name"
+                    f"layers that kcc does not know; {way_out}"
                 )
+
+    def _names_would_do(self, root: LayerSpec, missing: Sequence[Variable]) -> bool:
+        """Whether `--by-name` would find weights for all of these."""
+        weights = self._stored.weights
+        groups = weights.layers if isinstance(weights, ListedWeights) else []
+        names = {name for name, group in groups if group}
+        found = [spec for spec in root.children if spec.name in names and _is_known(spec)]
+        return {v.spec for v in missing} <= {part for spec in found for part in spec.walk()}
 
     def _bind_listed(self, root: LayerSpec, groups: list[tuple[str, list[Weight]]]) -> None:
         filled = [(name, weights) for name, weights in groups if weights]
@@ -84,7 +96,7 @@ class Binder:
             if len(layers) != len(filled):
                 if not _is_known(root):
                     return
-                raise self._miscounted(layers, [name for name, _ in filled])
+                raise self._miscounted(root, layers, [name for name, _ in filled])
             pairs = [(spec, weights) for spec, (_, weights) in zip(layers, filled, strict=True)]
         for spec, weights in pairs:
             self._bind_flat(spec, weights)
@@ -94,14 +106,25 @@ class Binder:
             return True
         return not _is_known(spec) and spec.name in by_name
 
-    def _miscounted(self, layers: Sequence[LayerSpec], names: Sequence[str]) -> InputError:
+    def _miscounted(
+        self, root: LayerSpec, layers: Sequence[LayerSpec], names: Sequence[str]
+    ) -> InputError:
         model_names, file_names = {spec.name for spec in layers}, set(names)
         odd = [f"{spec} has none" for spec in layers if spec.name not in file_names]
         odd = odd or [f"those of {n!r} are left over" for n in names if n not in model_names]
+        hint = "Are they of another model?"
+        if model_names <= file_names:
+            hint += " --by-name takes those whose names match"
+        elif model_names & file_names:
+            hint += (
+                " --by-name takes those whose names match, and --init-weights SEED draws the rest"
+            )
+        strangers = [spec for spec in root.children if spec.name in file_names - model_names]
+        if strangers and self._may_be_namesake(strangers[0]):
+            hint = _namesake_hint(strangers[0])
         return InputError(
             f"{self._file}: it has weights for {len(names)} layers, and the model has "
-            f"{len(layers)} that need them{f' (by name, {odd[0]})' if odd else ''}. Are they of "
-            "another model? --by-name takes those whose names match"
+            f"{len(layers)} that need them{f' (by name, {odd[0]})' if odd else ''}. {hint}"
         )
 
     def _bind_flat(self, spec: LayerSpec, weights: list[Weight]) -> None:
@@ -233,7 +256,17 @@ class Binder:
         hint = " Are the weights of another model?"
         if self._options.input_shapes:
             hint = " Do the weights suit this --input-shape?"
+        elif self._may_be_namesake(spec):
+            hint = f" {_namesake_hint(spec)}"
         return InputError(f"{self._file}: {spec} {problem}.{hint}")
+
+    def _may_be_namesake(self, spec: LayerSpec) -> bool:
+        """Weights that were saved with the model are not those of another."""
+        return not self._stored.weights_source and namesakes.may_be_namesake(spec)
+
+
+def _namesake_hint(spec: LayerSpec) -> str:
+    return f"If {spec} is a class of your own, {namesakes.plugin_advice(spec)}"
 
 
 def _is_known(spec: LayerSpec) -> bool:

@@ -3,24 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from kcc.compiler import limits, ops
-from kcc.compiler.errors import InternalError, KccError, TypeRuleError, UnsupportedError
+from kcc.compiler.errors import (
+    InternalError,
+    KccError,
+    TypeRuleError,
+    UnknownNameError,
+    UnsupportedError,
+    cause_of,
+)
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Tap, Value
-from kcc.compiler.ir.types import DType, expect
+from kcc.compiler.ir.types import BATCH, DType, Shape, TensorType, expect
 from kcc.compiler.keras.dialects.parser import Parser
-from kcc.compiler.keras.invocation import invoke, why_unknown
+from kcc.compiler.keras.faults import Fault, fault_of_call, fault_of_class
+from kcc.compiler.keras.invocation import invoke
 from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.model import Call, ConfigError, LayerSpec, Ref, leaves, map_leaves
+from kcc.compiler.keras.model import Call, ConfigError, LayerSpec, Names, Ref, leaves, map_leaves
+from kcc.compiler.keras.namesakes import suspicion
 from kcc.compiler.keras.ports import StatePorts, conform
 
 _FIRST_PARAMETERS = ("inputs", "sequences")
 _MAIN_OPS = (ops.Linear, ops.SpatialOp, ops.Recurrent, ops.Attention, ops.BatchNorm, ops.Normalize)
+_TRIAL_SHAPES: list[Shape] = [(BATCH, *[32] * axes) for axes in (1, 2, 3, 4)]
 
 
 @dataclass
@@ -104,35 +115,63 @@ class Inliner:
         given = _results_in((arguments, keywords))
         inputs = [x for item in given for x in (item.value, item.mask) if isinstance(x, Value)]
         unknown = [x for x in inputs if x.type.dtype is DType.UNKNOWN]
-        reason = "" if spec.model else why_unknown(spec)
+        fault = fault_of_class(spec)
         results = None
         try:
-            if not reason and (spec.model or not unknown):
+            if not fault and (spec.model or not unknown):
                 results = self._lower(layer, b, arguments, keywords, None)
+            elif not fault:
+                fault = self._hidden_fault(layer, arguments, keywords)
         except (UnsupportedError, TypeRuleError, ConfigError) as error:
             if spec.model and isinstance(error, ConfigError):
                 raise  # it names a layer inside already
-            if not isinstance(error, UnsupportedError) and "--input-shape" not in str(error):
-                raise ConfigError(f"{spec}: {error}") from None
-            reason = str(error)
+            fault = fault_of_call(spec, error, self.graph, self.parser.dialect)
         if results is None:
-            node = b.add_node(ops.Opaque(spec.stored_class, reason, call.results), *inputs)
+            reason, remedy = fault or ("", ops.Remedy.NONE)
+            node = b.add_node(ops.Opaque(spec.stored_class, reason, call.results, remedy), *inputs)
             results = [Result(value) for value in node.results]
         _name_main_node(b, spec, results)
         self.record(spec, results)
         return results
 
+    def _hidden_fault(
+        self, layer: Layer, arguments: list[Any], keywords: dict[str, Any]
+    ) -> Fault | None:
+        """What is wrong with a layer that comes after an unknown one, whatever that returns.
+
+        It is lowered apart, on a tensor of each likely rank, until one fits.
+        """
+        if layer.spec.lowering is None or not layer.spec.lowering.built_in:
+            return None
+        fault = None
+        for shape in _TRIAL_SHAPES:
+            spec = replace(layer.spec, variables={}, sublayers={})
+            trial = Inliner(Graph(), self.parser.apart(), StatePorts(False, Names()))
+            b = Builder(trial.graph)
+            call = map_leaves(partial(_stand_in, b, shape), (arguments, keywords))
+            try:
+                trial._lower(Layer(spec, trial, layer.training), b, call[0], call[1], b)
+            except (KccError, TypeRuleError, ConfigError) as error:
+                # A function refuses the wrong shape too, which may be the stand-in's fault.
+                kind = UnknownNameError if spec.takes_objects else UnsupportedError
+                if cause_of(error, kind) or suspicion(spec, self.parser.dialect):
+                    fault = fault or fault_of_call(spec, error, self.graph, self.parser.dialect)
+            else:
+                return None
+        return fault
+
     def _lower_inside(
         self, layer: Layer, b: Builder, arguments: list[Any], keywords: dict[str, Any]
     ) -> list[Result]:
         try:
-            if not layer.spec.model and (reason := why_unknown(layer.spec)):
-                layer.refuse(reason)
+            if fault := fault_of_class(layer.spec):
+                layer.refuse(fault.reason)
             return self._lower(layer, b, arguments, keywords, b)
         except (UnsupportedError, TypeRuleError, ConfigError) as error:
             if layer.spec.model:
                 raise
-            raise type(error)(f"in {layer.spec}: {error}") from None
+            kind = TypeRuleError if isinstance(error, TypeRuleError) else type(error)
+            raise kind(f"in {layer.spec}: {error}") from error
 
     def _lower(
         self,
@@ -204,6 +243,14 @@ def as_value(b: Builder, item: Any) -> Value:
     if isinstance(item, np.ndarray | np.generic | int | float):
         return b.constant(np.asarray(item))
     raise UnsupportedError(f"a {type(item).__name__} stands where a tensor is needed")
+
+
+def _stand_in(b: Builder, shape: Shape, item: Any) -> Any:
+    """An input of `b`'s graph in place of a tensor, with `shape` if the tensor's is unknown."""
+    if not isinstance(item, Result) or isinstance(item.value, np.ndarray):
+        return item
+    is_typed = isinstance(item.value, Value) and not item.is_unknown
+    return Result(b.add(ops.Input(item.value.type if is_typed else TensorType(shape))))
 
 
 def _array_as_result(item: Any) -> Any:

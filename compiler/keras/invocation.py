@@ -8,29 +8,16 @@ from functools import cache
 from typing import Any
 
 from kcc.compiler import limits, ops
-from kcc.compiler.errors import printable
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.keras.dialects.meanings import divides_penalty
 from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.model import ConfigError, LayerSpec, brief, leaves
+from kcc.compiler.keras.model import ConfigError, brief, leaves
 from kcc.compiler.keras.registry import Dialect
 from kcc.compiler.keras.variables import penalty
 
 _TENSOR_ANNOTATIONS: dict[Any, Any] = {Value: Value, "Value": Value, "Value | None": Value | None}
 _signature = cache(inspect.signature)
-
-
-def why_unknown(spec: LayerSpec) -> str:
-    """Why no call of this layer can be lowered, if none can."""
-    if spec.lowering is None:
-        return "kcc does not know this class, and the file holds only its name"
-    policy = spec.config.get("dtype")
-    settings = policy.get("config") if isinstance(policy, dict) else None
-    mode = settings.get("mode") if isinstance(settings, dict) else None
-    if mode not in (None, "int8"):
-        return f"it is quantized to {printable(str(mode))}; kcc reads only int8"
-    return ""
 
 
 def invoke(

@@ -13,13 +13,17 @@ from kcc.compiler.errors import InputError, Refusal, TypeRuleError, UnsupportedE
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.facts import Facts, LayerFacts
 from kcc.compiler.ir.graph import Graph, Node, Port, Value, operands_first
+from kcc.compiler.ir.opaque import refuse_opaque
+from kcc.compiler.keras import namesakes
 from kcc.compiler.keras.binding import Binder
 from kcc.compiler.keras.dialects.detect import detect_dialect, doubts, weights_dialect
 from kcc.compiler.keras.dialects.parser import Parser
+from kcc.compiler.keras.faults import MisfitError
 from kcc.compiler.keras.inliner import Inliner, Result, as_value
 from kcc.compiler.keras.model import ConfigError, LayerSpec, Names
 from kcc.compiler.keras.options import LoadOptions
 from kcc.compiler.keras.ports import StatePorts, add_inputs
+from kcc.compiler.keras.registry import Dialect
 from kcc.compiler.keras.stored import StoredModel
 
 _Outputs = list[tuple[str, Any]]
@@ -31,7 +35,13 @@ def lower_model(stored: StoredModel, options: LoadOptions) -> Graph:
         return _lower(stored, options)
     except (ConfigError, TypeRuleError) as error:
         hint = " (with this --input-shape)" if options.input_shapes else ""
-        raise InputError(f"{stored.source}: the model is malformed{hint}: {error}") from None
+        problem = f"the model is malformed{hint}: {error}"
+        if isinstance(error, MisfitError) and namesakes.may_be_namesake(error.spec):
+            problem = (
+                f"{error}{hint}. If this is a class of your own with the name of one of Keras's, "
+                f"{namesakes.plugin_advice(error.spec)}; otherwise the model is malformed"
+            )
+        raise InputError(f"{stored.source}: {problem}") from None
     except RecursionError:
         raise InputError(f"{stored.source}: the model's config is nested too deeply") from None
 
@@ -63,13 +73,26 @@ def _lower(stored: StoredModel, options: LoadOptions) -> Graph:
     ]
     trimmed = _trimmed_outputs(root, pattern, inliner) if pattern else []
     _add_outputs(graph, root, trimmed or outputs, names)
+    if shapeless := [x.value for x in inputs if x.is_unknown]:
+        refuse_opaque(graph, [*shapeless, *(port.value for port in graph.outputs)])
     _close_ports(graph, inliner.states, bool(trimmed))
     for warning in doubts(stored, dialect) + parser.warnings:
         graph.warn(warning)
+    _warn_of_namesakes(graph, root, dialect)
     Binder(stored, options, weights_dialect(stored, options, dialect), graph).bind(root)
     layers = {spec.path: _layer_facts(spec, values) for spec, values in inliner.returned.items()}
     graph.facts = replace(graph.facts, layers=layers)
     return graph
+
+
+def _warn_of_namesakes(graph: Graph, root: LayerSpec, dialect: Dialect) -> None:
+    """Once for each class."""
+    doubted: set[str] = set()
+    for spec in root.walk():
+        doubt = spec.built and spec.class_name not in doubted and namesakes.doubt(spec, dialect)
+        if doubt:
+            doubted.add(spec.class_name)
+            graph.warn(doubt)
 
 
 def _facts(stored: StoredModel, options: LoadOptions, name: str, backend: str) -> Facts:
@@ -120,7 +143,7 @@ def _add_outputs(graph: Graph, root: LayerSpec, outputs: _Outputs, names: Names)
         try:
             value = as_value(b, item)
         except UnsupportedError as error:
-            value = b.add(ops.Opaque("", str(error)))
+            value = b.add(ops.Opaque("", str(error), remedy=ops.Remedy.NONE))
         if has_own_loss:
             value = b.add(ops.TrainingEffect("a loss added with add_loss"), value)
         graph.outputs.append(Port(names.claim(name), value))

@@ -44,6 +44,8 @@ class LayerSpec:
     """By the Python attribute, or path of them, under which Keras holds each."""
     built: bool = False
     """Whether a call has been lowered, so that all its variables are known."""
+    module: str = ""
+    """Where the file says that the class comes from, if it does."""
 
     def __str__(self) -> str:
         return f"layer {self.path!r} ({printable(self.stored_class)})"

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kcc.compiler import limits, ops
-from kcc.compiler.errors import UnsupportedError, UsageError, unknown_name
+from kcc.compiler.errors import UsageError, unknown_name
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Node, Port, Value
 from kcc.compiler.ir.types import BATCH, DType, Shape, Sym, TensorType
@@ -23,6 +23,9 @@ def add_inputs(graph: Graph, ends: Sequence[Terminal], options: LoadOptions, nam
     unknown_sizes = 0
     for end, given in zip(ends, _given_shapes(ends, options), strict=True):
         spec = end.ref.call.layer
+        if given is None and _declared_shape(spec) is None:
+            _add_shapeless_input(graph, spec, names.claim(end.name))
+            continue
         shape: list[Any] = [BATCH]
         for size in _input_shape(graph, spec, given):
             unknown_sizes += size is None
@@ -33,6 +36,13 @@ def add_inputs(graph: Graph, ends: Sequence[Terminal], options: LoadOptions, nam
         type_ = TensorType(tuple(shape), _declared_dtype(spec) or DType.FLOAT32)
         name = names.claim(end.name)
         graph.inputs.append(Port(name, graph.add(kind(type_), (), name, (spec.path,)).result))
+
+
+def _add_shapeless_input(graph: Graph, spec: LayerSpec, name: str) -> None:
+    """It is refused with whatever else is wrong, once the layers have been seen."""
+    reason = "the model was saved without the shape of its input; give it with --input-shape"
+    op = ops.Opaque(spec.stored_class, reason, remedy=ops.Remedy.SIZES)
+    graph.inputs.append(Port(name, graph.add(op, (), name, (spec.path,)).result))
 
 
 def conform(b: Builder, x: Value, declared: LayerSpec) -> Value:
@@ -102,11 +112,7 @@ def _given_shapes(ends: Sequence[Terminal], options: LoadOptions) -> list[InputS
 def _input_shape(graph: Graph, spec: LayerSpec, given: InputShape | None) -> InputShape:
     declared = _declared_shape(spec)
     if given is None:
-        if declared is None:
-            raise UnsupportedError(
-                f"{graph.facts.source}: the model was saved without the shape of its input; "
-                "give it with --input-shape"
-            )
+        assert declared is not None
         return declared
     if not _is_shape(given):
         raise UsageError(f"--input-shape needs positive sizes, not {brief(given)}")

@@ -36,6 +36,7 @@ from kcc.compiler.ops.structure import (
     Load,
     Noise,
     Opaque,
+    Remedy,
     TrainingEffect,
     TrainingOnly,
 )
@@ -76,6 +77,7 @@ __all__ = [
     "Pool",
     "Recurrent",
     "Reduce",
+    "Remedy",
     "Reshape",
     "Resize",
     "SimpleCell",

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kcc.compiler.errors import InputError
+from kcc.compiler.errors import InputError, OpenSizeError
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import (
     Array,
@@ -62,7 +62,8 @@ class Reshape(Op):
     def infer(self, x: TensorType, *like: TensorType) -> TensorType:
         shape = _resolve(self.shape, (x, *like))
         problem = f"cannot reshape {x.shape} to {tuple(shape)}"
-        expect(shape.count(-1) <= 1, f"{problem}: several sizes are unknown; use --input-shape")
+        if shape.count(-1) > 1:
+            raise OpenSizeError(f"{problem}: several sizes are unknown")
         expect(all(dim == -1 or not isinstance(dim, int) or dim > 0 for dim in shape), problem)
         total = product(x.shape)
         if -1 in shape:
@@ -94,7 +95,8 @@ class Broadcast(Op):
     shape: tuple[Size, ...]
 
     def infer(self, x: TensorType, *like: TensorType) -> TensorType:
-        expect(-1 not in self.shape, "a size to broadcast to is unknown; use --input-shape")
+        if -1 in self.shape:
+            raise OpenSizeError("a size to broadcast to is unknown")
         result = x.with_shape(_resolve(self.shape, (x, *like)))
         expect_shape(result, broadcast_shapes(x.shape, result.shape))
         return result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.op import Op
@@ -37,6 +38,14 @@ class Load(Op):
         return tuple(TensorType(w.shape, _DTYPE_OF_STORED[w.dtype.str[1:]]) for w in self.weights)
 
 
+class Remedy(Enum):
+    """What would let kcc lower a layer that it could not."""
+
+    PLUGIN = auto()
+    SIZES = auto()
+    NONE = auto()
+
+
 @dataclass(frozen=True)
 class Opaque(Op):
     """A layer that kcc could not lower. It is refused unless `trim` deletes it.
@@ -47,6 +56,7 @@ class Opaque(Op):
     class_name: str
     reason: str = field(default="", repr=False)
     results: int = 1
+    remedy: Remedy = field(default=Remedy.PLUGIN, repr=False)
 
     def infer(self, *operands: TensorType) -> tuple[TensorType, ...]:
         return (UNKNOWN_TYPE,) * self.results

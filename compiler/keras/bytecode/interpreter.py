@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kcc.compiler.errors import UnsupportedError
+from kcc.compiler.errors import OpenSizeError, UnsupportedError
 from kcc.compiler.keras.bytecode.decode import Decoded, Program
 from kcc.compiler.keras.bytecode.frame import Cell, Frame
 from kcc.compiler.keras.bytecode.stack import NULL, Item, Unfinished
@@ -88,10 +88,10 @@ class Machine:
             frame.run()
         except Unfinished:
             raise
-        except UnsupportedError as error:
-            raise frame.unfinished(str(error)) from None
+        except (UnsupportedError, OpenSizeError) as error:
+            frame.give_up(error)
         except table.MISFITS:
-            raise frame.unfinished("its code is damaged, or fails on these arguments") from None
+            frame.give_up(UnsupportedError("its code is damaged, or fails on these arguments"))
         finally:
             self._depth -= 1
         return frame

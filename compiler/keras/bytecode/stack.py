@@ -7,12 +7,11 @@ only the text is built, so that the refusal can show the whole expression.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
-from kcc.compiler.errors import UnsupportedError, printable
+from kcc.compiler.errors import OpenSizeError, UnsupportedError, printable
 from kcc.compiler.keras.bytecode.unmarshal import Code
 from kcc.compiler.keras.functions.table import MISFITS
-from kcc.compiler.keras.functions.values import refuse
 
 NULL = object()
 """An unset variable, or an empty place on the stack."""
@@ -56,12 +55,14 @@ def _slice_text(bounds: Sequence[str]) -> str:
 class Stack:
     def __init__(self) -> None:
         self._stack: list[Item] = []
-        self._failure = ""
+        self._failure: Exception | None = None
         self._shown = ""
 
-    def unfinished(self, reason: str) -> Unfinished:
+    def give_up(self, error: Exception) -> NoReturn:
+        """Refuses for the first thing that was not understood, or else for `error`."""
         where = f"in `{printable(self._shown)}`, " if self._shown else ""
-        return Unfinished(where + (self._failure or reason))
+        first = self._failure or error
+        raise Unfinished(f"{where}{first}") from first
 
     def _pop_items(self, count: int) -> list[Item]:
         if count > len(self._stack):
@@ -78,10 +79,10 @@ class Stack:
             value = None if self._failure else make()
         except Unfinished:
             raise
-        except UnsupportedError as error:
-            self._failure = str(error)
+        except (UnsupportedError, OpenSizeError) as error:
+            self._failure = error
         except MISFITS:
-            self._failure = "the operands do not fit"
+            self._failure = UnsupportedError("the operands do not fit")
         self._push(value, text, compound)
         if self._failure and self._shown in self._stack[-1].text:
             self._shown = self._stack[-1].text
@@ -89,7 +90,7 @@ class Stack:
     def _understood(self) -> Item:
         """The top of the stack, for a step that cannot go on with its text alone."""
         if self._failure:
-            refuse(self._failure)
+            raise self._failure
         return self._stack.pop()
 
     def _pop(self, _: None) -> None:

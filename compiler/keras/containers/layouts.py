@@ -9,11 +9,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kcc.compiler import limits
+from kcc.compiler.errors import InputError
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.containers.blob import Blob, bad_file, damaged
 from kcc.compiler.keras.containers.contents import Contents, architecture
 from kcc.compiler.keras.containers.hdf5 import Hdf5, as_text, open_hdf5
 from kcc.compiler.keras.containers.text import parse_json, too_deep
+from kcc.compiler.keras.dialects.detect import dicts_in
+from kcc.compiler.keras.faults import READ_TEXT
 from kcc.compiler.keras.stored import ListedWeights, StoredWeights, WeightTree
 
 _LAYER_LISTS = {"layers", "_layer_checkpoint_dependencies"}
@@ -28,7 +31,7 @@ def read_hdf5(blob: Blob) -> Contents:
             contents = architecture(parse_json(config, blob.label), blob.label, "HDF5")
         if training := file.string(root, "training_config"):
             contents = replace(contents, compile_config=parse_json(training, blob.label))
-        weights = _weights(file)
+        weights = _weights(file, contents.config)
         if weights is None and contents.config is None:
             raise bad_file(
                 blob.label,
@@ -53,12 +56,12 @@ def read_shards(shards: Sequence[Blob]) -> WeightTree:
     return root.finished()
 
 
-def _weights(file: Hdf5) -> StoredWeights | None:
+def _weights(file: Hdf5, config: Any) -> StoredWeights | None:
     for base in (b"model_weights", b""):
         if not base or base in file.paths:
             names = _names(file, file.open(base), "layer_names")
             if names is not None:
-                return ListedWeights([_listed_layer(file, base, name) for name in names])
+                return _listed_layers(file, base, names, config)
     if file.has_attribute(file.open(b""), "nb_layers"):
         return _numbered_layers(file)
     if any(path.rpartition(b"/")[2] == b"vars" for path in file.paths):
@@ -81,12 +84,40 @@ def _names(file: Hdf5, group: Any, attribute: str) -> list[bytes] | None:
     return names
 
 
-def _listed_layer(file: Hdf5, base: bytes, layer: bytes) -> tuple[str, list[Weight]]:
-    path = _joined(base, layer)
-    names = _names(file, file.open(path), "weight_names")
-    if names is None:
-        raise damaged(file.label, f"layer {as_text(layer)!r} has no list of weights")
-    return as_text(layer), [file.weight(_joined(path, name), as_text(name)) for name in names]
+def _listed_layers(file: Hdf5, base: bytes, layers: list[bytes], config: Any) -> ListedWeights:
+    """Keras lists all layers first, so a save that fails leaves a sound file that lacks some."""
+    paths = [_joined(base, layer) for layer in layers]
+    lists = {
+        p: _names(file, file.open(p), "weight_names") for p in paths if p in file.paths or not p
+    }
+    groups = []
+    # The layer that Keras had begun to write is at fault, not those that it never reached.
+    for layer, path in zip(layers, paths, strict=True):
+        names = lists.get(path, [])
+        if names is None or any(_joined(path, name) not in file.paths for name in names):
+            raise _unfinished(file, as_text(layer), config)
+        groups.append((as_text(layer), [file.weight(_joined(path, n), as_text(n)) for n in names]))
+    for layer, path in zip(layers, paths, strict=True):
+        if path not in lists:
+            raise _unfinished(file, as_text(layer), config)
+    return ListedWeights(groups)
+
+
+def _unfinished(file: Hdf5, layer: str, config: Any) -> InputError:
+    entries = (item for item in dicts_in(config) if isinstance(item.get("config"), dict))
+    kind = next(
+        (item.get("class_name") for item in entries if item["config"].get("name") == layer), ""
+    )
+    way_out = "save the model again, as a .keras file if HDF5 fails"
+    if kind in READ_TEXT:
+        way_out = (
+            "kcc compiles only what reads numbers, so save a model that starts after this layer"
+        )
+    named = f"{layer!r} ({kind})" if kind else repr(layer)
+    return bad_file(
+        file.label,
+        f"the weights of layer {named} are missing, as when a save fails half-way; {way_out}",
+    )
 
 
 def _joined(base: bytes, name: bytes) -> bytes:

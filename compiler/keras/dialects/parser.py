@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 from kcc.compiler import limits
@@ -40,6 +41,12 @@ class Parser:
             from kcc.compiler.keras.dialects.keras1 import Keras1
 
             self._keras1 = Keras1(stored, options)
+
+    def apart(self) -> Parser:
+        """A parser for a trial, whose layers and warnings leave no trace in this one."""
+        other = copy.copy(self)
+        other.warnings, other._paths, other._shared = [], Names(), {}
+        return other
 
     def layer(self, entry: Any, parent: LayerSpec | None, is_node: bool = False) -> LayerSpec:
         """`entry` is {"class_name", "config"}; `is_node` if a functional model lists it."""
@@ -118,14 +125,14 @@ class Parser:
 
     def _respell(self, spec: LayerSpec, entry: dict[str, Any], is_node: bool) -> None:
         module = entry.get("module")
+        spec.module = str(module or "")
         spec.is_op = is_node and self._is_op(spec, module)
         spec.takes_objects = spec.is_op or spec.class_name in _TAKE_OBJECTS
         if spec.is_op and module:
             spec.config["module"] = module
         if not spec.takes_objects:
             spec.config = {key: plain_setting(value) for key, value in spec.config.items()}
-        if not spec.is_op:
-            spec.lowering = _own_lowering(spec, entry)
+        spec.lowering = _own_lowering(spec, entry)
         if spec.lowering or _is_foreign(entry):
             return
         spec.class_name = RENAMED_CLASSES.get(spec.class_name, spec.class_name)
@@ -159,7 +166,13 @@ def _names_only_a_layer(class_name: str) -> bool:
 def _own_lowering(spec: LayerSpec, entry: dict[str, Any]) -> Lowering | None:
     """A user's lowering, which gets the config as the file spells it."""
     names = (entry.get("registered_name"), spec.stored_class, spec.stored_class.rpartition(">")[2])
-    return next(filter(None, (user_lowering(str(name)) for name in names)), None)
+    lowering = next(filter(None, (user_lowering(str(name)) for name in names)), None)
+    if lowering and spec.is_op:
+        from kcc.compiler.keras.functions.table import is_keras_op
+
+        # One for a layer called "Add" is not meant for the op of that name.
+        return None if is_keras_op(spec.class_name) else lowering
+    return lowering
 
 
 def _is_foreign(entry: dict[str, Any]) -> bool:

@@ -13,7 +13,14 @@ from kcc.compiler.ir.builder import Builder, normal_axis
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array, DType
 from kcc.compiler.keras.functions.meanings import Meanings
-from kcc.compiler.keras.functions.values import Sizes, describe, integers, is_number, refuse
+from kcc.compiler.keras.functions.values import (
+    Sizes,
+    describe,
+    expect_fixed,
+    integers,
+    is_number,
+    refuse,
+)
 
 MAX_WORK = 1 << 26
 """Work for one layer, counted in elements of the constants that it computes."""
@@ -72,6 +79,7 @@ class Context:
     def array(self, x: Any) -> Array:
         """A constant, in the element type that TensorFlow would give it."""
         for leaf in self.leaves(x):
+            expect_fixed(leaf, "expected numbers, found")
             if not isinstance(leaf, int | float | np.ndarray):
                 refuse(f"expected numbers, found {describe(leaf)}")
         array = np.asarray(x)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kcc.compiler.errors import UnknownNameError
 from kcc.compiler.keras.functions import arithmetic, constants, indexing, movement
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.products import matmul
@@ -83,14 +84,16 @@ def global_name(c: Context, name: str) -> Name:
     load()
     known = name in MODULES or (name == "ops" and c.meanings.has_ops)
     if not known and ("." in name or name not in FUNCTIONS):
-        refuse(f"{name!r} is a global of the program that saved the model, and is not in the file")
+        raise UnknownNameError(
+            f"{name!r} is a global of the program that saved the model, and is not in the file"
+        )
     return Name(name)
 
 
 def module(path: str, level: int) -> Name:
     """What an import statement names. Nothing is imported."""
     if level > 0 or path.partition(".")[0] not in _PACKAGES:
-        refuse(f"it imports {path!r}, which kcc does not know")
+        raise UnknownNameError(f"it imports {path!r}, which kcc does not know")
     return Name(path)
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from kcc.compiler.errors import UnknownNameError
 from kcc.compiler.keras.dialects.values import decode_argument
-from kcc.compiler.keras.functions.values import Name, refuse
+from kcc.compiler.keras.functions.values import Name
 
 
 def restored(x: Any) -> Any:
@@ -25,7 +26,7 @@ def _special(x: Any) -> Any:
 def named_function(module: Any, name: Any) -> Name:
     """A function saved by name, which kcc knows only if it is one of Keras's own."""
     if not isinstance(module, str) or not module.startswith("keras.") or not isinstance(name, str):
-        refuse(
+        raise UnknownNameError(
             f"the function {str(name)[:80]!r} was saved by name, and its code is not in the file"
         )
     return Name(f"{module}.{name}")

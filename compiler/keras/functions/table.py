@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcc.compiler.errors import TypeRuleError, printable
+from kcc.compiler.errors import TypeRuleError, UnknownNameError, UnsupportedError, printable
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.interpreter import evaluate
@@ -96,7 +96,7 @@ def is_keras_op(class_name: str) -> bool:
 def path_of_keras_op(class_name: str) -> str:
     """The function that makes the nodes of this class."""
     if not is_keras_op(class_name):
-        refuse(f"kcc does not know the op {class_name!r} of keras.ops")
+        raise UnknownNameError(f"kcc does not know the op {class_name!r} of keras.ops")
     return "activations.relu" if class_name == "ReLU" else _keras_ops()[class_name.lower()]
 
 
@@ -116,8 +116,10 @@ def call(c: Context, path: str, args: Sequence[Any], kwargs: Mapping[str, Any]) 
     name, version = canonical(path)
     if name not in FUNCTIONS:
         if any(word in name.lower() for word in _RANDOM):
-            refuse(f"{path!r} is random, so no compiled model could give the same numbers")
-        refuse(f"kcc does not know the function {path!r}")
+            raise UnknownNameError(
+                f"{path!r} is random, so no compiled model could give the same numbers"
+            )
+        raise UnknownNameError(f"kcc does not know the function {path!r}")
     if c.meanings.has_ops and path.startswith("K.") and not path.startswith("K.backend."):
         no_axis = name in _AXIS_DIFFERS and len(args) < 2 and "axis" not in kwargs
         if no_axis or name in _MEANING_DIFFERS:
@@ -147,7 +149,7 @@ def apply(c: Context, implementation: Implementation, *arguments: Any, folds: bo
         c.spend((len(c.b.added) - before) * NODE_COST)
         return result if c.b is b else _folded(c, result)
     except TypeRuleError as error:
-        refuse(str(error))
+        raise UnsupportedError(str(error)) from error
     except MISFITS as error:
         refuse(f"the arguments do not fit ({printable(str(error)[:120])})")
     finally:
@@ -207,5 +209,5 @@ def _bind(path: str, signature: str, args: Sequence[Any], kwargs: Mapping[str, A
     if positional:
         refuse(f"{path} has more positional arguments than kcc takes")
     if keywords:
-        refuse(f"kcc does not know the keyword {next(iter(keywords))!r} of {path}")
+        raise UnknownNameError(f"kcc does not know the keyword {next(iter(keywords))!r} of {path}")
     return bound

@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from kcc.compiler.errors import TypeRuleError, UnsupportedError
+from kcc.compiler.errors import OpenSizeError, TypeRuleError, UnknownNameError, UnsupportedError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import Array, Dim, DType, Sym, expect, known
+from kcc.compiler.ir.types import Array, Dim, DType, Sym, expect, has_batch, known
 
 MAX_RANK = 12
 
@@ -68,7 +68,8 @@ class Sizes:
         try:
             ones = b.broadcast(1.0, [dim], self.sources)
         except TypeRuleError:
-            refuse(f"the size {dim} is used as a number, but no tensor has it; give --input-shape")
+            problem = f"the size {dim} is used as a number, but no tensor has it"
+            raise OpenSizeError(problem, has_batch([dim])) from None
         return b.reduce("sum", ones, [0], keepdims=True)
 
 
@@ -93,19 +94,26 @@ def describe(x: Any) -> str:
     if isinstance(x, Name):
         return f"{x.path!r}, which kcc does not know as a value"
     if isinstance(x, Sizes):
-        return "a size known only at run time (give it with --input-shape, unless it is the batch)"
+        return "a size known only at run time"
     if is_tensor(x):
         return "a tensor"
     return repr(x)[:40] if isinstance(x, int | float | str | None) else f"a {type(x).__name__}"
 
 
+def expect_fixed(x: Any, what: str) -> None:
+    if isinstance(x, Sizes):
+        raise OpenSizeError(f"{what} {describe(x)}", has_batch(x.dims))
+
+
 def number(x: Any) -> float:
+    expect_fixed(x, "expected a fixed number, found")
     if not is_number(x):
         refuse(f"expected a fixed number, found {describe(x)}")
     return float(x)
 
 
 def integer(x: Any) -> int:
+    expect_fixed(x, "expected a fixed integer, found")
     if not is_number(x) or np.asarray(x).dtype.kind not in "iub":
         refuse(f"expected a fixed integer, found {describe(x)}")
     return int(x)
@@ -119,6 +127,7 @@ def integers(x: Any, count: int = 1) -> tuple[int, ...]:
 
 
 def truth(x: Any) -> bool:
+    expect_fixed(x, "a condition depends on")
     if is_tensor(x) and not is_number(x):
         refuse("a condition depends on a tensor; use `where` for that")
     if not (is_number(x) or isinstance(x, str | list | tuple | dict | None)):
@@ -137,7 +146,7 @@ def dtype_of(x: Any, default: DType = DType.FLOAT32) -> DType:
         return default
     name = x.path.removeprefix("tf.").removeprefix("np.") if isinstance(x, Name) else text(x)
     if name not in _DTYPES:
-        refuse(f"kcc has no element type {name!r}")
+        raise UnknownNameError(f"kcc has no element type {name!r}")
     return _DTYPES[name]
 
 

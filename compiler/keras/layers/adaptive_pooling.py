@@ -1,6 +1,7 @@
 """Pools that are given the size of their result."""
 
 from kcc.compiler import ops
+from kcc.compiler.errors import OpenSizeError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import expect, known
@@ -18,7 +19,7 @@ def adaptive_pooling(layer: Layer, b: Builder, x: Value) -> Value:
     expect(len(sizes) == len(axes) and min(sizes) > 0, f"cannot pool {x.shape} to {sizes}")
     space = known(x.shape[axis] for axis in axes)
     if space is None:
-        layer.refuse("its windows depend on a size that is unknown; give it with --input-shape")
+        raise OpenSizeError("its windows depend on a size that is unknown")
     x = floats(b, x)
     even = tuple(1 if n % m else n // m for n, m in zip(space, sizes, strict=True))
     if max(even) > 1:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kcc.compiler import ops
-from kcc.compiler.errors import TypeRuleError, UnsupportedError
+from kcc.compiler.errors import OpenSizeError, TypeRuleError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, known
@@ -41,7 +41,7 @@ class _Images:
     def size(self) -> Size:
         if size := known(self.layout.space(self.x.type)):
             return size
-        raise UnsupportedError("it depends on the image's size; give that with --input-shape")
+        raise OpenSizeError("it depends on the image's size")
 
     @property
     def in_proportion(self) -> Size:

@@ -20,7 +20,7 @@ from kcc.compiler.keras.registry import Dialect, lowers, respells
 if TYPE_CHECKING:
     from kcc.compiler.keras.bytecode.interpreter import Function
 
-_WAY_OUT = "; write it with the functions in docs/lambda.md, or cut it off with --trim"
+_WAY_OUT = "; write it with the functions in docs/lambda.md"
 
 
 @respells("Lambda")

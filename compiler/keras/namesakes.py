@@ -1,0 +1,95 @@
+"""Tells a user's class from the one of Keras's whose name it shares.
+
+HDF5 files and older JSON record a class by its name alone, so the evidence is circumstantial.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from kcc.compiler.errors import printable
+from kcc.compiler.keras.model import LayerSpec
+from kcc.compiler.keras.registry import Dialect, ranked
+
+
+class _Original(NamedTuple):
+    since: tuple[int, ...]
+    """No earlier release has the class. (2, 2) stands for any tf.keras."""
+    keys: str = ""
+    """Every release writes these into its config."""
+
+
+# The layers that people wrote for themselves before Keras had them, and often still do.
+_ORIGINALS = {
+    **dict.fromkeys(("Attention", "AdditiveAttention"), _Original((2, 2), "use_scale")),
+    "LayerNormalization": _Original((2, 2), "axis"),
+    "MultiHeadAttention": _Original((2, 2), "key_dim num_heads"),
+    "Normalization": _Original((2, 2), "axis"),
+    "Rescaling": _Original((2, 2), "scale"),
+    **dict.fromkeys(("Resizing", "CenterCrop", "RandomCrop"), _Original((2, 2), "height width")),
+    **dict.fromkeys(("RandomRotation", "RandomContrast"), _Original((2, 2), "factor")),
+    **dict.fromkeys(("RandomZoom", "RandomTranslation"), _Original((2, 2), "height_factor")),
+    "RandomFlip": _Original((2, 2), "mode"),
+    "EinsumDense": _Original((2, 2), "equation"),
+    "RandomBrightness": _Original((2, 9), "factor value_range"),
+    "UnitNormalization": _Original((2, 9), "axis"),
+    "GroupNormalization": _Original((2, 11), "axis center epsilon groups scale"),
+    "Identity": _Original((2, 12)),
+    "SpectralNormalization": _Original((2, 13), "power_iterations"),
+    "MelSpectrogram": _Original((3,), "num_mel_bins"),
+    "RMSNormalization": _Original((3, 9), "axis epsilon"),
+    **dict.fromkeys(
+        ("RandomErasing", "RandomGrayscale", "RandomHue", "RandomSaturation", "CutMix", "MixUp"),
+        _Original((3,), "seed"),
+    ),
+    **dict.fromkeys(
+        ("GroupQueryAttention", "GroupedQueryAttention"), _Original((3,), "num_query_heads")
+    ),
+    **dict.fromkeys(
+        ranked("AdaptiveAveragePooling{}D", "AdaptiveMaxPooling{}D"), _Original((3,), "output_size")
+    ),
+}
+# Keras keeps these classes to itself, in models that are known by the name of one of their layers.
+_IN_APPLICATIONS = {
+    **dict.fromkeys(("LayerScale", "StochasticDepth"), r".*_stage_0_block_0_depthwise_conv"),
+    "CustomScaleLayer": r"block35_1_conv",
+}
+
+
+def may_be_namesake(spec: LayerSpec) -> bool:
+    """Whether kcc takes a class for Keras's on the strength of its name alone."""
+    built_in = spec.lowering is not None and spec.lowering.built_in
+    return built_in and not spec.module and not spec.takes_objects
+
+
+def suspicion(spec: LayerSpec, dialect: Dialect) -> str:
+    """What suggests that a class is not the one of Keras's that kcc takes it for, if anything."""
+    if not may_be_namesake(spec):
+        return ""
+    name = spec.class_name.rpartition(">")[2]
+    if name in _IN_APPLICATIONS:
+        siblings = spec.parent.children if spec.parent else []
+        if any(re.fullmatch(_IN_APPLICATIONS[name], other.name) for other in siblings):
+            return ""
+        return f"Keras has a {name} only inside the models of keras.applications"
+    if original := _ORIGINALS.get(name):
+        if dialect.standalone or dialect.version < original.since:
+            return f"the Keras that saved the file had no {name}"
+        if missing := [key for key in original.keys.split() if key not in spec.config]:
+            return f"Keras's {name} saves {missing[0]!r}, which its config lacks"
+    return ""
+
+
+def doubt(spec: LayerSpec, dialect: Dialect) -> str:
+    """The warning, if any, for a layer that was lowered as Keras's."""
+    evidence = suspicion(spec, dialect)
+    return evidence and (
+        f"{spec} may be a class of your own, since {evidence}. kcc computes it as Keras's; "
+        f"if yours differs, {plugin_advice(spec)}"
+    )
+
+
+def plugin_advice(spec: LayerSpec) -> str:
+    name = printable(spec.stored_class)
+    return f'define it with @kcc.lowers("{name}") in a file given with --plugin'
