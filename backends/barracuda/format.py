@@ -1,5 +1,6 @@
 """The numbers and the axes of Barracuda's file format."""
 
+import math
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import TypeVar
@@ -160,3 +161,12 @@ NHWC_AXIS_IN_VERSION_16 = frozenset(
     kind for kind in Kind if kind.name.startswith(("Reduce", "Gather", "Concat"))
 )
 """Layers whose axis version 16 counts from 0 to 3."""
+
+
+def transposed_gpu_fault(window: Sequence[int], strides: Sequence[int], half: bool) -> str | None:
+    """Why the GPU backend gets this Conv2DTrans wrong, if it does. It has two ways to run one."""
+    if math.prod(strides) <= 4:
+        return "the GPU reads this float16 transposed kernel as float32" if half else None
+    height, width = (1, *window)[-2:]
+    swapped = 1 < height != width and max(window) <= 5
+    return "the GPU swaps the height and width of this transposed kernel" if swapped else None

@@ -68,6 +68,8 @@ def _conv(op: ops.Conv, x: Value, kernel: Value, bias: Value) -> str | None:
         return _AUTOMATIC_PADS
     if op.groups > 1:
         return _top_differs_from_left(op.pads)
+    if x.rank < 5 and {*kernel.weight.shape[:-2], *op.strides} == {1} and any(map(any, op.pads)):
+        return "the GPU can ignore the pads of a 1x1 convolution"
     width, columns = op.space(x.type)[-1], kernel.weight.shape[-3]
     if x.rank < 5 and _column_misses_input(width, columns, op.strides[-1], op.pads[-1]):
         return "Burst asserts when a column of the kernel meets only padding"

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kcc.backends.barracuda import legality
+from kcc.backends.barracuda.format import Kind, transposed_gpu_fault
 from kcc.backends.barracuda.network import Layer, file_shape
 from kcc.backends.barracuda.planner import plan
+from kcc.backends.barracuda.subpixel import transposed_as_subpixel_conv
 from kcc.backends.barracuda.writer import describe, write_model
 from kcc.backends.output import Destination
 from kcc.backends.registry import Settings
@@ -58,6 +60,7 @@ class BarracudaTarget(Target):
         convolution.groups_as_block_diagonal.when(legality.has_odd_groups).when(_has_many_groups),
         convolution.split_groups.when(legality.has_odd_groups),
         convolution.pad_before_conv,
+        transposed_as_subpixel_conv,
         convolution.transposed_as_conv,
         pooling.pool_3d_as_2d,
         pooling.pad_before_pool,
@@ -90,6 +93,9 @@ class BarracudaTarget(Target):
         reason = legality.why_illegal(node)
         if reason is None and isinstance(node.op, ops.Recurrent):
             return self._why_not_native_lstm(node)
+        if reason is None and isinstance(node.op, ops.ConvTranspose):
+            window = node.operands[1].weight.shape[:-2]
+            return transposed_gpu_fault(window, node.op.strides, self.settings.compress_f16)
         return reason
 
     def _why_not_native_lstm(self, node: Node) -> str | None:
@@ -109,6 +115,8 @@ class BarracudaTarget(Target):
 
     def emit(self, graph: Graph) -> Program:
         model, inputs, outputs = plan(graph, self._version, self._is_half(graph))
+        if model.half:
+            _warn_of_winograd(graph, model.layers)
 
         def write(destination: Destination) -> None:
             with destination.open() as file:
@@ -126,7 +134,7 @@ class BarracudaTarget(Target):
         from kcc.backends.barracuda import simulator
 
         feeds = {port.name: x for port, x in zip(program.inputs, inputs, strict=True)}
-        results = simulator.run_file(path, feeds)
+        results = simulator.run_file(path, feeds, simulator.reject)
         return [results[port.name] for port in program.outputs]
 
 
@@ -139,6 +147,22 @@ def _warn_of_long_unrolling(graph: Graph) -> None:
                     f"--compress-f16 unrolls the {steps:,} steps of {node.name!r}, since "
                     "Barracuda's LSTM takes no float16; without it the file will run faster"
                 )
+
+
+def _warn_of_winograd(graph: Graph, layers: Sequence[Layer]) -> None:
+    names = [
+        layer.name
+        for layer in layers
+        if layer.kind in (Kind.Conv2D, Kind.DepthwiseConv2D)
+        and (layer.tensors[0].shape[:2], layer.stride) == ((3, 3), (1, 1))
+    ]
+    if names:
+        others = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+        graph.warn(
+            "Barracuda gets float16 3x3 convolutions wrong on GPUs where it picks its Winograd "
+            f"kernels, such as Qualcomm's, and this file has {names[0]!r}{others}; for those "
+            "devices leave out --compress-f16, or use a CPU worker"
+        )
 
 
 def _ports(ports: Sequence[Port], layers: Sequence[Layer]) -> list[PortInfo]:

@@ -6,7 +6,7 @@ from kcc.backends.barracuda import constants, shaping
 from kcc.backends.barracuda.emitters.emitter import Emitter, writes
 from kcc.backends.barracuda.emitters.weighted import weighted
 from kcc.backends.barracuda.format import FUSABLE, Activation, Kind
-from kcc.backends.barracuda.network import Layer, Tensor
+from kcc.backends.barracuda.network import Layer, Network, Tensor
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType
@@ -59,17 +59,48 @@ def unary(op: ops.Unary, e: Emitter, value: Value) -> Layer:
             return net.activate(
                 Activation.Clip, x, alpha=min(low_bound, high_bound), beta=high_bound
             )
-        case "power" if op.alpha == 2:
-            return e.add(Kind.Mul, x, x)
-        case "leaky_relu" | "elu" | "hard_sigmoid" | "power":
+        case "power":
+            return _power(net, x, op.alpha)
+        case "leaky_relu" | "elu" | "hard_sigmoid":
             return net.activate(_ACTIVATIONS[op.fn], x, alpha=op.alpha, beta=op.beta)
     return net.activate(_ACTIVATIONS[op.fn], x)
+
+
+def _power(net: Network, x: Layer, exponent: float) -> Layer:
+    """The GPU's Pow takes the magnitude of `x`, so an odd power has a factor `x` of its own."""
+    if exponent == 2:
+        return net.add(Kind.Mul, x, x)
+    if exponent % 2 != 1:
+        return net.activate(Activation.Pow, x, alpha=exponent)
+    if exponent < 0:
+        return net.activate(Activation.Reciprocal, _power(net, x, -exponent))
+    return x if exponent == 1 else net.add(Kind.Mul, _power(net, x, exponent - 1), x)
+
+
+def _signed_pow(e: Emitter, base: Layer, exponent: Layer) -> Layer:
+    """The GPU's binary Pow keeps the sign only under a positive exponent."""
+    net = e.net
+    power = e.add(Kind.Pow, base, net.activate(Activation.Abs, exponent))
+    negative = net.add(Kind.Less, exponent, constants.scalar(net, 0.0))
+    mask = shaping.broadcast(net, negative, e.shape, [power])
+    return e.add(Kind.Where, mask, net.activate(Activation.Reciprocal, power), power)
+
+
+def _may_lose_sign(base: Value, exponent: Value) -> bool:
+    if base.is_constant and not (base.weight.read() < 0).any():
+        return False
+    if not exponent.is_constant:
+        return True
+    exponents = exponent.weight.read()
+    return bool((np.fmod(exponents[np.isfinite(exponents)], 2) == -1).any())
 
 
 @writes(ops.Binary)
 def binary(op: ops.Binary, e: Emitter, left: Value, right: Value) -> Layer:
     if op.fn == "not_equal":
         return e.add(Kind.LogicalNot, e.add(Kind.Equal, e[left], e[right]))
+    if op.fn == "pow" and _may_lose_sign(left, right):
+        return _signed_pow(e, e[left], e[right])
     return e.add(_BINARY.get(op.fn) or Kind[_camel(op.fn)], e[left], e[right])
 
 

@@ -17,6 +17,7 @@ _PAD_LAYERS = {
     "symmetric": Kind.Pad2DSymmetric,
     "edge": Kind.Pad2DEdge,
 }
+_TURN = (0, 1, 3, 2)
 
 
 @writes(ops.Reshape)
@@ -110,6 +111,10 @@ def border(
 ) -> Layer:
     """Pads the eight axes; a negative amount crops."""
     kind = _PAD_LAYERS[mode]
+    if x.is_4d and mode in ("reflect", "symmetric") and any(pads[C]):
+        # The GPU does not mirror the channels, so they change places with the width.
+        turned = border(net, shaping.transpose(net, x, _TURN), _pads_on(W, *pads[C]), mode)
+        x, pads = shaping.transpose(net, turned, _TURN), [*pads[:C], (0, 0)]
     reached: Sequence[int] = ()
     if x.is_4d:
         reached = (W, H, C)

@@ -8,10 +8,12 @@ from kcc.backends.barracuda.emitters.movement import border
 from kcc.backends.barracuda.emitters.weighted import weighted
 from kcc.backends.barracuda.format import Kind, spread
 from kcc.backends.barracuda.network import Layer, Tensor
+from kcc.backends.barracuda.subpixel import DepthToSpace
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 
 _BILINEAR, _NEAREST = 1, -1
+_CHANNELS_INNERMOST = 0
 
 
 def _width_first(values: Sequence[int], height: int = 1) -> tuple[int, ...]:
@@ -71,6 +73,11 @@ def conv_transpose(
         tensors=_tensors(kernel, bias),
     )
     return border(e.net, y, pads)
+
+
+@writes(DepthToSpace)
+def depth_to_space(op: DepthToSpace, e: Emitter, x: Value) -> Layer:
+    return e.add(Kind.DepthToSpace, e[x], pool=_width_first(op.block), axis=_CHANNELS_INNERMOST)
 
 
 @writes(ops.Pool)

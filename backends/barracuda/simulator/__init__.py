@@ -1,11 +1,12 @@
 """Reads a `.nn` file back and runs it with NumPy, as Barracuda 3.0.0 would.
 
 It accepts only what the runtime's reference backend and its default CPU backend (Burst) both run
-and agree on, so a file that walks into one of the runtime's faults is rejected.
+and agree on, so a file that walks into one of the runtime's faults is rejected. The known
+faults of the GPU backend are reported apart, since a file that has one is still right on the CPU.
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from kcc.backends.barracuda.simulator import reader, worker
@@ -13,7 +14,7 @@ from kcc.backends.barracuda.simulator.model import Model, RejectedError
 from kcc.compiler.errors import InputError
 from kcc.compiler.ir.types import Array
 
-__all__ = ["Model", "load", "recognizes", "run_file"]
+__all__ = ["Model", "load", "recognizes", "reject", "run_file"]
 
 _LEADS = [version.to_bytes(8, "little") for version in reader.VERSIONS]
 
@@ -36,13 +37,21 @@ def load(path: str | os.PathLike[str]) -> Model:
         raise InputError(f"cannot read {path} as a Barracuda file: {error}") from error
 
 
+def reject(fault: str) -> None:
+    """As `on_gpu_fault`, makes `run_file` refuse a file that is wrong on the GPU."""
+    raise RejectedError(fault)
+
+
 def run_file(
-    path: str | os.PathLike[str], inputs: Sequence[Array] | Mapping[str, Array]
+    path: str | os.PathLike[str],
+    inputs: Sequence[Array] | Mapping[str, Array],
+    on_gpu_fault: Callable[[str], None] | None = None,
 ) -> dict[str, Array]:
     """The outputs and the memories' outputs by name, NHWC where they can be and otherwise 8-D.
 
     `inputs` are named, or in the file's order; those of the memories come last and may be left
     out. One of another rank than 4 or 8 is placed on the axes as kcc places Keras's tensors.
+    `on_gpu_fault` is told of each layer that the GPU backend would get wrong.
     """
     model = load(path)
     if not isinstance(inputs, Mapping):
@@ -51,6 +60,6 @@ def run_file(
             raise InputError(f"{path} has the inputs {names}, but {len(inputs)} were given")
         inputs = dict(zip(names, inputs, strict=False))
     try:
-        return worker.run(model, inputs)
+        return worker.run(model, inputs, on_gpu_fault)
     except RejectedError as error:
         raise InputError(f"cannot run {path}: {error}") from error

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from kcc.backends.barracuda.format import FUSABLE, Activation, H, Kind, N
-from kcc.backends.barracuda.simulator import arithmetic, movement, spatial
+from kcc.backends.barracuda.simulator import arithmetic, gpu, movement, spatial
 from kcc.backends.barracuda.simulator.activations import PLAIN, activate
 from kcc.backends.barracuda.simulator.model import (
     Ints,
@@ -74,18 +74,24 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
 _signature = cache(inspect.signature)
 
 
-def run(model: Model, inputs: Mapping[str, Array]) -> dict[str, Array]:
+def run(
+    model: Model, inputs: Mapping[str, Array], on_gpu_fault: Callable[[str], None] | None = None
+) -> dict[str, Array]:
     """The outputs, then those of the memories. Each is NHWC if it can be, and otherwise 8-D."""
     worker = _Worker(model, _feed(model, inputs))
     layers = list(_as_loaded(model))
     wanted = (*model.outputs, *(memory.output for memory in model.memories))
     reads_left = Counter((*wanted, *(name for layer in layers for name in layer.inputs)))
     for layer in layers:
+        where = f"layer {layer.name!r} ({layer.kind.name})"
         try:
             with np.errstate(all="ignore"):
                 worker.execute(layer)
+                fault = gpu.fault(layer, worker.operands(layer), model.half)
         except (RejectedError, ValueError, IndexError, OverflowError, MemoryError) as error:
-            raise RejectedError(f"layer {layer.name!r} ({layer.kind.name}): {error}") from error
+            raise RejectedError(f"{where}: {error}") from error
+        if fault and on_gpu_fault:
+            on_gpu_fault(f"{where}: {fault}")
         for name in layer.inputs:
             reads_left[name] -= 1
             if not reads_left[name]:
@@ -147,13 +153,16 @@ class _Worker:
         require(name in self.values, f"{name!r} is neither an input nor an earlier layer")
         return self.values[name]
 
+    def operands(self, layer: Layer) -> list[Array]:
+        return [*map(self.value, layer.inputs), *layer.tensors]
+
     def execute(self, layer: Layer) -> None:
         kind = layer.kind.name
         require(layer.name not in self.forecasts, "the name is taken")
         require(layer.inputs or kind == "Load", "has no inputs")
         require(layer.tensors or kind not in _WEIGHTED, "the kernel must be the layer's own tensor")
         require(len(layer.inputs) == 2 or kind not in ("MatMul", "Gather"), "needs two inputs")
-        operands = [*map(self.value, layer.inputs), *layer.tensors]
+        operands = self.operands(layer)
         if self.model.half:
             self._check_half(layer)
         _require_operands(_FUNCTIONS.get(kind, arithmetic.lstm), layer)

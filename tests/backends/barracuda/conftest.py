@@ -28,7 +28,8 @@ class Written:
         inputs = sample_inputs(self.graph, **sizes) if inputs is None else inputs
         expected = evaluate(self.graph, inputs)
         ports = zip(self.artifact.inputs, inputs, strict=True)
-        results = simulator.run_file(self.path, {p.name: p.from_keras(x) for p, x in ports})
+        feeds = {p.name: p.from_keras(x) for p, x in ports}
+        results = simulator.run_file(self.path, feeds, simulator.reject)
         for port, wanted in zip(self.artifact.outputs, expected, strict=True):
             assert_close([results[port.name]], [port.from_keras(wanted)], tolerance)
         return self

@@ -39,7 +39,7 @@ def test_unequal_strides_avoid_the_transposed_layer(write, strides, kind):
     g = Sketch()
     op = ops.ConvTranspose(strides, ((0, 0), (0, 0)), (1, 1))
     y = g.add(op, g.batch(3, 4, 2), g.weight(3, 3, 2, 1), g.weight(1))
-    assert write(g.finish(y)).check().kinds[-1] == kind
+    assert write(g.finish(y)).check().kinds[0] == kind
 
 
 def test_a_border_lists_the_channels_so_that_its_shape_is_forecast(write):
