@@ -2,7 +2,8 @@
 
 A recipe has `inputs`, `steps` and `outputs`. A step reads earlier tensors by name, and names its
 own results after its `id`; it makes a layer from a spec, calls an earlier step's layer `again`, or
-calls a `nested` model.
+calls a `nested` model. An input may name the kinds of its `columns`, and a step that is `adapted`
+takes its statistics from such data.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import os
 import zlib
 from typing import Any
 
+import columns
 import numpy as np
 import tensorflow as tf
 
@@ -25,6 +27,7 @@ else:
 
 Recipe = dict[str, Any]
 VOCABULARY = 7
+ADAPTING_BATCH = 64
 
 # Their globals have the names that people give them: K, tf and ops.
 FUNCTIONS = [
@@ -63,6 +66,9 @@ def make_layer(spec: Recipe, name: str) -> Any:
     if "function" in spec:
         function = FUNCTIONS[spec["function"] % len(FUNCTIONS)]
         return function if spec["layer"] == "ops" else keras.layers.Lambda(function, name=name)
+    if spec["layer"] == "log1p":
+        log1p = (lambda x: tf.math.log1p(x)) if LEGACY else (lambda x: ops.log1p(x))
+        return keras.layers.Lambda(log1p, name=name)
     inner = [make_layer(spec["wraps"], f"{name}_inner")] if "wraps" in spec else []
     config = {key: _as_tuples(value) for key, value in spec["config"].items()}
     return getattr(keras.layers, spec["layer"])(*inner, name=name, **config)
@@ -132,14 +138,35 @@ def randomise_weights(model: Any, seed: int) -> None:
             weight.assign(random.uniform(-spread, spread, shape).astype("float32"))
 
 
-def make_inputs(recipe: Recipe, seed: int) -> list[np.ndarray]:
+def adapt_statistics(model: Any, recipe: Recipe, seed: int) -> None:
+    """Gives each `adapted` layer the mean and the variance of what reaches it."""
+    arrays = make_inputs(recipe, seed + 1, ADAPTING_BATCH)
+    data = {entry["id"]: x for entry, x in zip(recipe["inputs"], arrays, strict=True)}
+    for step in recipe["steps"]:
+        if not step["id"].startswith("open"):
+            break
+        layer, x = model.get_layer(f"{model.name}_{step['id']}"), data[step["reads"][0]]
+        if step.get("adapted"):
+            rows = np.asarray(x, np.float64).reshape(-1, x.shape[-1])
+            for weight in layer.weights:
+                if "mean" in weight.name or "variance" in weight.name:
+                    statistic = rows.mean(0) if "mean" in weight.name else rows.var(0)
+                    weight.assign(statistic.astype("float32"))
+            if step["layer"] == "Normalization":
+                layer.finalize_state()
+        data[step["id"]] = layer(tf.constant(x))
+
+
+def make_inputs(recipe: Recipe, seed: int, batch: int = 3) -> list[np.ndarray]:
     """Sequences have steps of zeros at the end, at the start and within, for masks to find."""
     random = np.random.default_rng(seed)
     arrays = []
     for entry in recipe["inputs"]:
-        shape = (3, *entry["sizes"])
+        shape = (batch, *entry["sizes"])
         ids = entry.get("dtype") == "int32"
         data = random.integers(1, VOCABULARY, shape) if ids else random.normal(size=shape)
+        if "columns" in entry:
+            data = columns.draw(random, entry["columns"], shape)
         if entry.get("padded"):
             data[0, -2:] = data[1, 0] = data[2, random.integers(shape[1])] = 0
         arrays.append(data.astype(entry.get("dtype") or "float32"))

@@ -6,6 +6,7 @@ import math
 from random import Random
 
 from building import VOCABULARY, Network, Recipe
+from columns import KINDS, random_columns, rescaling
 from proposals import flip, propose, sizes, spec
 
 MAX_ELEMENTS = 1500
@@ -30,6 +31,12 @@ def random_recipe(seed: int) -> Recipe:
         elif rank == 2 and flip(random, 0.4):
             entry["padded"] = True
             first_steps.append(opening | spec("Masking"))
+        elif flip(random, 0.8):
+            entry["columns"] = random_columns(random, shape[-1])
+            source = entry["id"]
+            for place, layer in enumerate(_preprocessing(random, entry["columns"])):
+                first_steps.append(layer | {"id": f"open{index}_{place}", "reads": [source]})
+                source = first_steps[-1]["id"]
         inputs.append(entry)
     recipe = _grow(random, inputs, first_steps, random.randint(1, 7), depth=0)
     if rank > 1 and flip(random, 0.15):  # the same steps, with the spatial sizes left open
@@ -38,12 +45,25 @@ def random_recipe(seed: int) -> Recipe:
     return recipe
 
 
+def _preprocessing(random: Random, columns: list[str]) -> list[Recipe]:
+    """The layers that bring raw columns near zero, and often a Dense for them to fold into."""
+    normalization = spec("Normalization") | {"adapted": True}
+    batchnorm = spec("BatchNormalization") | {"adapted": True}
+    dense = spec("Dense", units=len(columns))
+    choices = [[normalization]] * 4 + [[batchnorm], [spec("Rescaling", **rescaling(columns))]] * 2
+    choices += [[dense, batchnorm], [spec("Rescaling", scale=1 / 255), normalization]]
+    if all(KINDS[name].centre >= 0 for name in columns):
+        choices.append([spec("log1p"), normalization])
+    return random.choice(choices) + [dense] * flip(random, 0.3)
+
+
 def _grow(
     random: Random, inputs: list[Recipe], steps: list[Recipe], count: int, depth: int
 ) -> Recipe:
     network = Network(inputs, "trial")
-    opened = {step["reads"][0]: network.apply(step)[0] for step in steps}
-    live = [opened.get(entry["id"], entry["id"]) for entry in inputs]
+    live = [entry["id"] for entry in inputs]
+    for step in steps:
+        live[live.index(step["reads"][0])] = network.apply(step)[0]
     wanted = len(steps) + count
     for attempt in range(count * 8):
         step = {**_random_step(random, network, live, steps, depth), "id": f"s{attempt}"}
@@ -76,8 +96,8 @@ def _random_step(
 
     source = live[-1] if flip(random, 0.75) else random.choice(live)
     shape = shape_of(source)
-    # An Embedding takes only the ids that were drawn for it.
-    single = [s for s in steps if len(s["reads"]) == 1 and s.get("layer") != "Embedding"]
+    # The layers that open a model take only the data that was drawn for them.
+    single = [s for s in steps if len(s["reads"]) == 1 and not s["id"].startswith("open")]
     reusable = [s["id"] for s in single if shape_of(s["reads"][0]) == shape]
     if reusable and flip(random, 0.1):
         return {"again": random.choice(reusable), "reads": [source]}

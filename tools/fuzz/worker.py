@@ -17,7 +17,7 @@ from typing import Any
 import building
 import numpy as np
 import tensorflow as tf
-from building import LEGACY, Recipe, build, keras, make_inputs, randomise_weights
+from building import LEGACY, Recipe, adapt_statistics, build, keras, make_inputs, randomise_weights
 from growing import random_recipe
 
 CONTAINERS = ["h5", "keras", "json", "h5" if LEGACY else "folder"] * 8 + ["savedmodel"] * LEGACY
@@ -57,6 +57,7 @@ def make_case(request: dict[str, Any]) -> None:
     recipe: Recipe = request.get("recipe") or random_recipe(seed)
     model = build(recipe)
     randomise_weights(model, seed)
+    adapt_statistics(model, recipe, seed)
     inputs = make_inputs(recipe, seed)
     outputs = predict(model, inputs)
     if not all(y.size and np.isfinite(y).all() and np.abs(y).max() > 1e-3 for y in outputs):
