@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,8 @@ class Facts:
     """Every local file that the model is read from; none may be overwritten."""
     read_warnings: dict[str, str] = field(default_factory=dict)
     """What is odd about each weight that has been read so far, by the weight's name."""
+    checksums: tuple[Callable[[], None], ...] = ()
+    """Each reads a container through, and raises `InputError` if a checksum in it is wrong."""
 
     def class_of(self, layer: str) -> str:
         return self.layers[layer].class_name if layer in self.layers else ""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -64,3 +64,4 @@ class StoredModel:
     weights_backend: str = ""
     """What the weights' own file records. `keras_version` is the architecture's alone; `backend`
     is the architecture's, or failing that this one."""
+    checksums: tuple[Callable[[], None], ...] = ()

@@ -8,7 +8,7 @@ import pytest
 import kcc
 from kcc import ops
 from kcc.backends.registry import Settings, find_target
-from kcc.verification.samples import sample_inputs
+from kcc.verification.samples import draw_trials
 from support.cli import DIGITS, RECORDING, kcc_command
 from support.golden import case_named, cases
 from support.graphs import Sketch
@@ -88,13 +88,15 @@ def test_float16_gets_its_own_tolerance_unless_one_is_given():
 
 def test_a_saturated_sigmoid_is_no_alarm():
     g = Sketch()
-    artifact = kcc.compile(g.finish(g.unary("sigmoid", g.minus(g.batch(50), 11.0))), "onnx")
+    artifact = kcc.compile(
+        g.finish(g.unary("sigmoid", g.minus(g.unary("tanh", g.batch(50)), 11.0))), "onnx"
+    )
     assert kcc.verify(artifact).largest_error > 1e-4
 
 
 def test_an_output_that_is_not_finite_does_not_count_as_checked():
     g = Sketch()
-    result = kcc.verify(g.finish(g.unary("log", g.minus(g.batch(5), 9.0))))
+    result = kcc.verify(g.finish(g.unary("log", g.minus(g.unary("tanh", g.batch(5)), 9.0))))
     assert any("NaN or infinite" in gap for gap in result.not_checked)
 
 
@@ -105,7 +107,8 @@ def test_dropping_the_softmax_is_no_alarm():
 
 @pytest.mark.parametrize("case", cases("keras3/*embedding*", "keras2/*", tag="masking"), ids=str)
 def test_samples_are_valid_and_have_padded_steps(case):
-    (first, *_), outputs = sample_inputs(case.load(), batch=3)
+    trial = draw_trials(case.load())[0]
+    first, outputs = trial.inputs[0], trial.expected.outputs
     assert all(np.isfinite(output).all() for output in outputs)
     assert len(np.unique(first[0, -1])) == 1
     assert np.array_equal(first[0, -1], first[1, 0])

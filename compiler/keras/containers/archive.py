@@ -24,6 +24,7 @@ class Archive(Folder):
     def __init__(self, blob: Blob) -> None:
         self.label = blob.label
         self._blob = blob
+        self._unchecked: list[zipfile.ZipInfo] = []
         with blob.open() as window, damage_reported(blob.label), zipfile.ZipFile(window) as archive:
             entries = archive.infolist()
         blob.expect_unpacked_size(sum(entry.file_size for entry in entries))
@@ -41,6 +42,12 @@ class Archive(Folder):
     def names(self) -> list[str]:
         """Those in subfolders too."""
         return sorted(self._members)
+
+    def check_sums(self) -> None:
+        """Those of the large members that were read in place. The rest were checked when found."""
+        for entry in self._unchecked:
+            for _ in self._chunks(entry):  # zipfile checks a member at its end
+                pass
 
     def _find(self, name: str) -> Blob | None:
         entry = self._members.get(name)
@@ -64,9 +71,9 @@ class Archive(Folder):
             raise damaged(label, "its header is not where the archive says")
         start = entry.header_offset + len(header) + name_size + extra_size
         member = self._blob.part(start, entry.file_size, label)
-        # Checking a large member would mean reading all its weights now.
-        is_small = member.size <= _CHUNK_BYTES
-        if is_small and zlib.crc32(member.read(0, member.size)) != entry.CRC:
+        if member.size > _CHUNK_BYTES:  # checking it would mean reading all its weights now
+            self._unchecked.append(entry)
+        elif zlib.crc32(member.read(0, member.size)) != entry.CRC:
             raise damaged(label, "its checksum is wrong")
         return member
 

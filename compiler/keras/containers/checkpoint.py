@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,13 @@ from kcc.compiler.keras.containers.wire import Message, varint
 
 _FOOTER_BYTES = 48
 _MAX_KEY_BYTES = 1 << 14
+_CHUNK_BYTES = 1 << 20
+_CHECKSUM_MASK = 0xA282EAD8
 _TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 
 # Field numbers of BundleHeaderProto, BundleEntryProto and TensorShapeProto.
 _SHARD_COUNT, _BIG_ENDIAN = 1, 2
-_DTYPE, _SHAPE, _SHARD, _OFFSET, _SIZE, _SLICES = 1, 2, 3, 4, 5, 7
+_DTYPE, _SHAPE, _SHARD, _OFFSET, _SIZE, _CHECKSUM, _SLICES = 1, 2, 3, 4, 5, 6, 7
 _DIMS, _DIM_SIZE = 2, 1
 
 _DTYPES: dict[int, Any] = {
@@ -44,6 +47,8 @@ class Checkpoint:
         self._index = index = folder.file(f"{prefix}.index")
         self._shards: dict[int, Blob] = {}
         self._declared_bytes = 0
+        self._read: dict[bytes, str] = {}
+        """The name of each weight that was asked for, by its key."""
         sniff.refuse_stand_in(index)
         with damage_reported(index.label):
             self._entries = dict(table_entries(index.read_config()))
@@ -79,7 +84,22 @@ class Checkpoint:
         self._declared_bytes += data.size  # tensors could overlap
         largest = max(self._shards.values(), key=lambda shard: shard.packed_size)
         largest.expect_unpacked_size(self._declared_bytes)
+        self._read[key] = name
         return tensors.weight_at(data, 0, name, shape, dtype)
+
+    def check_sums(self) -> None:
+        """Those of the index's blocks, and of the weights that were asked for."""
+        table = self._index.read_config()
+        for start, end in _blocks(table):
+            if _checksum([table[start : end + 1]]) != table[end + 1 : end + 5]:
+                raise damaged(self._index.label, "its checksum is wrong")
+        for key, name in self._read.items():
+            entry = self._entry(key)
+            data = self._data(entry)
+            with data.open() as window:
+                found = _checksum(iter(partial(window.read, _CHUNK_BYTES), b""))
+            if found != entry.data(_CHECKSUM).ljust(4, b"\0"):
+                raise damaged(data.label, f"the checksum of {name!r} is wrong")
 
     def _entry(self, key: bytes) -> Message:
         if key not in self._entries:
@@ -96,24 +116,42 @@ class Checkpoint:
         return shard.part(entry.integer(_OFFSET), entry.integer(_SIZE), shard.label)
 
 
+def _checksum(chunks: Iterable[bytes]) -> bytes:
+    """A CRC-32C, rotated and offset as LevelDB stores it."""
+    import google_crc32c
+
+    crc = 0
+    for chunk in chunks:
+        crc = google_crc32c.extend(crc, chunk)
+    masked = ((crc >> 15 | crc << 17) + _CHECKSUM_MASK) & 0xFFFFFFFF
+    return masked.to_bytes(4, "little")
+
+
 def table_entries(table: bytes) -> Iterator[tuple[bytes, bytes]]:
     """The keys and values of a LevelDB table. Damage raises ValueError or IndexError."""
-    if len(table) < _FOOTER_BYTES or not table.endswith(_TABLE_MAGIC):
-        raise ValueError("it does not end as a checkpoint's index does")
-    footer = table[-_FOOTER_BYTES:]
-    _, _, position = _block_handle(footer, 0)
-    index_start, index_end, _ = _block_handle(footer, position)
-    previous_end = key_bytes = 0
-    for _, handle in _block_entries(table, index_start, index_end):
-        start, end, _ = _block_handle(handle, 0)
-        if start < previous_end:
-            raise ValueError("its blocks overlap")
-        previous_end = end
+    key_bytes = 0
+    for start, end in _blocks(table):
         for key, value in _block_entries(table, start, end):
             key_bytes += len(key)
             if key_bytes > limits.MAX_CONFIG_BYTES:
                 raise ValueError("its keys are past the limit on size")
             yield key, value
+
+
+def _blocks(table: bytes) -> Iterator[tuple[int, int]]:
+    """Where each block of entries starts and ends."""
+    if len(table) < _FOOTER_BYTES or not table.endswith(_TABLE_MAGIC):
+        raise ValueError("it does not end as a checkpoint's index does")
+    footer = table[-_FOOTER_BYTES:]
+    _, _, position = _block_handle(footer, 0)
+    index_start, index_end, _ = _block_handle(footer, position)
+    previous_end = 0
+    for _, handle in _block_entries(table, index_start, index_end):
+        start, end, _ = _block_handle(handle, 0)
+        if start < previous_end:
+            raise ValueError("its blocks overlap")
+        previous_end = end
+        yield start, end
 
 
 def _block_handle(data: bytes, position: int) -> tuple[int, int, int]:

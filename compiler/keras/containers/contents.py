@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ class Contents:
     backend: str = ""
     compile_config: Any = None
     files: tuple[str, ...] = ()
+    checksums: tuple[Callable[[], None], ...] = ()
 
 
 def is_architecture(value: Any) -> bool:

@@ -77,15 +77,18 @@ def _read_archive(blob: Blob, depth: int) -> Contents:
     if depth >= _MAX_ARCHIVE_DEPTH:
         raise bad_file(blob.label, "an archive within archives; unzip it first")
     archive = Archive(blob)
-    if contents := read_folder(archive, ".keras"):
-        return contents
+    contents = read_folder(archive, ".keras") or _read_only_member(archive, depth)
+    return replace(contents, checksums=(archive.check_sums, *contents.checksums))
+
+
+def _read_only_member(archive: Folder, depth: int) -> Contents:
     names = archive.names()
     if "data.pkl" in names:
-        raise bad_file(blob.label, sniff.PYTORCH)
+        raise bad_file(archive.label, sniff.PYTORCH)
     if len(names) == 1:
         return read_file(archive.file(names[0]), archive, depth + 1)
     raise bad_file(
-        blob.label,
+        archive.label,
         "a zip archive, but not Keras's: it has no config.json; "
         "if there is a model in it, unzip it and give that file",
     )

@@ -50,6 +50,7 @@ def read_model(
         files=tuple(dict.fromkeys(model.files + stored.files)),
         weights_keras_version=stored.keras_version,
         weights_backend=stored.backend,
+        checksums=tuple(dict.fromkeys(model.checksums + stored.checksums)),
     )
 
 

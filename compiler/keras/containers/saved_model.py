@@ -59,7 +59,8 @@ def read_saved_model(graph: Blob, folder: Folder) -> Contents:
         contents = _architecture(parse_json(objects[0].metadata, folder.label), folder.label)
         checkpoint = Checkpoint(folder, "variables/variables")
         weights = _Variables(objects, checkpoint, folder.label).by_layer()
-    return replace(contents, weights=weights, files=files + checkpoint.local_files)
+    files += checkpoint.local_files
+    return replace(contents, weights=weights, files=files, checksums=(checkpoint.check_sums,))
 
 
 @dataclass

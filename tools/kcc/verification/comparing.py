@@ -1,73 +1,102 @@
-"""How far two results differ, and how far rounding alone could make them."""
+"""What a graph computes, at its outputs and its inner layers, and how far two results differ."""
 
 from __future__ import annotations
 
 import math
-import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import Array
-from kcc.compiler.ir.weights import Weight
-from kcc.passes.fuse_loads import replace_loads
-from kcc.passes.rewrites.constants import is_invented
 
-_SMALLEST_SCALE = 1e-6
-_SIGMOID_ERROR = 2.0**-22
+Point = int | tuple[str, int]
+"""An output's index, or a Keras layer's name with the position of one of its results."""
 
-
-def error_of(actual: Array, expected: Array) -> float:
-    """The largest difference, as a share of the largest expected magnitude."""
-    if np.shape(actual) != np.shape(expected):
-        return math.inf
-    got, wanted = np.asarray(actual, np.float64), np.asarray(expected, np.float64)
-    finite = np.isfinite(wanted)
-    if not np.array_equal(finite, np.isfinite(got)):
-        return math.inf
-    scale = max(np.abs(wanted[finite]).max(initial=0), _SMALLEST_SCALE)
-    return float(np.abs(got[finite] - wanted[finite]).max(initial=0) / scale)
+SMALLEST_SCALE = 1e-6
+_KEPT_PER_LAYER = 2048
+_PRIME_STRIDE = 2_147_483_647
+_HUGE = 1e15  # its square is near the end of float32
 
 
-def errors_of(actual: Sequence[Array], expected: Sequence[Array]) -> list[float]:
-    return [error_of(got, wanted) for got, wanted in zip(actual, expected, strict=True)]
+class Reading(NamedTuple):
+    """A tensor's shape, its largest finite magnitude, and some or all of its elements."""
+
+    shape: tuple[int, ...]
+    magnitude: float
+    elements: Array
+
+    @staticmethod
+    def of(array: Array, point: Point) -> Reading:
+        """An inner layer keeps a scattering of its elements, so memory stays that of one run."""
+        array = np.asarray(array)
+        magnitude = _magnitude(array)
+        if not math.isfinite(magnitude):
+            magnitude = _magnitude(array[np.isfinite(array)])
+        if isinstance(point, int):
+            return Reading(array.shape, magnitude, array)
+        count = min(array.size, _KEPT_PER_LAYER)
+        places = np.arange(count, dtype=np.int64) * _PRIME_STRIDE % max(array.size, 1)
+        return Reading(array.shape, magnitude, array.flat[places])
+
+    def error_of(self, actual: Reading, least_scale: float = 0.0) -> float:
+        """The largest difference where this one is finite, as a share of its magnitude.
+
+        It is infinite if `actual` is not finite there, and NaN, which nothing allows, for a wrong
+        shape.
+        """
+        if actual.shape != self.shape:
+            return math.nan
+        if (np.isfinite(self.elements) & ~np.isfinite(actual.elements)).any():
+            return math.inf
+        return self.finite_error_of(actual, least_scale)
+
+    def finite_error_of(self, actual: Reading, least_scale: float = 0.0) -> float:
+        finite = np.isfinite(self.elements) & np.isfinite(actual.elements)
+        got, wanted = (each.elements[finite].astype(np.float64) for each in (actual, self))
+        return _magnitude(got - wanted) / max(self.magnitude, least_scale, SMALLEST_SCALE)
+
+    @property
+    def is_saturated(self) -> bool:
+        """Whether every element lies at one end of the range or the other."""
+        data = self.elements[np.isfinite(self.elements)].astype(np.float64)
+        if not data.size:
+            return True
+        inside = np.minimum(data - data.min(), data.max() - data)
+        return bool(inside.max() <= 1e-3 * max(self.magnitude, SMALLEST_SCALE))
 
 
-def sigmoid_noise(output: Value, expected: Array) -> float:
-    """Runtimes compute a sigmoid as 0.5 plus a curve, so even a tiny one has the error of 1."""
-    while isinstance(output.op, ops.Reshape | ops.Flatten | ops.Transpose | ops.TrainingOnly):
-        output = output.node.operands[0]
-    if output.op != ops.Unary("sigmoid"):
-        return 0.0
-    return _SIGMOID_ERROR / max(float(np.abs(expected).max()), _SMALLEST_SCALE)
+@dataclass
+class Run:
+    """One evaluation of a graph. Layers come in the order that they were computed."""
+
+    readings: dict[Point, Reading] = field(default_factory=dict)
+    outputs: list[Array] = field(default_factory=list)
+    out_of_range: set[str] = field(default_factory=set)
+    """The values that held a NaN, or a number that is infinite or nearly so."""
+
+    @staticmethod
+    def of(graph: Graph, inputs: Sequence[Array]) -> Run:
+        run = Run()
+
+        def observe(value: Value, array: Array) -> None:
+            if not _magnitude(array) < _HUGE:
+                run.out_of_range.add(value.name)
+            for tap in value.taps:
+                point = (tap.layer, tap.position)
+                run.readings[point] = Reading.of(tap.to_keras(array), point)
+
+        run.outputs = evaluate(graph, inputs, observe=observe)
+        run.readings |= readings_of(run.outputs)
+        return run
 
 
-def rounding_noise(
-    graph: Graph, inputs: Sequence[Array], expected: Sequence[Array], step: float
-) -> list[float]:
-    """How far each output moves when every weight moves by one rounding `step`, at random."""
-    shaken = graph.copy()
-    for node in shaken.nodes():
-        if isinstance(node.op, ops.Load):
-            weights = (
-                value.weight if is_invented(value) else _shaken(value.weight, step)
-                for value in node.results
-            )
-            replace_loads(shaken, [node], ops.Load(tuple(weights)))
-    return errors_of(evaluate(shaken, inputs), expected)
+def readings_of(outputs: Sequence[Array]) -> dict[Point, Reading]:
+    return {index: Reading.of(output, index) for index, output in enumerate(outputs)}
 
 
-def _shaken(weight: Weight, step: float) -> Weight:
-    if weight.dtype != np.float32:
-        return weight
-
-    def shake(data: Array) -> Array:
-        random = np.random.default_rng(zlib.crc32(weight.name.encode(errors="replace")))
-        return np.asarray(
-            data + data * random.integers(-1, 2, data.shape, np.int8) * np.float32(step)
-        )
-
-    return weight.map(shake)
+def _magnitude(array: Array) -> float:
+    return max(float(array.max(initial=0)), -float(array.min(initial=0)))

@@ -1,70 +1,105 @@
-"""Finds the first Keras layer whose result differs from the reference's."""
+"""Looks inside a written model, by writing it again cut off after one Keras layer or another."""
 
 from __future__ import annotations
 
+import tempfile
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
+import numpy as np
+
+from kcc.backends.output import write_output
+from kcc.backends.target import Program
+from kcc.compilation import Compilation
 from kcc.compiler.errors import KccError
 from kcc.compiler.ir.graph import Graph, Port, Tap, Value
-from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import Array, inverse
 from kcc.running import layer_results
-from kcc.verification.comparing import error_of
+from kcc.verification.comparing import Point, Reading
+from kcc.verification.trial import Trial
+
+
+def run_written(
+    compilation: Compilation,
+    path: Path,
+    program: Program,
+    inputs: Sequence[Array],
+    shapes: Sequence[tuple[int, ...]],
+) -> list[Array] | None:
+    """A file's outputs, in Keras's layout and `shapes`; None if kcc cannot run its target."""
+    assert compilation.target is not None
+    feeds = [port.from_keras(x) for port, x in zip(program.inputs, inputs, strict=True)]
+    results = compilation.target.execute(path, program, feeds)
+    if results is None:
+        return None
+    return [
+        port.to_keras(result, shape) if np.size(result) == np.prod(shape) else result
+        for port, result, shape in zip(program.outputs, results, shapes, strict=True)
+    ]
 
 
 @dataclass(frozen=True)
-class Locator:
-    reference: Graph
-    inputs: Sequence[Array]
-    tolerance: float
+class WrittenLayers:
+    """`graph` is what the writer was given, and `find_fault` says where readings are wrong."""
 
-    def in_graph(self, graph: Graph) -> str | None:
-        points = self._shared_points(graph)
-        results = evaluate(graph, self.inputs, [value for _, value, _ in points])
-        for (tap, value, expected), result in zip(points, results, strict=True):
-            if error_of(tap.to_keras(result), expected) > self.tolerance:
-                return _describe(graph, tap, value)
-        return None
+    compilation: Compilation
+    graph: Graph
+    trial: Trial
+    find_fault: Callable[[Trial, Mapping[Point, Reading]], Point | None]
 
-    def in_artifact(self, graph: Graph, run: Callable[[Graph, Array], Array]) -> str | None:
-        """Bisects, by writing and running the graph cut off after one layer or another."""
-        points = self._shared_points(graph)
-
+    def first_fault(self) -> Point | None:
         def differs(index: int) -> bool:
-            tap, value, expected = points[index]
-            cut = graph.copy()
-            end = cut[value.node.name].results[value.index]
-            cut.outputs = [Port(tap.layer, end, tap.axes and inverse(tap.axes))]
-            cut.remove_dead(cut.nodes())
+            while index >= 0 and not (readings := self._read(*self._layers[index])):
+                index -= 1
+            return index >= 0 and self.find_fault(self.trial, readings) is not None
+
+        first = bisect_left(range(len(self._layers)), True, key=differs)
+        return self._layers[first][0][:2] if first < len(self._layers) else None
+
+    def before_saturation(self) -> dict[Point, Reading]:
+        """If an output is saturated, and so hides errors, the last layer that is not."""
+        expected = self.trial.expected.readings
+        if any(expected[index].is_saturated for index in range(len(self.graph.outputs))):
+            for tap, value in reversed(self._layers):
+                if not expected[tap[:2]].is_saturated:
+                    return self._read(tap, value)
+        return {}
+
+    @cached_property
+    def _layers(self) -> list[tuple[Tap, Value]]:
+        """The layers' results that the reference has too, in its order, and each value once."""
+        found = {tap[:2]: (tap, value) for tap, value in layer_results(self.graph)}
+        firsts: dict[Value, Tap] = {}
+        for point in self.trial.expected.readings:
+            if isinstance(point, tuple) and point in found and found[point][1].node.operands:
+                firsts.setdefault(found[point][1], found[point][0])
+        return [(tap, value) for value, tap in firsts.items()]
+
+    def _read(self, tap: Tap, value: Value) -> dict[Point, Reading]:
+        """Nothing, if the target cannot end a model here."""
+        assert self.compilation.entry is not None
+        cut, point = self.graph.copy(), tap[:2]
+        end = cut[value.node.name].results[value.index]
+        cut.outputs = [Port(tap.layer, end, tap.axes and inverse(tap.axes))]
+        cut.remove_dead(cut.nodes())
+        shapes = [self.trial.expected.readings[point].shape]
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, "part")
             try:
-                return error_of(run(cut, expected), expected) > self.tolerance
-            except KccError:  # the target cannot end a model here
-                return index > 0 and differs(index - 1)
-
-        first = bisect_left(range(len(points)), True, key=differs)
-        return _describe(graph, *points[first][:2]) if first < len(points) else None
-
-    def _shared_points(self, graph: Graph) -> list[tuple[Tap, Value, Array]]:
-        """The layers' results that both graphs have, in order, with the reference's arrays."""
-        theirs = {tap[:2]: (tap, value) for tap, value in layer_results(self.reference)}
-        order = {key: index for index, key in enumerate(theirs)}
-        points = {
-            value: tap
-            for tap, value in sorted(layer_results(graph), key=lambda p: -order.get(p[0][:2], 0))
-            if tap[:2] in theirs and value.node.operands
-        }
-        shared = list(reversed(points.items()))
-        twins = [theirs[tap[:2]] for _, tap in shared]
-        arrays = evaluate(self.reference, self.inputs, [value for _, value in twins])
-        return [
-            (tap, value, twin.to_keras(array))
-            for (value, tap), (twin, _), array in zip(shared, twins, arrays, strict=True)
-        ]
+                program = self.compilation.emit(cut)
+                write_output(path, not self.compilation.entry.suffix, program.write)
+                results = run_written(self.compilation, path, program, self.trial.inputs, shapes)
+            except KccError:
+                return {}
+        return {point: Reading.of(results[0], point)} if results else {}
 
 
-def _describe(graph: Graph, tap: Tap, value: Value) -> str:
-    others = [repr(layer) for layer in value.node.layers if layer != tap.layer]
+def describe_layer(graph: Graph, point: tuple[str, int]) -> str:
+    layer = point[0]
+    value = next(value for tap, value in layer_results(graph) if tap[:2] == point)
+    others = [repr(other) for other in value.node.layers if other != layer]
     fused = f", computed together with {', '.join(others)}" if others else ""
-    return f"{tap.layer!r} ({graph.facts.class_of(tap.layer)}){fused}"
+    return f"{layer!r} ({graph.facts.class_of(layer)}){fused}"

@@ -1,69 +1,152 @@
-"""Seeded inputs that a model can take: valid ids, padded steps, sizes that fit."""
+"""Seeded inputs that a model can take: its range of data, valid ids, padded steps, sizes."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kcc.compiler import ops
-from kcc.compiler.errors import UnsupportedError
-from kcc.compiler.ir.graph import Graph, Node, Value
-from kcc.compiler.ir.interpreter import evaluate
-from kcc.compiler.ir.types import BATCH, Array, DType
+from kcc.compiler.errors import InputError, UnsupportedError
+from kcc.compiler.ir.graph import Graph, Node, Port, Value
+from kcc.compiler.ir.types import BATCH, Array, Dim, DType, inverse
 from kcc.passes.rewrites.constants import scalar_of
+from kcc.verification.data_range import IDS, SCALED, SMALL_IDS, TABLE, Wish, Wishes
+from kcc.verification.trial import Trial
 
 _OPEN_SIZES = (16, 32, 64, 224, 256, 512)
 _RANGES = ((-1.0, 1.0), (0.05, 0.95))  # the second suits roots and logarithms
+_SCALES = (100.0, 10.0, 1e-3)
+_BATCH, _BATCH_IF_LARGE = 8, 3
+_LARGE = 1 << 19
+"""The elements in a model's weights and in all its results for one sample."""
 _KEEPS_VALUES = ops.Cast | ops.Reshape | ops.Flatten | ops.Slice | ops.Transpose | ops.Concat
-_SMALL_IDS = 4
 _ABS = ops.Unary("abs")
 
 
-def sample_inputs(graph: Graph, batch: int) -> tuple[list[Array], list[Array]]:
-    """Inputs, and the graph's outputs for them, which are finite if any tried inputs allow."""
+@dataclass(frozen=True)
+class _Plan:
+    batch: int
+    open_size: int
+    bounds: tuple[float, float]
+    follows_model: bool
+    """Whether numbers go where the model's data lies. Ids always do."""
+    least_id: int = 0
+    scale: float = 1.0
+
+
+def draw_trials(graph: Graph, batch: int | None = None) -> list[Trial]:
+    """First where the model's data lies, then at each other scale that stays in its domain.
+
+    A large model gets fewer samples and one other scale.
+    """
+    is_large = _size_of(graph) > _LARGE
+    plan, usual = _usual_trial(graph, batch or (_BATCH_IF_LARGE if is_large else _BATCH))
+    others = {
+        f"inputs spread {scale:g} times as widely as its data": replace(plan, scale=scale)
+        for scale in _SCALES
+    }
+    others["inputs between -1 and 1"] = replace(plan, follows_model=False)
+    trials = [usual]
+    for about, other in list(others.items())[: 1 if is_large else None]:
+        inputs = _draw(graph, replace(other, batch=batch or 1) if is_large else other)
+        if any(all(map(np.array_equal, inputs, trial.inputs)) for trial in trials):
+            continue
+        try:
+            trial = Trial(graph, inputs, about, usual)
+        except InputError:  # ids are computed from these numbers
+            continue
+        if trial.expected.out_of_range <= usual.expected.out_of_range:
+            trials.append(trial)
+    return trials
+
+
+def _size_of(graph: Graph) -> int:
+    return sum(
+        math.prod(d if isinstance(d, int) else 1 if d == BATCH else _OPEN_SIZES[1] for d in v.shape)
+        for node in graph.nodes()
+        for v in node.results
+    )
+
+
+def _usual_trial(graph: Graph, batch: int) -> tuple[_Plan, Trial]:
     is_open = any(
         not isinstance(size, int) for port in graph.inputs for size in port.keras_type.shape[1:]
     )
     problem = ""
     for size in _OPEN_SIZES[: None if is_open else 1]:
         try:
-            for bounds in _RANGES:
-                inputs = _draw(graph, batch, size, bounds)
-                outputs = evaluate(graph, inputs)
-                if all(np.isfinite(output).all() for output in outputs):
-                    break
-        except ValueError as error:  # these sizes do not fit together
+            return _most_finite_trial(graph, batch, size)
+        except (ValueError, InputError) as error:  # these sizes do not fit together
             problem = str(error)
-        else:
-            return inputs, outputs
     raise UnsupportedError(
         f"{graph.facts.source}: kcc found no inputs to verify with ({problem}); "
         "give sizes with --input-shape, or inputs with --verify-with"
     )
 
 
-def _draw(graph: Graph, batch: int, open_size: int, bounds: tuple[float, float]) -> list[Array]:
+def _most_finite_trial(graph: Graph, batch: int, open_size: int) -> tuple[_Plan, Trial]:
+    """The first inputs that stay in the domain of every function, or else the nearest to that."""
+    found: list[tuple[_Plan, Trial]] = []
+    problem = InputError("")
+    for follows_model in (True, False):
+        for least_id, bounds in enumerate(_RANGES):
+            plan = _Plan(batch, open_size, bounds, follows_model, least_id)
+            inputs = _draw(graph, plan)
+            if any(all(map(np.array_equal, inputs, trial.inputs)) for _, trial in found):
+                continue
+            try:
+                found.append((plan, Trial(graph, inputs)))
+            except InputError as error:  # an id is outside its table
+                problem = error
+                continue
+            if not found[-1][1].expected.out_of_range:
+                return found[-1]
+    if not found:
+        raise problem
+    return min(found, key=lambda pair: len(pair[1].expected.out_of_range))
+
+
+def _draw(graph: Graph, plan: _Plan) -> list[Array]:
     random = np.random.default_rng(0)
+    sizes: dict[Dim, int] = {
+        dim: plan.batch if dim == BATCH else plan.open_size
+        for port in graph.inputs
+        for dim in port.value.shape
+        if not isinstance(dim, int)
+    }
+
+    def near_zero(shape: tuple[int, ...]) -> Array:
+        return random.uniform(*plan.bounds, shape) * plan.scale
+
+    def granted(port: Port, wish: Wish) -> Array:
+        dtype, shape = port.value.type.dtype, wish.numbers.shape
+        weakest = {DType.UINT8: TABLE, DType.BOOL: math.inf}.get(dtype, SCALED)
+        is_granted = wish.strength >= (weakest if plan.follows_model else IDS)
+        if dtype is DType.FLOAT32:
+            return np.where(is_granted, wish.numbers, near_zero(shape))
+        limit = {DType.BOOL: 2, DType.UINT8: 256}.get(dtype, SMALL_IDS)
+        data = random.integers(0 if dtype is DType.BOOL else plan.least_id, limit, shape)
+        low, high = (0, 255) if dtype is DType.UINT8 else (-(2**31), 2**31 - 1)
+        return np.where(is_granted, np.clip(np.rint(wish.numbers), low, high), data)
+
     inputs = []
-    for port in graph.inputs:
-        type_ = port.keras_type
-        shape = [
-            d if isinstance(d, int) else batch if d == BATCH else open_size for d in type_.shape
-        ]
-        readers = list(_readers(graph, port.value))
-        limit = min((size for use in readers if (size := _id_limit(*use))), default=None)
-        if limit is None and type_.dtype is not DType.FLOAT32:
-            limit = {DType.BOOL: 2, DType.UINT8: 256}.get(type_.dtype, _SMALL_IDS)
-        data = random.uniform(*bounds, shape) if limit is None else random.integers(0, limit, shape)
-        padding = next(
-            (fill for use in readers if (fill := _mask_value(graph, *use)) is not None), None
-        )
-        if padding is not None and len(shape) > 1 and shape[1] > 2:
-            data[0, -max(shape[1] // 3, 1) :] = padding
-            data[1:, 0] = data[2:, shape[1] // 2] = padding
-        inputs.append(data.astype(type_.dtype))
+    wishes = Wishes(sizes, near_zero, random).of_inputs(graph)
+    for port, wish in zip(graph.inputs, wishes, strict=True):
+        data = granted(port, wish).transpose(inverse(port.perm))
+        _pad_steps(graph, port.value, data)
+        inputs.append(data.astype(port.value.type.dtype))
     return inputs
+
+
+def _pad_steps(graph: Graph, start: Value, data: Array) -> None:
+    fills = (_mask_value(graph, *use) for use in _readers(graph, start))
+    padding = next((fill for fill in fills if fill is not None), None)
+    if padding is not None and data.ndim > 1 and data.shape[1] > 2:
+        data[0, -max(data.shape[1] // 3, 1) :] = padding
+        data[1:, 0] = data[2:, data.shape[1] // 2] = padding
 
 
 def _readers(graph: Graph, start: Value) -> Iterator[tuple[Node, int]]:
@@ -75,13 +158,6 @@ def _readers(graph: Graph, start: Value) -> Iterator[tuple[Node, int]]:
             if isinstance(node.op, _KEEPS_VALUES | ops.TrainingOnly) and node.result not in seen:
                 seen.add(node.result)
                 pending.append(node.result)
-
-
-def _id_limit(node: Node, position: int) -> int | None:
-    if isinstance(node.op, ops.Gather) and position == 1:
-        size = node.operands[0].shape[node.op.axis]
-        return size if isinstance(size, int) else _SMALL_IDS
-    return node.op.depth if isinstance(node.op, ops.OneHot) else None
 
 
 def _mask_value(graph: Graph, node: Node, position: int) -> float | None:

@@ -14,23 +14,20 @@ import numpy as np
 
 from kcc.arrays import numbered, read_arrays
 from kcc.artifact import Artifact
-from kcc.backends.output import write_output
-from kcc.backends.target import Program
 from kcc.compilation import Compilation
 from kcc.compiler.errors import InputError, UsageError, VerificationError
 from kcc.compiler.ir.graph import Graph
-from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import Array
 from kcc.passes.manager import PassRecord
 from kcc.passes.trim import refuse_opaque
-from kcc.verification.comparing import errors_of, rounding_noise, sigmoid_noise
-from kcc.verification.locating import Locator
-from kcc.verification.samples import sample_inputs
+from kcc.verification.comparing import Point, Reading, Run, readings_of
+from kcc.verification.locating import WrittenLayers, describe_layer, run_written
+from kcc.verification.noise import follows_a_jump
+from kcc.verification.samples import draw_trials
+from kcc.verification.trial import BEYOND_CHECKING, Trial
 
 _TOLERANCE, _FLOAT16_TOLERANCE = 1e-4, 2e-2
-# A model that magnifies rounding is allowed a few times what rounding its weights does to it.
-_ROUNDING_STEP, _NOISE_FACTOR, _MOST_FOR_NOISE = 2.0**-23, 8, 1e-2
-_BATCH = 3
+_OTHER_SCALE_ADVICE = " If your data is never like that, check on your own with --verify-with."
 
 
 @dataclass(frozen=True)
@@ -63,21 +60,27 @@ class Verifier:
             raise UsageError(f"the tolerance cannot be {tolerance}")
         refuse_opaque(graph, [port.value for port in graph.outputs])
         self._compilation = compilation
+        self._warn = graph.warn
         self._given_tolerance = tolerance
-        self._tolerance = _TOLERANCE if tolerance is None else tolerance
+        self._is_float16 = False
         self._largest_error = 0.0
         self._passes = 0
         self._state: object = None
-        self._inputs: list[Array] = []
+        self._trials: list[Trial] = []
         self._checked: list[str] = []
         self._not_checked: list[str] = []
+        self._beyond_checking: set[int] = set()
+        self._unscaled: list[tuple[str, Graph]] = []
+        """What each pass has left, until it is checked at the other scales."""
+        self._check_sums(graph)
         if recorded is None:
             self._start_from(graph)
-            self._not_checked.append("that kcc reads the model as Keras does; see --verify-with")
+            self._leave_out("that kcc reads the model as Keras does; see --verify-with")
         else:
             inputs, outputs = _read_recording(graph, recorded)
             self._start_from(graph, inputs)
-            self._compare(outputs, "the model as kcc reads it differs from Keras's outputs", None)
+            fault = "the model as kcc reads it differs from Keras's outputs"
+            self._compare(self._trials[0], readings_of(outputs), fault, graph)
             self._checked.append("the model against Keras's outputs")
             self._fit_batch()
 
@@ -88,112 +91,182 @@ class Verifier:
         target = self._compilation.target
         asked_for = current.name == "prepare" and target and target.prepare_changes_results
         if current.changes_results or asked_for:
+            self._check_other_scales()
             self._start_from(graph)
-            self._not_checked.append(f"pass {record.name}, which is meant to change the results")
+            self._leave_out(f"pass {record.name}, which is meant to change the results")
         elif state != self._state:
-            if current.name == "compress-f16" and self._given_tolerance is None:
-                self._tolerance = _FLOAT16_TOLERANCE
-            self._compare(
-                evaluate(graph, self._inputs),
-                f"pass {record.name!r} changed what the model computes",
-                lambda locator: locator.in_graph(graph),
-            )
+            if current.name == "compress-f16":
+                self._check_other_scales()
+                self._is_float16 = True
+            self._check_pass(self._trials[0], record.name, graph)
+            if self._trials[1:]:
+                self._unscaled.append((record.name, graph.copy()))
+        if self._passes == len(self._compilation.passes):
+            self._check_other_scales()
 
     def check_unsaved(self, artifact: Artifact) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             artifact._save(Path(scratch, "model"), lambda path: self.check_written(artifact, path))
 
     def check_written(self, artifact: Artifact, path: Path) -> None:
-        name = artifact._entry.name
-        results = self._execute(path, artifact._program, self._expected)
-        if results is None:
-            self._not_checked.append(f"the files that were written, since kcc cannot run {name}")
-            return
-        self._compare(
-            results,
-            f"the {name} writer's output differs from the graph that it was given",
-            lambda locator: locator.in_artifact(artifact._graph, self._write_and_run),
-        )
+        name, graph = artifact._entry.name, artifact._graph
+        fault = f"the {name} writer's output differs from the graph that it was given"
+        for trial in self._trials:
+            shapes = [output.shape for output in trial.expected.outputs]
+            results = run_written(self._compilation, path, artifact._program, trial.inputs, shapes)
+            if results is None:
+                self._leave_out(f"the files that were written, since kcc cannot run {name}")
+                return
+            layers = WrittenLayers(self._compilation, graph, trial, self._first_fault)
+            if trial.about and _overflows(results, trial.expected.outputs):
+                # Such limits are the runtime's own, and data so far out may never come.
+                layer = layers.first_fault()
+                where = describe_layer(graph, layer) if isinstance(layer, tuple) else "the output"
+                self._warn(f"on {trial.about}, the {name} file overflows at {where}")
+                self._leave_out(f"the written {name} file on {trial.about}, where it overflows")
+                continue
+            self._compare(trial, readings_of(results), fault, graph, layers.first_fault)
+            if trial is self._trials[0]:
+                self._compare(trial, layers.before_saturation(), fault, graph, layers.first_fault)
         self._checked.append(f"the written {name} file")
 
     def result(self) -> Verification:
         passes = f"{self._passes} passes, in the interpreter"
         return Verification(self._largest_error, (passes, *self._checked), tuple(self._not_checked))
 
-    def _start_from(self, graph: Graph, inputs: Sequence[Array] | None = None) -> None:
-        self._reference = graph.copy()
-        self._reference.remove_dead(self._reference.nodes())
-        self._state = _state_of(graph)
-        self._noise: list[float] | None = None
-        batch = self._compilation.request.settings.batch_size
-        if inputs is None:
-            self._inputs, self._expected = sample_inputs(graph, batch or _BATCH)
+    @property
+    def _tolerance(self) -> float:
+        if self._given_tolerance is not None:
+            return self._given_tolerance
+        return _FLOAT16_TOLERANCE if self._is_float16 else _TOLERANCE
+
+    def _leave_out(self, gap: str) -> None:
+        if gap not in self._not_checked:
+            self._not_checked.append(gap)
+
+    def _check_sums(self, graph: Graph) -> None:
+        try:
+            for check in graph.facts.checksums:
+                check()
+        except ImportError:
+            self._leave_out("the checkpoint's checksums; install kcc with its 'verify' extra")
         else:
-            self._inputs, self._expected = list(inputs), evaluate(graph, inputs)
-        for port, output in zip(graph.outputs, self._expected, strict=True):
-            gap = f"output {port.name!r}, where it is NaN or infinite"
-            if not np.isfinite(output).all() and gap not in self._not_checked:
-                self._not_checked.append(gap)
+            if graph.facts.checksums:
+                self._checked.append("the checksums in the model's file")
+
+    def _start_from(self, graph: Graph, inputs: Sequence[Array] | None = None) -> None:
+        reference = graph.copy()
+        reference.remove_dead(reference.nodes())
+        self._state = _state_of(graph)
+        batch = self._compilation.request.settings.batch_size
+        self._trials = (
+            draw_trials(reference, batch) if inputs is None else [Trial(reference, inputs)]
+        )
+        first = self._trials[0]
+        for index, output in enumerate(first.expected.outputs):
+            if not np.isfinite(output).all():
+                self._leave_out(f"{_name(first, index)}, where it is NaN or infinite")
+            elif first.is_chaotic(index):  # a simulator may agree to the bit, where no runtime will
+                self._give_up(index)
 
     def _fit_batch(self) -> None:
         """Recorded inputs are repeated or cut to the batch size that the artifact will fix."""
         if batch := self._compilation.request.settings.batch_size:
-            self._inputs = [np.resize(x, (batch, *x.shape[1:])) for x in self._inputs]
-            self._expected, self._noise = evaluate(self._reference, self._inputs), None
+            (trial,) = self._trials
+            inputs = [np.resize(x, (batch, *x.shape[1:])) for x in trial.inputs]
+            self._trials = [Trial(trial.reference, inputs)]
+
+    def _check_pass(self, trial: Trial, name: str, graph: Graph) -> None:
+        fault = f"pass {name!r} changed what the model computes"
+        self._compare(trial, Run.of(graph, trial.inputs).readings, fault, graph)
+
+    def _check_other_scales(self) -> None:
+        """Runs only the latest graph, and the earlier ones if there is a pass to blame."""
+        history, self._unscaled = self._unscaled, []
+        for trial in self._trials[1:] if history else ():
+            if self._first_fault(trial, Run.of(history[-1][1], trial.inputs).readings) is not None:
+                for name, graph in history:
+                    self._check_pass(trial, name, graph)
 
     def _compare(
-        self, results: Sequence[Array], fault: str, locate: Callable[[Locator], str | None] | None
+        self,
+        trial: Trial,
+        readings: Mapping[Point, Reading],
+        fault: str,
+        graph: Graph,
+        locate: Callable[[], Point | None] = lambda: None,
     ) -> None:
-        errors = errors_of(results, self._expected)
-        for index, error in enumerate(errors):
-            if error > self._tolerance and error > self._allowance_for_noise(index):
-                locator = Locator(self._reference, self._inputs, self._tolerance)
-                layer = locate(locator) if locate else None
-                raise VerificationError(
-                    f"{self._reference.facts.source}: {fault}: output "
-                    f"{self._reference.outputs[index].name!r} "
-                    f"{self._difference(results[index], self._expected[index], error)}."
-                    + (f" The first layer that differs is {layer}." if layer else "")
+        errors = trial.errors_of(readings)
+        wrong = [point for point, error in errors.items() if self._is_fault(trial, point, error)]
+        if wrong:
+            point = next((point for point in wrong if isinstance(point, int)), wrong[0])
+            layer = locate() or wrong[0]
+            raise VerificationError(
+                f"{graph.facts.source}: {fault}{f', on {trial.about}' if trial.about else ''}: "
+                f"{_name(trial, point)} {self._difference(trial, point, readings, errors[point])}."
+                + (
+                    f" The first layer that differs is {describe_layer(graph, layer)}."
+                    if isinstance(layer, tuple)
+                    else ""
                 )
-        self._largest_error = max([self._largest_error, *errors])
+                + (_OTHER_SCALE_ADVICE if trial.about else "")
+            )
+        for point, error in errors.items():
+            if isinstance(point, int) and not trial.about:
+                if error > self._tolerance and trial.is_far(point, error):
+                    self._give_up(point)
+                else:
+                    self._largest_error = max(self._largest_error, error)
 
-    def _difference(self, result: Array, expected: Array, error: float) -> str:
-        if np.shape(result) != expected.shape:
-            return f"has shape {np.shape(result)} against {expected.shape}"
+    def _give_up(self, output: int) -> None:
+        if output in self._beyond_checking:
+            return
+        self._beyond_checking.add(output)
+        name = _name(self._trials[0], output)
+        rounding = "float16 rounding" if self._is_float16 else "rounding"
+        self._leave_out(f"{name}, since the model magnifies {rounding} beyond checking")
+        self._warn(
+            f"the model magnifies {rounding}: that alone moves {name} by more than "
+            f"{BEYOND_CHECKING:.0%}, so it cannot be verified, and no two runtimes need agree on it"
+        )
+
+    def _first_fault(self, trial: Trial, readings: Mapping[Point, Reading]) -> Point | None:
+        errors = trial.errors_of(readings).items()
+        return next((point for point, error in errors if self._is_fault(trial, point, error)), None)
+
+    def _is_fault(self, trial: Trial, point: Point, error: float) -> bool:
+        if error <= self._tolerance:
+            return False
+        if isinstance(point, tuple) or trial.about:
+            return not trial.is_rounding(point, error, self._is_float16)
+        if self._given_tolerance is not None:
+            return True
+        # Float16 is a choice, so an output that it spoils is a fault, unless a near tie has tipped
+        # or the inputs have strayed across the edge of a function's domain.
+        output = trial.reference.outputs[point].value
+        has_edges = bool(trial.expected.out_of_range) or follows_a_jump(output)
+        return not trial.is_rounding(point, error, self._is_float16 and has_edges)
+
+    def _difference(
+        self, trial: Trial, point: Point, readings: Mapping[Point, Reading], error: float
+    ) -> str:
+        shape, expected = readings[point].shape, trial.expected.readings[point].shape
+        if shape != expected:
+            return f"has shape {shape} against {expected}"
         if math.isinf(error):
             return "is NaN or infinite in one, and not in the other"
         return f"is off by {error:.2g} of its largest value (allowed: {self._tolerance:g})"
 
-    def _allowance_for_noise(self, output: int) -> float:
-        if self._given_tolerance is not None:
-            return 0.0
-        if self._noise is None:
-            self._noise = rounding_noise(
-                self._reference, self._inputs, self._expected, _ROUNDING_STEP
-            )
-        saturation = sigmoid_noise(self._reference.outputs[output].value, self._expected[output])
-        return max(min(_NOISE_FACTOR * self._noise[output], _MOST_FOR_NOISE), saturation)
 
-    def _execute(self, path: Path, program: Program, like: Sequence[Array]) -> list[Array] | None:
-        """The artifact's outputs, in Keras's layout."""
-        target = self._compilation.target
-        assert target is not None
-        feeds = [port.from_keras(x) for port, x in zip(program.inputs, self._inputs, strict=True)]
-        results = target.execute(path, program, feeds)
-        if results is None:
-            return None
-        return [
-            port.to_keras(result, wanted.shape) if np.size(result) == wanted.size else result
-            for port, result, wanted in zip(program.outputs, results, like, strict=True)
-        ]
+def _overflows(results: Sequence[Array], expected: Sequence[Array]) -> bool:
+    pairs = zip(results, expected, strict=True)
+    return any(np.isfinite(got).sum() < np.isfinite(wanted).sum() for got, wanted in pairs)
 
-    def _write_and_run(self, graph: Graph, like: Array) -> Array:
-        assert self._compilation.entry is not None
-        program = self._compilation.emit(graph)
-        with tempfile.TemporaryDirectory() as scratch:
-            path = Path(scratch, "part")
-            write_output(path, not self._compilation.entry.suffix, program.write)
-            return (self._execute(path, program, [like]) or [like])[0]
+
+def _name(trial: Trial, point: Point) -> str:
+    if isinstance(point, int):
+        return f"output {trial.reference.outputs[point].name!r}"
+    return f"the result of layer {point[0]!r}"
 
 
 def _state_of(graph: Graph) -> object:

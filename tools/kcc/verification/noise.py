@@ -1,0 +1,124 @@
+"""Imitates another correct runtime, to see how far rounding alone can move a model's results."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kcc.compiler import ops
+from kcc.compiler.ir.graph import Graph, Node, Value, operands_first
+from kcc.compiler.ir.op import Op
+from kcc.compiler.ir.types import Array, DType
+from kcc.passes.rewrites.constants import is_invented
+
+DRAWS = 6
+_FLOAT32_SHAKE = 8 * 2.0**-23
+_FLOAT16_SHAKE = 4 * 2.0**-11
+SIGMOID_ERROR = 2.0**-22  # runtimes compute 0.5 plus a curve, so a tiny one has the error of 1
+
+_SUMS = ops.Linear | ops.MatMul | ops.Attention | ops.Conv | ops.ConvTranspose | ops.Recurrent
+_SCALES = ops.BatchNorm | ops.Normalize | ops.ChannelAffine | ops.Softmax | ops.CumSum | ops.Resize
+_STEPS = ("round", "floor", "ceil", "sign", "thresholded_relu")
+_ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
+_EXACT = (*_STEPS, "linear", "relu", "abs", "neg", "clip", "max", "min")
+
+
+def shaken(graph: Graph, draw: int, float16: bool = False) -> Graph:
+    """A graph to evaluate once, in which whatever rounds is off by a few steps, at random.
+
+    Odd draws mirror the even ones, so that a number near a threshold crosses it in one of the two.
+    """
+    twin = graph.copy()
+    random, sign = np.random.default_rng(draw // 2), (-1) ** draw
+    shakers = {}
+    for node in twin.nodes():
+        step = _FLOAT32_SHAKE * _is_inexact(node.op)
+        operand_steps = tuple(
+            sign * (_FLOAT16_SHAKE if float16 and _is_weight(node, position) else step)
+            for position in range(len(node.operands))
+        )
+        result_step = sign * (_FLOAT32_SHAKE if _may_be_regrouped(twin, node) else step)
+        if result_step or any(operand_steps):
+            shakers[node] = _Shaken(node.op, operand_steps, result_step, random)
+    for node, shaker in shakers.items():
+        node.op = shaker
+    return twin
+
+
+def follows_a_jump(value: Value) -> bool:
+    """Whether the least change in a weight could change it by a whole step."""
+    nodes = operands_first([value.node])
+    weighted: set[Node] = set()
+    for node in nodes:
+        if any(x.node in weighted or _is_weight(node, i) for i, x in enumerate(node.operands)):
+            weighted.add(node)
+    return any(_jumps(node) for node in weighted)
+
+
+def _jumps(node: Node) -> bool:
+    op = node.op
+    if isinstance(op, ops.Cast):
+        return node.operands[0].type.dtype is DType.FLOAT32 and op.dtype is not DType.FLOAT32
+    if isinstance(op, ops.Unary | ops.Binary):
+        return op.fn in (*_STEPS, *_ORDERINGS)
+    return isinstance(op, ops.ArgReduce | ops.TopK)
+
+
+def _is_inexact(op: Op) -> bool:
+    """Whether two runtimes may differ on it. Plain arithmetic is the same on all."""
+    if isinstance(op, ops.Unary | ops.Reduce | ops.Pool):
+        return op.fn not in _EXACT
+    return isinstance(op, _SUMS | _SCALES) or op == ops.Binary("pow")
+
+
+def _may_be_regrouped(graph: Graph, node: Node) -> bool:
+    """Plain arithmetic, unless a constant offset comes next, which must cancel as in Keras."""
+    return isinstance(node.op, ops.Binary) and not (
+        node.op.fn in _EXACT
+        or any(
+            user.op in (ops.Binary("add"), ops.Binary("sub"))
+            and any(x.is_constant for x in user.operands)
+            for user in graph.users(node.result)
+        )
+    )
+
+
+def _is_weight(node: Node, position: int) -> bool:
+    """Whether float16 may round this operand. Means, variances and input scales stay exact."""
+    value = node.operands[position]
+    if not value.is_constant or is_invented(value):
+        return False
+    if isinstance(node.op, ops.BatchNorm):
+        return position < 3
+    return value.weight.trainable or not isinstance(node.op, ops.Binary)
+
+
+@dataclass(frozen=True)
+class _Shaken(Op):
+    op: Op
+    operand_steps: tuple[float, ...]
+    result_step: float
+    random: np.random.Generator
+
+    def evaluate(self, *operands: Any, **unused: Any) -> Array | tuple[Array, ...]:
+        result = self.op.evaluate(*map(self._shake, operands, self.operand_steps))
+        if isinstance(result, tuple):
+            return tuple(self._shake(each, self.result_step) for each in result)
+        moved = self._shake(result, self.result_step)
+        if self.op == ops.Unary("sigmoid"):
+            signs = self.random.choice([-1, 1], moved.shape) * np.sign(self.result_step)
+            return np.asarray(np.abs(result + signs * SIGMOID_ERROR), np.float32)
+        if isinstance(self.op, ops.Binary) and result.dtype == np.float32:
+            return np.where(result == np.rint(result), result, moved)  # ids and counts are exact
+        return moved
+
+    def _shake(self, data: Array, step: float) -> Array:
+        if not step or data.dtype.kind != "f":
+            return data
+        moved = np.array(self.random.integers(-127, 128, data.shape, np.int8), np.float32)
+        moved *= step / 127
+        moved += 1
+        moved *= data
+        return moved
