@@ -20,7 +20,7 @@ MOST_SHRUNK_ON_AN_ENGINE = 3
 
 
 class Campaign:
-    def __init__(self, keras: RealKeras, out: Path) -> None:
+    def __init__(self, keras: RealKeras, out: Path, shrinks: bool = True) -> None:
         self.tally: Counter[tuple[str, str]] = Counter()
         """By subject and kind of verdict."""
         self.built = 0
@@ -28,6 +28,7 @@ class Campaign:
         """The models that kcc reads as Keras does."""
         self._keras = keras
         self._out = out
+        self._shrinks = shrinks
 
     def try_in_process(self, seed: int) -> None:
         folder = self._out / "models" / f"seed-{seed}"
@@ -54,7 +55,8 @@ class Campaign:
         if verdict.kind == FAULT or (subject == READING and verdict.kind != RIGHT):
             _report(case.folder.name, subject, verdict)
         has_enough = subject in ENGINES and self.tally[subject, FAULT] > MOST_SHRUNK_ON_AN_ENGINE
-        if verdict.kind == FAULT and not has_enough and (small := self._shrunk(subject, case)):
+        is_wanted = verdict.kind == FAULT and self._shrinks and not has_enough
+        if is_wanted and (small := self._shrunk(subject, case)):
             _report(f"  shrunk to {small.folder}", subject, *judge(subject, [small]))
 
     def _rereads(self, case: Case) -> bool:

@@ -6,16 +6,19 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import kcc
 from kcc import ops
 from support.cli import ROOT
-from support.golden import Case
+from support.golden import Case, case_named
 
 sys.path.append(str(ROOT / "tools" / "fuzz"))
 
 import campaign
+import columns
+import judging
 import real_keras
 from judging import FAULT, READING, RIGHT, Verdict
 from shrinking import shrink
@@ -129,6 +132,42 @@ def test_a_file_that_keras_cannot_reread_excuses_only_the_reading(subject, kind,
     trial = campaign.Campaign(RecipesOnly(rereads=False), Path())
     trial.try_in_process(0)
     assert trial.tally[subject, kind] == 1
+
+
+def test_columns_have_their_own_ranges_and_a_rescaling_undoes_them():
+    names = list(columns.KINDS)
+    data = columns.draw(np.random.default_rng(0), names, (200, len(names)))
+    drawn = dict(zip(names, data.T, strict=True))
+    assert set(drawn["constant year"]) == {2024}
+    assert set(drawn["year"]) == set(range(1995, 2026))
+    assert 0 < drawn["trace"].min() < drawn["trace"].max() < 1e-5
+    options = columns.rescaling(names)
+    assert 0.99 < np.abs(data * options["scale"] + options["offset"]).max() < 1.01
+
+
+@pytest.mark.parametrize(("share", "kind"), [(0, RIGHT), (1e-2, FAULT)])
+def test_float16_may_cost_only_what_rounding_the_weights_does(share, kind, monkeypatch):
+    """1% is within the tolerance of `--verify`, and far more than this model's weights explain."""
+    golden = case_named("tfkeras/tf213-savedmodel-mlp")
+    case = Case(golden.folder, golden.facts | {"seed": 0})
+    honest = Case.run_in_process
+    monkeypatch.setattr(
+        Case, "run_in_process", lambda *given: [y * (1 + share) for y in honest(*given)]
+    )
+    assert [judging.judge(subject, [case])[0].kind for subject in judging.FLOAT16] == [kind] * 2
+
+
+@pytest.mark.engine
+@pytest.mark.skipif(not real_keras.PYTHON.exists(), reason="needs the Keras of `make fuzz`")
+@pytest.mark.parametrize("seed", [0, 1])
+def test_statistics_are_adapted_to_the_columns(seed, tmp_path):
+    model = recipe([step("open0", "Normalization", "x") | {"adapted": True}], ["open0"])
+    model["inputs"][0]["columns"] = ["latitude", "constant year"]
+    with closing(real_keras.RealKeras()) as keras:
+        (output,) = keras.make(tmp_path / "model", seed, recipe=model).outputs
+    assert 0.8 < output[..., 0].std() < 1.2
+    assert abs(output[..., 0].mean()) < 0.4
+    assert not output[..., 1].any()
 
 
 def average_for_maximum(graph):
