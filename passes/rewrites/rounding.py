@@ -5,7 +5,6 @@ difference of two numbers as large as `shift`, and keeps only the digits that th
 """
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from kcc.compiler.ir.types import Array
 
@@ -16,7 +15,7 @@ _BUDGET = {"float32": 4e-6, "float16": 2e-3}
 _ORDINARY_GAIN = 4.0
 
 
-def rounding_error(shift: Array | float, stored: DTypeLike, kernel: Array | None = None) -> Array:
+def rounding_error(shift: Array | float, stored: str, kernel: Array | None = None) -> Array:
     """For each channel, the error left in a value near 1 once terms the size of `shift` cancel.
 
     With the `kernel` (channels, outputs) that reads the value, each output's error follows.
@@ -26,19 +25,17 @@ def rounding_error(shift: Array | float, stored: DTypeLike, kernel: Array | None
         with np.errstate(all="ignore"):
             carried = np.sqrt(np.einsum("i,io,io->o", sizes * sizes, kernel, kernel))
         sizes = np.concatenate([sizes, carried / _ORDINARY_GAIN])
-    return np.asarray(sizes * float(np.finfo(np.dtype(stored)).epsneg))
+    return np.asarray(sizes * float(np.finfo(stored).epsneg))
 
 
-def cancels(
-    shift: Array | float, stored: DTypeLike = np.float32, kernel: Array | None = None
-) -> bool:
+def cancels(shift: Array | float, stored: str = "float32", kernel: Array | None = None) -> bool:
     """Whether `rounding_error` is too large in any channel."""
-    return not (rounding_error(shift, stored, kernel) <= _BUDGET[np.dtype(stored).name]).all()
+    return not (rounding_error(shift, stored, kernel) <= _BUDGET[stored]).all()
 
 
-def leaves_range(largest: Array, scale: Array, stored: DTypeLike) -> bool:
+def leaves_range(largest: Array, scale: Array, stored: str) -> bool:
     """Whether `scale` takes a channel's `largest` weight out of the type's normal range."""
-    info = np.finfo(np.dtype(stored))
+    info = np.finfo(stored)
     scaled = largest.astype(np.float64) * np.abs(scale)
     underflows = (scaled > 0) & (scaled < info.smallest_normal) & (scaled < largest)
     return bool(underflows.any() or not (scaled <= info.max).all())
