@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from kcc.backends import cost
+from kcc.backends.cost import Cost
 from kcc.backends.output import Destination
 from kcc.backends.registry import Settings
 from kcc.compiler.errors import InputError
@@ -84,6 +86,8 @@ class Program:
     """The artifact's own layers as JSON values: "name", "type", "inputs", "tensors" and so on."""
     details: dict[str, Any] = field(default_factory=dict)
     """Further entries for the report."""
+    costs: Sequence[Cost] | None = None
+    """From a writer that builds more than its graph and its `layers` show."""
 
 
 class Target(Machine):
@@ -94,6 +98,10 @@ class Target(Machine):
     """Whether it takes the extra ports of `--stateful`."""
     one_step_when_stateful: bool = False
     """Whether `--stateful` also cuts every recurrent layer down to one step per call."""
+    layer_bytes: int = 90
+    """About what one of the artifact's layers takes up, without its weights and operands."""
+    shares_weights: bool = False
+    """Whether a tensor that several of its layers list is stored only once."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -104,6 +112,17 @@ class Target(Machine):
         It may raise `UnsupportedError`, and call `graph.warn`.
         """
         raise NotImplementedError
+
+    def costs(self, graph: Graph, program: Program) -> Iterable[Cost]:
+        """What the artifact takes to store and to run, without reading a weight."""
+        if program.costs is not None:
+            return program.costs
+        is_listed = not self.shares_weights and any(x.get("tensors") for x in program.layers)
+        number_bytes = (2 if self.settings.compress_f16 else 4) if is_listed else 0
+        stored = [*cost.listed_layers(graph, program.layers, self.layer_bytes, number_bytes)]
+        if not is_listed:
+            stored += cost.graph_constants(graph)
+        return [*stored, *cost.graph_work(graph)]
 
     def execute(self, path: Path, program: Program, inputs: Sequence[Array]) -> list[Array] | None:
         """Runs a written artifact for `--verify`, on tensors shaped as its ports say.

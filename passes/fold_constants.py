@@ -1,17 +1,21 @@
 """The `fold-constants` pass."""
 
+import math
+
 import numpy as np
 
-from kcc.compiler import ops
+from kcc.compiler import limits, ops
 from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import Array, DType, known, static
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.manager import Context, graph_pass
 from kcc.passes.rewrite import Rewriter, rule
+from kcc.passes.rewrites.constants import is_invented
 
 # A result up to this size is stored even if it is larger than what it is computed from.
 _ALWAYS_WORTH_STORING = 1 << 20
+_LARGEST_STORED_GRID = 1 << 16
 
 
 @graph_pass("fold-constants", preserves_training=True)
@@ -24,9 +28,28 @@ def has_constant_operands(node: Node) -> bool:
     return bool(node.operands) and all(operand.is_constant for operand in node.operands)
 
 
+def is_large_grid(node: Node) -> bool:
+    """Whether it pairs two small made-up constants into a large one, such as a causal mask.
+
+    That is left to the runtime. A target that cannot build it calls it illegal, and it is stored.
+    """
+    if not isinstance(node.op, ops.Binary) or not has_constant_operands(node):
+        return False
+    size, given = _size(node.result), sum(map(_size, node.operands))
+    return size > max(_LARGEST_STORED_GRID, given) and all(map(is_invented, node.operands))
+
+
+@rule(root=ops.Binary)
+def store_grid(op: ops.Binary, b: Rewriter, *operands: Value) -> Value | None:
+    if not is_large_grid(b.node) or _size(b.result) > limits.MAX_INVENTED_ELEMENTS:
+        return None
+    weights, dtypes = [x.weight for x in operands], [x.type.dtype for x in operands]
+    return b.constant(_lazy_result(op, b.result, weights, dtypes))
+
+
 @rule(root=Op)
 def fold_constant(op: Op, b: Rewriter, *operands: Value) -> list[Value] | None:
-    if isinstance(op, ops.Opaque | ops.TrainingOnly):
+    if isinstance(op, ops.Opaque | ops.TrainingOnly) or is_large_grid(b.node):
         return None
     weights = [operand.weight for operand in operands]
     if isinstance(op, ops.Transpose):
@@ -47,6 +70,10 @@ def fold_constant(op: Op, b: Rewriter, *operands: Value) -> list[Value] | None:
 
 
 fold_constant = fold_constant.when(has_constant_operands)
+
+
+def _size(value: Value) -> int:
+    return math.prod(static(value.shape))
 
 
 def _lazy_result(op: Op, result: Value, weights: list[Weight], dtypes: list[DType]) -> Weight:

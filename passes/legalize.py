@@ -2,7 +2,7 @@
 
 from kcc.compiler.errors import Refusal, UnsupportedError
 from kcc.compiler.ir.graph import Graph, Node
-from kcc.passes.fold_constants import fold_constant, has_constant_operands
+from kcc.passes.fold_constants import fold_constant, has_constant_operands, store_grid
 from kcc.passes.machine import Machine
 from kcc.passes.manager import Context, graph_pass
 from kcc.passes.rewrites.activations import unfuse_activation
@@ -23,7 +23,7 @@ def legalize(graph: Graph, context: Context) -> None:
     if not any(map(illegal, graph.nodes())):
         return
     driver.apply(machine.absorbing, lambda node: any(illegal(x.node) for x in node.operands))
-    rewrites = [rule.when(illegal) for rule in machine.rewrites]
+    rewrites = [rule.when(illegal) for rule in (store_grid, *machine.rewrites)]
     driver.apply([fold_constant, *rewrites], lambda n: illegal(n) or has_constant_operands(n))
     refusals = [
         _refusal(node, machine, driver.gave_up.get(node)) for node in graph.nodes() if illegal(node)

@@ -1,6 +1,7 @@
 """Compiles every golden case for every target, and writes the README's table of what each takes.
 
 A case counts once it is written. Where kcc can run the files, they must give Keras's outputs.
+Those whose output is far costlier than the model are counted apart.
 """
 
 import re
@@ -28,30 +29,37 @@ TARGETS = {
 }
 
 
-def targets_taking(case: Case) -> list[str]:
-    taking = []
+def targets_taking(case: Case) -> dict[str, bool]:
+    """With whether the output is far costlier than the model."""
+    taking = {}
     for name in TARGETS:
         try:
-            outputs = case.run_in_process(case.compile(name))
+            artifact = case.compile(name)
+            outputs = case.run_in_process(artifact)
         except kcc.UnsupportedError:
             continue
         if outputs is not None:
             case.check(outputs)
-        taking.append(name)
+        taking[name] = artifact.report["cost"]["costly"]
     return taking
 
 
+def cell(plain: int, costly: int) -> str:
+    return f"{plain} + {costly}" if costly else str(plain)
+
+
 def table() -> str:
-    taken: Counter[tuple[str, str | None]] = Counter()
+    taken: Counter[tuple[str, str | None, bool]] = Counter()
     with ProcessPoolExecutor() as pool:
         for case, names in zip(
             cases(), pool.map(targets_taking, cases(), chunksize=8), strict=True
         ):
-            taken.update((name, tag) for name in names for tag in (None, *case.tags))
+            taken.update((name, tag, names[name]) for name in names for tag in (None, *case.tags))
     titles = [f"{title} ({len(cases(tag=tag))})" for title, tag in COLUMNS.items()]
     rows = [["`--target`", "Runs in", *titles], ["---", "---", *["--:"] * len(COLUMNS)]]
     for name, runtime in TARGETS.items():
-        rows.append([f"`{name}`", runtime, *(str(taken[name, tag]) for tag in COLUMNS.values())])
+        cells = (cell(taken[name, tag, False], taken[name, tag, True]) for tag in COLUMNS.values())
+        rows.append([f"`{name}`", runtime, *cells])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 

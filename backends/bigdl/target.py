@@ -40,6 +40,7 @@ class BigDL(Target):
     channels_first = True
     supports_training = True
     supports_state = True
+    layer_bytes = 250
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -72,6 +73,7 @@ class BigDL(Target):
             reductions.expand_attention,
             reductions.cumsum_as_matrix,
             reductions.expand_arg_reduce,
+            reductions.top_k_in_rounds,
             reductions.expand_top_k,
             reductions.reduce_axis_by_axis,
             reductions.reduce_as_slices,

@@ -7,9 +7,11 @@ import numpy as np
 
 from kcc.backends.output import Destination
 from kcc.compiler.ir.types import Array
+from kcc.compiler.ir.weights import Weight
 
 _BLOCK_ELEMENTS = 1 << 16
 _MIN_EXPONENT, _MAX_EXPONENT = -46, 39
+_METADATA_BYTES = 90
 
 
 def write_matrix(destination: Destination, relative_path: str, array_2d: Array) -> None:
@@ -20,6 +22,19 @@ def write_matrix(destination: Destination, relative_path: str, array_2d: Array) 
         for start in range(0, rows, step):
             file.write(_csv(np.ascontiguousarray(array_2d[start : start + step], np.float32)))
     write_metadata(destination, relative_path, (rows, columns), format="csv")
+
+
+def estimated_bytes(weight: Weight) -> int:
+    """About the size of its two files. A zero is much shorter than another number."""
+    return _METADATA_BYTES + 2 * weight.size + 27 * _nonzeros(weight) // 2
+
+
+def _nonzeros(weight: Weight) -> int:
+    """Reads no weight of the model's. What is larger than its sources is taken to be spread out."""
+    if weight.recipe:
+        return min(weight.size, sum(map(_nonzeros, weight.recipe[1])))
+    is_invented = weight.parameter is None and not weight.folded and not weight.name
+    return int(np.count_nonzero(weight.read())) if is_invented else weight.size
 
 
 def write_metadata(

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from kcc.backends.cost import Cost
 from kcc.backends.kerasify.branches import first_to_flatten, impassable, straighten
 from kcc.backends.kerasify.format import GRAPH, Dialect, Layer, Model
 from kcc.backends.kerasify.fusing import fuse_layers
 from kcc.backends.kerasify.growth import check_growth
 from kcc.backends.kerasify.lstm import with_lstms
 from kcc.backends.kerasify.planner import MisplacedError, Planner
-from kcc.backends.kerasify.views import sample_sizes
 from kcc.backends.target import PortInfo
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Graph
-
-_NOTABLE_WORK = 10_000_000
-_NOTABLE_SLOWDOWN = 3
+from kcc.compiler.ir.types import Dim, product
 
 
 class Assembly(NamedTuple):
@@ -38,12 +36,6 @@ def assemble(graph: Graph, dialect: Dialect) -> Assembly:
         source, *model.layers = _in_line(graph, planner, model)
         if len(source.shape) == len(planner.inputs[0].shape):  # a vector became one step
             planner.inputs[0] = replace(planner.inputs[0], shape=(-1, 1, source.features))
-    work, needed = _work(model.layers), planner.net.needed_work
-    if work > max(_NOTABLE_WORK, _NOTABLE_SLOWDOWN * needed):
-        graph.warn(
-            f"Kerasify has few kinds of layer, so this file takes {work:,} multiply-adds for a "
-            f"sample where {needed:,} would do"
-        )
     return Assembly(model, planner.inputs, planner.outputs)
 
 
@@ -82,14 +74,14 @@ def _elements(layers: Sequence[Layer]) -> int:
     return sum(weight.size for layer in layers for weight in layer.weights)
 
 
-def _work(layers: Sequence[Layer]) -> int:
-    """The runtime's multiply-adds for one sample."""
-    total, steps = 0, 1
+def costs(layers: Sequence[Layer]) -> Iterator[Cost]:
+    steps: Dim = 1
     for layer in layers:
-        sizes = sample_sizes(layer.shape)
+        numbers = _elements([layer])
+        work: Dim = 0
         if layer.type == "LSTM":
-            total += _elements([layer]) * (sizes[0] if layer.sequences else steps)
+            work = numbers * (layer.shape[0] if layer.sequences else steps)
         elif layer.type in ("Dense", "Convolution2D"):
-            total += layer.weights[0].size * math.prod(sizes[1:])
-        steps = sizes[0]
-    return total
+            work = layer.weights[0].size * product(layer.shape[1:])
+        steps = layer.shape[0]
+        yield Cost(layer.origin, 4 * numbers, work)

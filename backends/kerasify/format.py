@@ -58,6 +58,8 @@ class Layer:
 
     A file does not hold it.
     """
+    origin: str = ""
+    """The Keras layer that it was written for."""
 
     @property
     def features(self) -> int:

@@ -77,7 +77,8 @@ def with_lstms(line: Sequence[Layer]) -> list[Layer]:
         if made:
             shape = (1, *layer.shape) if len(layer.shape) == 1 else layer.shape
             inputs = tuple(before.name for before in result[-1:])
-            result.append(replace(made, name=layer.name, inputs=inputs, shape=shape))
+            made = replace(made, name=layer.name, origin=layer.origin)
+            result.append(replace(made, inputs=inputs, shape=shape))
     rest, end = list(line[last + 1 :]), line[-1]
     if result and len(end.shape) == 1 and not any(x.type in ("Dense", "Flatten") for x in rest):
         rest.append(Layer("Flatten", f"{end.name}/flatten", (end.name,), shape=end.shape))

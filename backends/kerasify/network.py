@@ -11,7 +11,7 @@ from kcc.backends.kerasify import images
 from kcc.backends.kerasify.format import Layer, activation_layer
 from kcc.backends.kerasify.growth import check_growth
 from kcc.backends.kerasify.kernels import check_scattered, kernel_by_step, scattered
-from kcc.backends.kerasify.views import View, positions, sample_sizes, size_of
+from kcc.backends.kerasify.views import View, positions, size_of
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.types import Array, Dim, known, static
 from kcc.compiler.ir.weights import Weight
@@ -32,8 +32,8 @@ class Network:
         self.layers: list[Layer] = []
         self.names = Names(_storable)
         self.subject = ""
-        self.needed_work = 0
-        """The multiply-adds for one sample that count; the runtime may do many more."""
+        self.origin = ""
+        """The Keras layer that new layers are written for."""
         self._flattened: dict[Layer, Layer] = {}
 
     @property
@@ -43,6 +43,7 @@ class Network:
     def add(self, layer: Layer, inputs: Sequence[Layer], shape: Sequence[Dim]) -> Layer:
         layer.name = layer.name or self.names.fresh(self.subject)
         layer.inputs, layer.shape = tuple(tensor.name for tensor in inputs), tuple(shape)
+        layer.origin = self.origin
         self.layers.append(layer)
         return layer
 
@@ -62,7 +63,6 @@ class Network:
 
     def project(self, rows: View, kernel: Weight, bias: Weight) -> View:
         """A matrix of cells times a kernel, plus a bias."""
-        self.needed_work += len(rows.cells) * kernel.size
         if len(rows.cells) > 1 and self.keeps_shapes:
             if self._is_image(rows) and (found := images.convolution(rows, kernel, bias)):
                 return self._added(found, rows)
@@ -88,7 +88,6 @@ class Network:
         return View(self.add(gated, [x], [left.cells.size]), positions(left.cells.shape))
 
     def recur(self, lstm: Layer, x: Layer) -> View:
-        self.needed_work += sample_sizes(x.shape)[0] * sum(w.size for w in lstm.weights)
         shape = (x.shape[0] if lstm.sequences else 1, lstm.weights[2].size)
         return View(self.add(lstm, [x], shape), positions(shape))
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from kcc.backends.common.pruning import needed_layers
+from kcc.backends.cost import owner
 from kcc.backends.kerasify.format import CHAIN_INPUT, CHAIN_OUTPUT, GRAPH, Dialect, Layer, Model
 from kcc.backends.kerasify.inputs import input_layout
 from kcc.backends.kerasify.kernels import kernel_by_step
@@ -117,6 +118,7 @@ class Planner:
         if isinstance(node.op, ops.Input | ops.Load):
             return
         self.net.subject, before = node.name, len(self.net.layers)
+        self.net.origin = owner(node)
         if isinstance(node.op, ops.Recurrent):
             self._recurrent(node, node.op)
         else:

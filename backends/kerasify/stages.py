@@ -50,6 +50,7 @@ class Line:
         self._gains = np.ones(entry.features, np.float32)
         """What undoes `_TINY` for each of the newest features."""
         self._elements = 0
+        self._origin = entry.origin
 
     @property
     def width(self) -> int:
@@ -63,6 +64,7 @@ class Line:
         gated: bool,
     ) -> tuple[list[Array], list[Array]]:
         """Returns each layer's result, and the carried values, over the new features."""
+        self._origin = arguments[0][0].origin if arguments else self._origin
         add = self._add_gated if gated else self._add_plain
         restated = add(function, arguments, carried)
         return restated[: len(arguments)], restated[len(arguments) :]
@@ -127,6 +129,7 @@ class Line:
         shape = entry.shape
         layer.shape = (features, *shape[1:]) if len(shape) == 3 else (*shape[:-1], features)
         layer.name, layer.inputs = self._names.fresh(entry.name), (self._layers[-1].name,)
+        layer.origin = self._origin
         self._layers.append(layer)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from kcc.backends.common.dispatch import cannot_express
 from kcc.backends.kerasify import legality
-from kcc.backends.kerasify.assembly import Assembly, assemble
+from kcc.backends.kerasify.assembly import Assembly, assemble, costs
 from kcc.backends.kerasify.decisions import rewrite_decisions
 from kcc.backends.kerasify.format import GRAPH, Dialect, Layer
 from kcc.backends.kerasify.planner import MisplacedError
@@ -24,6 +24,7 @@ from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.types import Array
 from kcc.passes import fold_scale
+from kcc.passes.fold_constants import is_large_grid
 from kcc.passes.legalize import legalize
 from kcc.passes.manager import Context
 
@@ -41,6 +42,8 @@ class Kerasify(Target):
         self.rewrites = REWRITES[dialect]
 
     def why_illegal(self, node: Node) -> str | None:
+        if is_large_grid(node):
+            return "it needs a constant that is too large to store"
         return self._obstacles.get(node) or legality.why_illegal(node, self.dialect)
 
     @property
@@ -67,7 +70,8 @@ class Kerasify(Target):
             with destination.open() as file:
                 write_model(file, model)
 
-        return Program(inputs, outputs, write, list(map(_describe, model.layers)))
+        layers = list(map(_describe, model.layers))
+        return Program(inputs, outputs, write, layers, costs=list(costs(model.layers)))
 
     def _assemble(self, graph: Graph) -> Assembly:
         """Only a plan shows that an LSTM, say, is out of place, and must be spelt out."""

@@ -43,6 +43,7 @@ class OnnxTarget(Target):
     channels_first = True
     supports_f16 = True
     supports_state = True
+    shares_weights = True
     cleanups = (scale_after_transposing,)
     single_file_limit = MAX_MESSAGE_BYTES
     """A model of more bytes than this gets external data."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from kcc.backends.systemds import text
-from kcc.backends.systemds.movement import expand, fixed, permute
+from kcc.backends.systemds.movement import expand, permute
 from kcc.backends.systemds.script import Matrix, Script, block, writes
+from kcc.backends.systemds.selection import fixed
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Axes, inverse, product

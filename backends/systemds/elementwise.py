@@ -72,14 +72,17 @@ def binary(op: ops.Binary, s: Script, left: Value, right: Value) -> Matrix:
     if (axis := _vector_axis(right.shape, shape)) is not None:
         x = x.split(shape, axis)
         return s.like(x, _apply(fn, x, s.split(right, axis)))
-    x = x.split(shape, 1)
+    whole, x = x, x.split(shape, 1)
     if fn in ("add", "mul") and product(right.shape) == right.shape[1] == shape[1]:
         column = s.split(right, 2)
         if fn == "add":
             return s.like(x, f"bias_add({x}, {column})")
         return s.like(x, text.times_channels(x, column, shape[1], product(shape[2:])))
-    rows = (right.shape[0], *shape[1:])
-    return s.like(x, _apply(fn, x, expand(s, right, rows).split(rows, 1)))
+    # DML repeats a row by itself, so the axes before the first that `right` has stay as they are.
+    axis = max(next(axis for axis, dim in enumerate(right.shape) if dim != 1), 1)
+    rows = (*right.shape[:axis], *shape[axis:])
+    x = whole.split(shape, axis)
+    return s.like(x, _apply(fn, x, expand(s, right, rows).split(rows, axis)))
 
 
 @writes(ops.ChannelAffine)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from kcc.backends.common.dispatch import computing_nodes
 from kcc.backends.systemds import text
-from kcc.backends.systemds.movement import fixed
 from kcc.backends.systemds.script import Matrix, Script, block, writes
+from kcc.backends.systemds.selection import fixed
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import product
 from kcc.passes.rewrites.loops import Loop

@@ -67,6 +67,8 @@ class Script:
         """What new variables are named after."""
         self.used: list[str] = []
         """The weight files used since the caller last cleared this."""
+        self.extra_work: list[Dim] = []
+        """Likewise the multiply-adds of products that stand in for something cheaper."""
         self._files = Names(identifier, ignore_case=True)
         self._stored: dict[Any, tuple[Matrix, str]] = {}
         self._indent = ""

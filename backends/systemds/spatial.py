@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from kcc.backends.systemds import text
-from kcc.backends.systemds.movement import fixed, permute, window
+from kcc.backends.systemds.movement import permute, window
 from kcc.backends.systemds.script import Matrix, Script, block, writes
+from kcc.backends.systemds.selection import fixed
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import (
@@ -18,7 +18,6 @@ from kcc.compiler.ir.types import (
     to_channels_first,
     to_channels_last,
 )
-from kcc.compiler.ir.weights import Weight
 from kcc.passes.rewrites.constants import is_filled_with
 
 _LOWEST = -3.4028234e38
@@ -49,6 +48,7 @@ def conv(op: ops.Conv, s: Script, x: Value, kernel: Value, bias: Value) -> Matri
     if op.groups == filters == channels:
         # Depthwise. A loop over the window's taps is far shorter than one over the channels.
         planes = s.named(image.view(count * channels, product(space)), "planes")
+        s.extra_work.append(count * filters * cells * (height * width) ** 2)
         with s.loop("tap", 1, height * width) as tap:
             shift = call(planes, f"t(seq(1, {height * width})) == {tap}", planes.rows, 1, 1)
             moved = text.filled(shift, y.rows, y.columns)
@@ -90,17 +90,16 @@ def pool(op: ops.Pool, s: Script, x: Value) -> Matrix:
     result = op.infer(x.type)
     image, shape = _image(op, s, x, op.pads, _LOWEST if op.fn == "max" else 0.0)
     function = "max_pool" if op.fn == "max" else "avg_pool"
-    code = _call(
-        function, [image], input_shape=shape, pool_size=op.window, stride=op.strides, padding=(0, 0)
-    )
+    lists = {"pool_size": op.window, "stride": op.strides, "padding": (0, 0)}
+    code = _call(function, [image], input_shape=shape, **lists)
     y = Matrix(code, shape[0], product(result.shape[1:]))
     if op.fn == "mean" and not op.count_pads and any(map(any, op.pads)):
-        cells = fixed(op.space(result))
-        counting = ops.Pool("mean", op.window, op.strides, op.pads, count_pads=True)
-        ones = Weight.ones((1, *fixed(op.space(x.type)), 1))
-        shares = ones.map(counting.evaluate, (1, *cells, 1)).reshape(1, -1)
-        planes = y.view(shape[0] * shape[1], math.prod(cells))
-        y = s.like(planes, f"{planes} / {s.store(shares, 'unpadded_share')}")
+        space = op.space(x.type)
+        ones = Matrix(text.filled("1", 1, product(space)), 1, product(space))
+        inside = window(s, ones, space, op.pads).view(1, product(shape[2:]))
+        shares = _call(function, [inside], input_shape=(1, 1, *shape[2:]), **lists)
+        planes = y.view(shape[0] * shape[1], product(op.space(result)))
+        y = s.like(planes, f"{planes} / {shares}")
     return _leave(op, s, y, result, None)
 
 

@@ -74,4 +74,5 @@ class SystemDS(Target):
             for name, weight in translation.weights.items():
                 write_matrix(destination, f"weights/{name}.mtx", weight.read())
 
-        return Program(translation.inputs, translation.outputs, write, translation.layers)
+        inputs, outputs = translation.inputs, translation.outputs
+        return Program(inputs, outputs, write, translation.layers, costs=translation.costs)

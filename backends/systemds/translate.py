@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import Any
 
 from kcc.backends.common.dispatch import cannot_express, computing_nodes
+from kcc.backends.common.matrices import estimated_bytes
 from kcc.backends.common.names import Names, identifier
+from kcc.backends.cost import Cost, graph_work, owner
 from kcc.backends.systemds import (  # noqa: F401 (all but `text` register their writers)
     algebra,
     elementwise,
@@ -40,6 +43,7 @@ class Translation:
         self._script = Script()
         self.weights = self._script.weights
         self.layers: list[dict[str, Any]] = []
+        self.costs = list(graph_work(graph))
         self.inputs = _ports(graph.inputs)
         self.outputs = _ports(graph.outputs)
         self._read_inputs()
@@ -71,7 +75,8 @@ class Translation:
         heading, block_start = "", 0
         for node in computing_nodes(self._graph):
             layers = node.layers or (node.name,)
-            start, s.base, s.used = len(s.lines), node.name, []
+            start, stored = len(s.lines), len(s.weights)
+            s.base, s.used, s.extra_work = node.name, [], []
             try:
                 s.translate(node)
             except UnsupportedError as error:
@@ -80,6 +85,7 @@ class Translation:
             if len(s.lines) == start:
                 continue
             self.layers.append(self._describe(node))
+            self._charge(owner(node), s.lines[start:], len(s.weights) - stored)
             title = ", ".join(_title(layer, facts.class_of(layer)) for layer in layers)
             if title != heading:
                 heading = title
@@ -104,6 +110,12 @@ class Translation:
                 rows = s.like(rows, f"max({rows}, -1/0)", "copy")
             on_disk.add(rows.code)
             s.line(f'write({rows}, $outputs + "/{info.name}.csv", format="csv")')
+
+    def _charge(self, layer: str, lines: list[str], new_weights: int) -> None:
+        s = self._script
+        weights = islice(reversed(s.weights.values()), new_weights)
+        self.costs.append(Cost(layer, sum(map(len, lines)) + sum(map(estimated_bytes, weights))))
+        self.costs += [Cost(layer, multiply_adds=work) for work in s.extra_work]
 
     def _describe(self, node: Node) -> dict[str, Any]:
         s = self._script

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from kcc.backends.common.matrices import write_matrix
+from kcc.backends.common.matrices import estimated_bytes, write_matrix
 from kcc.backends.common.names import Names, identifier
 from kcc.backends.common.prototxt import Message, settings_field
+from kcc.backends.cost import Cost
 from kcc.backends.output import Destination
 from kcc.backends.systemml.net import Layer
 from kcc.backends.systemml.sparse import Sparse
 
 _LABEL = "label"
 _ROLES = ("weight", "bias")
+_LAYER_BYTES, _SPARSE_ENTRY_BYTES = 160, 24
 
 
 def name_layers(layers: Sequence[Layer], output: str) -> dict[Layer, str]:
@@ -61,6 +63,25 @@ def describe(layer: Layer, names: dict[Layer, str]) -> dict[str, Any]:
             {"name": f"{names[layer]}_{role}", "shape": list(m.shape)} for role, m in pairs
         ],
     }
+
+
+def cost(layer: Layer) -> Cost:
+    """A kernel is used once for each cell of a convolution, or each step of a recurrent layer."""
+    size, counts = _LAYER_BYTES, []
+    for matrix in layer.matrices:
+        if isinstance(matrix, Sparse):
+            counts.append(matrix.count_entries())
+            size += _SPARSE_ENTRY_BYTES * counts[-1]
+        else:
+            counts.append(matrix.size)
+            size += estimated_bytes(matrix)
+    uses = 1
+    if layer.type in ("LSTM", "RNN"):
+        uses = layer.bottoms[0].view[0]
+    elif layer.type in ("Convolution", "Deconvolution"):
+        _, height, width = (layer if layer.type == "Convolution" else layer.bottoms[0]).view
+        uses = height * width
+    return Cost(layer.origin, size, uses * sum(counts[:1]))
 
 
 def write_matrices(destination: Destination, layer: Layer, name: str) -> None:

@@ -23,11 +23,16 @@ class Sparse(NamedTuple):
 
     shape: tuple[int, int]
     parts: Callable[[], Iterable[Entries]]
+    stated_entries: int = 0
+    """How many there are, where making them would read a model's weight."""
 
     @staticmethod
     def of(array: Array) -> Sparse:
         rows, columns = np.nonzero(array)
         return Sparse((len(array), array.shape[1]), lambda: [(rows, columns, array[rows, columns])])
+
+    def count_entries(self) -> int:
+        return self.stated_entries or sum(np.broadcast(*part).size for part in self.parts())
 
     def entries(self) -> tuple[Array, Array, Array]:
         """Row by row, each place once. The first place is always there, so no file is empty."""

@@ -131,7 +131,7 @@ def _block_diagonal(matrix: Weight, groups: int) -> Sparse:
     filters, width = matrix.shape
     rows = np.arange(filters)[:, None]
     columns = rows // (filters // groups) * width + np.arange(width)
-    return Sparse((filters, groups * width), lambda: [(rows, columns, matrix.read())])
+    return Sparse((filters, groups * width), lambda: [(rows, columns, matrix.read())], matrix.size)
 
 
 @writes(ops.ConvTranspose)

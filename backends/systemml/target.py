@@ -26,6 +26,7 @@ from kcc.compiler import ops
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Graph, Node, Port, Value, operands_first
 from kcc.compiler.ir.types import Axes
+from kcc.passes.fold_constants import is_large_grid
 from kcc.passes.rewrites import convolution
 
 
@@ -60,6 +61,8 @@ class SystemML(Target):
                 )
 
     def why_illegal(self, node: Node) -> str | None:
+        if is_large_grid(node):
+            return "it needs a constant that is too large to store"
         return why_illegal(node, self.settings.train)
 
     def emit(self, graph: Graph) -> Program:
@@ -89,6 +92,7 @@ class SystemML(Target):
             write,
             [files.describe(layer, names) for layer in net.layers],
             {"input_shape": list(net.data.view), **plan.details},
+            list(map(files.cost, net.layers)),
         )
 
 

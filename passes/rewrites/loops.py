@@ -13,7 +13,7 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.op import Op
-from kcc.compiler.ir.types import Array, DType, TensorType
+from kcc.compiler.ir.types import Array, Dim, DType, TensorType
 from kcc.passes.legalize import legalize
 from kcc.passes.machine import Machine
 from kcc.passes.manager import Context
@@ -57,6 +57,12 @@ class Loop(Op):
         state = self.body.outputs[0].value.type
         output = state.with_shape((*x.shape[:2], *state.shape[1:])) if self.sequences else state
         return (output, *(state,) * len(self.states))
+
+    def multiply_adds(self, result: TensorType, *operands: TensorType) -> Dim:
+        total: Dim = 0
+        for node in self.body.nodes():
+            total += node.op.multiply_adds(node.result.type, *(x.type for x in node.operands))
+        return total * operands[0].shape[1] if total else 0
 
     def evaluate(self, *operands: Array) -> tuple[Array, ...]:
         sequences, first = self.unpack(operands)

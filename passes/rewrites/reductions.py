@@ -15,6 +15,10 @@ from kcc.passes.rewrites.constants import is_filled_with
 from kcc.passes.rewrites.matrices import along_axis
 
 _MAX_SLICED_CELLS = 256
+_MAX_RANKED_IN_PAIRS = 128
+_MAX_ROUNDS = 1000
+_MAX_RANKED_IN_ROUNDS = 1 << 23
+"""float32 counts exactly to twice this."""
 
 
 @rule(root=ops.Normalize)
@@ -161,3 +165,31 @@ def expand_top_k(op: ops.TopK, b: Rewriter, x: Value) -> tuple[Value, Value]:
     # A product with the picks would make NaN of an element that is masked with -inf.
     values, indices = (b.reduce("sum", b.where(picks, v, 0.0), [-2]) for v in (own, places))
     return values, b.cast(indices, DType.INT32)
+
+
+@rule(root=ops.TopK)
+def top_k_in_rounds(op: ops.TopK, b: Rewriter, x: Value) -> tuple[Value, Value] | None:
+    """A few of many -> the first largest of those that are left, k times over."""
+    size = x.shape[-1]
+    if not isinstance(size, int) or not _MAX_RANKED_IN_PAIRS < size <= _MAX_RANKED_IN_ROUNDS:
+        return None
+    if op.k > min(size // 4, _MAX_ROUNDS):
+        return None
+
+    def across(fn: str, row: Value) -> Value:
+        return b.reduce(fn, row, [-1], keepdims=True)
+
+    places = b.positions(x, -1)
+    claims = b.minus(float(size), places)  # the earlier the stronger, and 0 once picked
+    left, lowest = x, across("min", x)
+    values, indices = [], []
+    for _ in range(op.k):
+        # If only -inf is left, a runtime's maximum may be finite. The first claim wins then too.
+        is_best = b.binary("greater_equal", x, across("max", left))
+        bonus = b.times(b.cast(is_best, DType.FLOAT32), b.times(b.unary("sign", claims), size))
+        marks = b.plus(bonus, claims)
+        pick = b.binary("equal", marks, across("max", marks))
+        values.append(across("sum", b.where(pick, x, 0.0)))
+        indices.append(across("sum", b.where(pick, places, 0.0)))
+        left, claims = b.where(pick, lowest, left), b.where(pick, 0.0, claims)
+    return b.concat(values, -1), b.cast(b.concat(indices, -1), DType.INT32)

@@ -7,6 +7,7 @@ import numpy as np
 
 from kcc.compiler import ops
 from kcc.compiler.ir.types import DType
+from kcc.compiler.keras.layers.attention_core import ScoreMask, attend, band
 from kcc.compiler.ops.elementwise import ARITHMETIC, COMPARISONS, LOGIC, UNARY_FUNCTIONS
 from kcc.compiler.ops.spatial import dilated, same_pads
 from support.graphs import Sketch
@@ -156,6 +157,42 @@ def movement(g):
 def large_transposes(g):
     x = g.batch(30, 50, 3)
     return [g.transpose(x, perm) for perm in ((0, 3, 1, 2), (0, 2, 3, 1), (0, 2, 1, 3))]
+
+
+@graphs(first=[False, True])
+def large_movement(g, first):
+    """What a U-Net does between its convolutions, at sizes where a target may change its method."""
+    x = g.batch(*((3, 44, 50) if first else (44, 50, 3)))
+    resize = ops.Resize("nearest", (2, 2), channels_first=first)
+    pads = resize.on_all_axes([(1, 2), (2, 1)])
+    pool = ops.Pool("mean", (3, 3), (1, 2), ((1, 1), (0, 1)), channels_first=first)
+    return [
+        *(g.add(replace(resize, method=method), x) for method in ("nearest", "linear")),
+        g.add(pool, x),
+        g.pad(x, pads, "reflect"),
+        *(g.slice(x, axis, None, None, -2) for axis in (1, 2)),
+        g.take(x, [2], 1),
+        g.add(ops.Tile((1, 2, 2, 1)), x),
+        g.transpose(x, (0, 3, 2, 1)),
+        g.times(x, g.reduce("max", x, [2], keepdims=True)),
+    ]
+
+
+@graphs()
+def top_of_many(g):
+    """With ties, and with fewer finite scores than are asked for."""
+    x = g.batch(2, 150)
+    runner_up = g.slice(g.add_node(ops.TopK(2), x).result, 2, 1, 2)
+    masked = g.where(g.binary("greater_equal", x, runner_up), x, -np.inf)
+    values, indices = g.add_node(ops.TopK(4), masked).results
+    return [*g.add_node(ops.TopK(5), g.unary("round", x)).results, g.unary("exp", values), indices]
+
+
+@graphs(window=[None, 7])
+def long_causal_attention(g, window):
+    x = g.batch(2, 260, 2)
+    keep = g.expand_dims(band(g, x, x, 2, True, window), 1)
+    return attend(g, x, x, x, 0.5, ScoreMask(keep, None))
 
 
 @graphs(shape=[(), (1,), (3,), (2, 3)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from kcc.backends.output import write_output
 from kcc.backends.target import PortInfo
 from kcc.compilation import Compilation
 from kcc.compiler.ir.graph import Graph
+from kcc.overhead import Overhead, tally_model
 from kcc.passes.manager import Instrument
 from kcc.reporting import describe_model, describe_passes, describe_port
 
@@ -31,8 +33,11 @@ class Artifact:
         self._target = compilation.target
         self._lower = lower
         self._graph = lower() if graph is None else graph
+        model = tally_model(self._graph)
         self._records = compilation.transform(self._graph, instruments)
         self._program = compilation.emit(self._graph)
+        self._overhead = Overhead.of(model, self._graph, self._target, self._program)
+        self._warn_of_cost(None)
 
     @property
     def graph(self) -> Graph:
@@ -62,6 +67,7 @@ class Artifact:
             "inputs": [describe_port(port) for port in self.inputs],
             "outputs": [describe_port(port) for port in self.outputs],
             **self._program.details,
+            "cost": self._overhead.as_json(),
             "passes": describe_passes(self._records),
             "warnings": list(self.warnings),
         }
@@ -73,7 +79,22 @@ class Artifact:
     def _save(self, path: Path, check: Callable[[Path], None] | None = None) -> list[Path]:
         is_folder = not self._entry.suffix
         protected = self._graph.facts.files
-        return write_output(path, is_folder, self._program.write, protected=protected, check=check)
+        files = write_output(path, is_folder, self._program.write, protected=protected, check=check)
+        estimated = self._overhead.warning
+        self._overhead = replace(self._overhead, bytes=sum(file.stat().st_size for file in files))
+        self._warn_of_cost(estimated)
+        return files
+
+    def _warn_of_cost(self, outdated: str | None) -> None:
+        if outdated:
+            self._graph.warnings.remove(outdated)
+        elif self._overhead.is_costly:
+            from kcc.survey import native_target
+
+            native = native_target(self._lower(), self._compilation.request)
+            self._overhead = replace(self._overhead, native_target=native)
+        if warning := self._overhead.warning:
+            self._graph.warn(warning)
 
     def __repr__(self) -> str:
         return f"<kcc.Artifact {self._graph.facts.name!r} for {self._entry.name}>"

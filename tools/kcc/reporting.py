@@ -37,3 +37,10 @@ def describe_passes(records: Iterable[PassRecord]) -> list[dict[str, Any]]:
         }
         for record in records
     ]
+
+
+def format_bytes(size: int) -> str:
+    for unit, scale in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size} bytes"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -13,21 +14,27 @@ from kcc.compiler import ops
 from kcc.compiler.errors import KccError
 from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.weights import Weight
+from kcc.overhead import Overhead, Tally, likeliest_native_first, tally_model
 from kcc.passes.fuse_loads import replace_loads
 from kcc.passes.rewrites.constants import is_invented
 
 
-def obstacle(graph: Graph, request: Request) -> KccError | None:
-    """What keeps this graph, which is used up, from compiling as requested."""
+def attempt(graph: Graph, request: Request, model: Tally) -> Overhead | KccError:
+    """What it costs to compile this graph, which is used up, or what keeps it from compiling."""
     if not graph.facts.has_weights:
         _stand_in_for_weights(graph)
     try:
         compilation = Compilation(request)
         compilation.transform(graph)
-        compilation.emit(graph)
+        program = compilation.emit(graph)
     except KccError as error:
         return error
-    return None
+    assert compilation.target is not None
+    return Overhead.of(model, graph, compilation.target, program)
+
+
+def is_native(outcome: Overhead | KccError) -> bool:
+    return isinstance(outcome, Overhead) and not outcome.is_costly
 
 
 def _stand_in_for_weights(graph: Graph) -> None:
@@ -49,11 +56,26 @@ def _stand_in(value: Value) -> Weight:
 
 def targets_that_take(graph: Graph, refused: Request) -> list[str]:
     """The other targets that would take this graph, which is used up, with the same settings."""
-    common = replace(refused, target=None, target_options={}, passes=None)
-    without_target = replace(common, settings=Settings(train=refused.settings.train))
+    outcomes = _try_others(graph, refused, targets())
+    return [name for name, outcome in outcomes if isinstance(outcome, Overhead)]
+
+
+def native_target(graph: Graph, costly: Request) -> str | None:
+    """Likewise the first whose output is not far costlier than the model."""
+    outcomes = _try_others(graph, costly, likeliest_native_first())
+    return next((name for name, outcome in outcomes if is_native(outcome)), None)
+
+
+def _try_others(
+    graph: Graph, request: Request, names: Iterable[str]
+) -> Iterator[tuple[str, Overhead | KccError]]:
+    model = tally_model(graph)
+    common = replace(request, target=None, target_options={}, passes=None)
+    without_target = replace(common, settings=Settings(train=request.settings.train))
     try:  # what no target affects is done once
         Compilation(without_target).transform(graph)
     except KccError:
-        return []
-    others = [name for name in targets() if name != refused.target]
-    return [name for name in others if not obstacle(graph.copy(), replace(common, target=name))]
+        return
+    for name in names:
+        if name != request.target:
+            yield name, attempt(graph.copy(), replace(common, target=name), model)

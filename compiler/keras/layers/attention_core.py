@@ -12,8 +12,7 @@ import numpy as np
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import Array, DType, known
-from kcc.compiler.ir.weights import Weight
+from kcc.compiler.ir.types import DType, known
 from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.layers.noise import in_training
 
@@ -51,8 +50,8 @@ def band(
     b: Builder, query: Value, key: Value, axis: int, causal: bool, window: int | None
 ) -> Value:
     """The (1, query steps, key steps) mask of keys that are not ahead, or within a window."""
-    if sizes := known((1, query.shape[axis], key.shape[axis])):
-        return b.constant(Weight.invented(sizes, lambda: _band(sizes, causal, window)))
+    if sizes := known((query.shape[axis], key.shape[axis])):
+        return _band(b, sizes[0], sizes[1], causal, window)
     rows = b.reshape(b.positions(query, axis), (1, query.shape[axis], 1))
     columns = b.reshape(b.positions(key, axis), (1, 1, key.shape[axis]))
     age = b.minus(rows, columns)
@@ -62,9 +61,18 @@ def band(
     return all_of(b, [b.unary("clip", margin, 0.0, 1.0) for margin in margins])
 
 
-def _band(sizes: Sequence[int], causal: bool, window: int | None) -> Array:
-    age = np.arange(sizes[1])[None, :, None] - np.arange(sizes[2])
-    return np.asarray((age >= (0 if causal else -np.inf)) & (np.abs(age) < (window or np.inf)))
+def _band(b: Builder, queries: int, keys: int, causal: bool, window: int | None) -> Value:
+    """A comparison of two lists of steps, which is stored as a whole only if it is small."""
+
+    def steps(first: int, count: int, axis: int) -> Value:
+        return b.along(b.constant(np.arange(first, first + count), DType.INT32), axis, 3)
+
+    reach = min(window or 0, queries + keys)
+    columns = steps(0, keys, 2)
+    sides = [b.binary("greater", steps(1 if causal else reach, queries, 1), columns)]
+    if window:
+        sides.append(b.binary("less", steps(-reach, queries, 1), columns))
+    return all_of(b, [b.cast(side, DType.FLOAT32) for side in sides])
 
 
 def attention_weights(b: Builder, scores: Value, mask: ScoreMask | None) -> Value:

@@ -123,7 +123,7 @@ def test_a_large_mean_is_subtracted_before_the_next_layer(layers_of):
     assert layers_of(g.finish(dense(g, x))) == ["Dense", "Dense"]
 
 
-@pytest.mark.parametrize("stride", [1, 3])
+@pytest.mark.parametrize("stride", [1, 4])
 def test_wasted_work_gets_a_warning(stride):
     g = Sketch()
     graph = g.finish(dense(g, conv(g, g.batch(100, 100, 16), filters=16, stride=stride)))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from kcc.backends import registry
 from kcc.compiler.errors import printable
+from kcc.reporting import format_bytes
 
 if TYPE_CHECKING:
     from kcc.artifact import Artifact
@@ -109,7 +110,7 @@ def outcome(artifact: Artifact, path: Path, size: int, files: int) -> str:
         ("layers", f"{len(facts.layers)} in Keras, {written} in {artifact._entry.name}"),
         *(("input", _port(port)) for port in artifact.inputs),
         *(("output", _port(port)) for port in artifact.outputs),
-        ("wrote", f"{path}: {_bytes(size)}{in_files}"),
+        ("wrote", f"{path}: {format_bytes(size)}{in_files}"),
     ]
     return "\n".join(f"{label:<9}{printable(text)}" for label, text in rows)
 
@@ -119,10 +120,3 @@ def _port(port: PortInfo) -> str:
     layout = f"Keras's axes in the order {list(port.axes)}" if moved else "Keras's layout"
     state = ", a recurrent state" if port.state else ""
     return f"{port.name}: {port.dtype} {list(port.shape)}, {layout}{state}"
-
-
-def _bytes(size: int) -> str:
-    for unit, scale in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size} bytes"

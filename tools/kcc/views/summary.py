@@ -14,8 +14,9 @@ from kcc.compilation import Request
 from kcc.compiler.errors import KccError, UnsupportedError, printable
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import BATCH, DType, TensorType, quotient
+from kcc.overhead import Overhead, likeliest_native_first, tally_model
 from kcc.reporting import describe_model, describe_port
-from kcc.survey import obstacle
+from kcc.survey import attempt, is_native
 
 
 def summarize(graph: Graph, request: Request) -> dict[str, Any]:
@@ -32,14 +33,19 @@ def summarize(graph: Graph, request: Request) -> dict[str, Any]:
         for layer in graph.facts.layers.values()
     ]
     total = None if None in costs.values() else sum(cost or 0 for cost in costs.values())
+    model = tally_model(graph)
+    outcomes = {n: attempt(graph.copy(), replace(request, target=n), model) for n in targets()}
+    native = next((name for name in likeliest_native_first() if is_native(outcomes[name])), None)
     return {
         "model": {**describe_model(graph.facts), "multiply_adds": total},
         "layers": layers,
         "inputs": [describe_port(PortInfo.of(port)) for port in graph.inputs],
         "outputs": [describe_port(PortInfo.of(port)) for port in graph.outputs],
-        "targets": {
-            name: _verdict(obstacle(graph.copy(), replace(request, target=name)))
-            for name in targets()
+        "targets": {name: _verdict(outcome) for name, outcome in outcomes.items()},
+        "costs": {
+            name: replace(outcome, native_target=native).as_json()
+            for name, outcome in outcomes.items()
+            if isinstance(outcome, Overhead)
         },
         "warnings": graph.all_warnings(),
     }
@@ -66,11 +72,11 @@ def _shape(type_: TensorType) -> list[int] | None:
     return [size if isinstance(size, int) else -1 for size in type_.shape]
 
 
-def _verdict(error: KccError | None) -> dict[str, Any]:
-    if error is None:
+def _verdict(outcome: Overhead | KccError) -> dict[str, Any]:
+    if isinstance(outcome, Overhead):
         return {"accepted": True, "obstacles": []}
-    refusals = error.refusals if isinstance(error, UnsupportedError) else ()
-    return {"accepted": False, "obstacles": list(map(str, refusals or [error]))}
+    refusals = outcome.refusals if isinstance(outcome, UnsupportedError) else ()
+    return {"accepted": False, "obstacles": list(map(str, refusals or [outcome]))}
 
 
 def format_summary(summary: dict[str, Any]) -> str:
@@ -103,7 +109,9 @@ def format_summary(summary: dict[str, Any]) -> str:
     for name, verdict in summary["targets"].items():
         first, *more = verdict["obstacles"] or [""]
         refusal = f"no: {first}" + (f" (and {len(more)} more)" if more else "")
-        facts.add_row(*cells(name, "yes" if verdict["accepted"] else refusal))
+        warning = summary["costs"].get(name, {}).get("warning")
+        consent = f"yes, but {warning}" if warning else "yes"
+        facts.add_row(*cells(name, consent if verdict["accepted"] else refusal))
     text = io.StringIO()
     console = Console(
         file=text, width=shutil.get_terminal_size((120, 24)).columns, color_system=None
