@@ -44,6 +44,8 @@ class TargetEntry(NamedTuple):
     """The output file's extension, or empty for a target that writes a folder."""
     options: type | None
     factory: Callable[[Settings], Target]
+    float_integers: bool = False
+    """Whether its files hold every integer as float32."""
 
     def option_fields(self) -> tuple[dataclasses.Field[Any], ...]:
         return dataclasses.fields(self.options) if self.options else ()
@@ -71,15 +73,21 @@ _TARGETS: dict[str, TargetEntry] = {}
 
 
 def target(
-    name: str, *, summary: str = "", suffix: str = "", options: type | None = None
+    name: str,
+    *,
+    summary: str = "",
+    suffix: str = "",
+    options: type | None = None,
+    float_integers: bool = False,
 ) -> Callable[[Factory], Factory]:
     """Registers a `Target` subclass, or a function from `Settings` to a target, under `name`.
 
     With a `suffix` it writes a file, and without one a folder. `options` is a dataclass of `flag`s.
+    With `float_integers`, kcc warns of integers past 2**24, which float32 would round.
     """
 
     def register(factory: Factory) -> Factory:
-        _TARGETS[name] = TargetEntry(name, summary, suffix, options, factory)
+        _TARGETS[name] = TargetEntry(name, summary, suffix, options, factory, float_integers)
         return factory
 
     return register

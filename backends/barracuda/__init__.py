@@ -25,7 +25,13 @@ class BarracudaOptions:
             raise UsageError(f"--format-version is 16 or 20, not {self.format_version!r}")
 
 
-@target("barracuda", summary="Unity Barracuda 3", suffix=".nn", options=BarracudaOptions)
+@target(
+    "barracuda",
+    summary="Unity Barracuda 3",
+    suffix=".nn",
+    options=BarracudaOptions,
+    float_integers=True,
+)
 def _create(settings: Settings) -> Target:
     from kcc.backends.barracuda.target import BarracudaTarget
 

@@ -18,7 +18,13 @@ class Options:
     )
 
 
-@registry.target("bigdl", summary="BigDL model file, for Spark", suffix=".bigdl", options=Options)
+@registry.target(
+    "bigdl",
+    summary="BigDL model file, for Spark",
+    suffix=".bigdl",
+    options=Options,
+    float_integers=True,
+)
 def _create(settings: registry.Settings) -> Target:
     from kcc.backends.bigdl.target import BigDL
 

@@ -11,7 +11,12 @@ if TYPE_CHECKING:
     from kcc.backends.target import Target
 
 
-@target("caffe", summary="BVLC Caffe and OpenCV's dnn; can train", options=TrainingOptions)
+@target(
+    "caffe",
+    summary="BVLC Caffe and OpenCV's dnn; can train",
+    options=TrainingOptions,
+    float_integers=True,
+)
 def create(settings: Settings) -> Target:
     from kcc.backends.caffe.target import Caffe
 

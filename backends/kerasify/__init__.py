@@ -21,6 +21,7 @@ class Options:
     summary="a chain of layers, for the C++ runtime moof2k/kerasify",
     suffix=".model",
     options=Options,
+    float_integers=True,
 )
 def _sequential(settings: Settings) -> Target:
     from kcc.backends.kerasify.format import SEQUENTIAL
@@ -34,6 +35,7 @@ def _sequential(settings: Settings) -> Target:
     summary="a graph of named layers, for the fork ShahShadow/kerasify",
     suffix=".model",
     options=Options,
+    float_integers=True,
 )
 def _graph(settings: Settings) -> Target:
     from kcc.backends.kerasify.format import GRAPH

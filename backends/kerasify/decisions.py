@@ -14,7 +14,7 @@ from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.types import DType
 from kcc.compiler.ops.elementwise import COMPARISONS
 from kcc.passes.rewrite import Driver
-from kcc.passes.rewrites import activations, reductions, steps
+from kcc.passes.rewrites import activations, hidden_layers, reductions, steps
 from kcc.passes.rewrites.constants import is_invented
 from kcc.passes.rewrites.integers import cast_may_wrap
 
@@ -30,8 +30,10 @@ def rewrite_decisions(graph: Graph) -> dict[Node, str]:
     original = set(graph.nodes())
     refused = {node: reason for node in graph.nodes() if (reason := _why_not(node))}
     swamped = set(filter(_is_swamped, original))
+    exposed = [node for node in graph.nodes() if may_meet_huge_loser(node)]
     rules = (
         steps.extremum_as_choice.when(swamped.__contains__),
+        hidden_layers.extremum_as_exact_layers.when(set(exposed).__contains__),
         steps.nonzero_as_comparison.when(original.__contains__),
         steps.comparison_as_step,
         steps.whole_arithmetic_as_real,
@@ -43,8 +45,30 @@ def rewrite_decisions(graph: Graph) -> dict[Node, str]:
         reductions.arg_reduce_as_top_k,
         reductions.expand_top_k,
     )
-    Driver(graph).apply(rules, lambda node: node not in refused)
+    driver = Driver(graph)
+    driver.apply(rules, lambda node: node not in refused)
+    for node in exposed:
+        if node in driver.gave_up:
+            warn_of_lost_digits(node)
     return refused
+
+
+def may_meet_huge_loser(node: Node) -> bool:
+    """Whether it is an extremum of the caller's own numbers, among which -1e9 may mean "none"."""
+    fn = _function(node)
+    if fn not in ("min", "max") or any(x.is_constant for x in node.operands):
+        return False
+    if fn == "max" and all(_function(x.node) in ("abs", "relu") for x in node.operands):
+        return False
+    history = (x for operand in node.operands for x in _since_mixing(operand))
+    return any(isinstance(x.op, ops.Input) for x in history)
+
+
+def warn_of_lost_digits(node: Node) -> None:
+    node.graph.warn(
+        f"layer {node.origin!r} is too wide for an exact {_function(node)} on Kerasify: beside an "
+        "input of far greater magnitude, such as -1e9, the result loses its digits"
+    )
 
 
 def _function(node: Node) -> str:

@@ -11,7 +11,12 @@ if TYPE_CHECKING:
     from kcc.backends.target import Target
 
 
-@target("systemml", summary="Apache SystemML's Caffe2DML; can train", options=TrainingOptions)
+@target(
+    "systemml",
+    summary="Apache SystemML's Caffe2DML; can train",
+    options=TrainingOptions,
+    float_integers=True,
+)
 def create(settings: Settings) -> Target:
     from kcc.backends.systemml.target import SystemML
 

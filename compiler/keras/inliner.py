@@ -28,6 +28,7 @@ from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.model import Call, ConfigError, LayerSpec, Names, Ref, leaves, map_leaves
 from kcc.compiler.keras.namesakes import suspicion
 from kcc.compiler.keras.ports import StatePorts, conform
+from kcc.compiler.keras.precision import KerasTypes, declared_type
 
 _FIRST_PARAMETERS = ("inputs", "sequences")
 _MAIN_OPS = (ops.Linear, ops.SpatialOp, ops.Recurrent, ops.Attention, ops.BatchNorm, ops.Normalize)
@@ -40,6 +41,8 @@ class Result:
 
     value: Any
     mask: Value | None = None
+    keras_type: str = ""
+    """The element type in Keras, if it is one that the IR lacks."""
 
     @property
     def is_unknown(self) -> bool:
@@ -53,6 +56,7 @@ class Inliner:
         self.states = states
         self.returned: dict[LayerSpec, list[Any]] = {}
         """Each layer's results through all its calls; layers inside wrappers are left out."""
+        self.keras_types = KerasTypes()
         self._calls = 0
 
     def inline(
@@ -130,9 +134,21 @@ class Inliner:
             reason, remedy = fault or ("", ops.Remedy.NONE)
             node = b.add_node(ops.Opaque(spec.stored_class, reason, call.results, remedy), *inputs)
             results = [Result(value) for value in node.results]
+        elif not spec.model:
+            self._follow_types(layer, b, given, results)
         _name_main_node(b, spec, results)
         self.record(spec, results)
         return results
+
+    def _follow_types(
+        self, layer: Layer, b: Builder, given: list[Result], results: list[Result]
+    ) -> None:
+        before = {x.value: x.keras_type for x in given if isinstance(x.value, Value)}
+        if any(before.values()) or any(layer.casts.values()) or declared_type(layer.spec):
+            types = self.keras_types.follow(layer.spec, before, b.added, layer.casts)
+            for result in results:
+                if isinstance(result.value, Value):
+                    result.keras_type = types.get(result.value, "")
 
     def _hidden_fault(
         self, layer: Layer, arguments: list[Any], keywords: dict[str, Any]

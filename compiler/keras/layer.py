@@ -39,8 +39,8 @@ class Layer:
     """One call of one layer, in one spelling whichever Keras wrote it.
 
     It records what was read: a weight or a meaningful key that the lowering leaves unread is
-    refused, never dropped. `spec`, `keywords`, `keyword_masks` and `finish` are the inliner's, and
-    not for lowerings.
+    refused, never dropped. `spec`, `keywords`, `keyword_masks`, `casts` and `finish` are the
+    inliner's, and not for lowerings.
     """
 
     def __init__(self, spec: LayerSpec, inliner: Inliner, training: bool | None) -> None:
@@ -57,6 +57,7 @@ class Layer:
         """Set this if the call takes the masks off its inputs, so that later layers find none."""
         self.keywords: dict[str, Any] = {}
         self.keyword_masks: dict[str, Value | None] = {}
+        self.casts: dict[Value, str] = {}
         self._inliner = inliner
         self._read_keys: set[str] = set()
         self._read_keywords: set[str] = set()

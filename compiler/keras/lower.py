@@ -23,6 +23,7 @@ from kcc.compiler.keras.inliner import Inliner, Result, as_value
 from kcc.compiler.keras.model import ConfigError, LayerSpec, Names
 from kcc.compiler.keras.options import LoadOptions
 from kcc.compiler.keras.ports import StatePorts, add_inputs
+from kcc.compiler.keras.precision import declared_type
 from kcc.compiler.keras.registry import Dialect
 from kcc.compiler.keras.stored import StoredModel
 
@@ -64,6 +65,7 @@ def _lower(stored: StoredModel, options: LoadOptions) -> Graph:
     add_inputs(graph, root.model.inputs, options, names)
     inputs = [Result(port.value) for port in graph.inputs]
     for end, result in zip(root.model.inputs, inputs, strict=True):
+        result.keras_type = declared_type(end.ref.call.layer)
         inliner.record(end.ref.call.layer, [result])
     results = inliner.inline(root, inputs)
     outputs = [
@@ -80,6 +82,7 @@ def _lower(stored: StoredModel, options: LoadOptions) -> Graph:
         graph.warn(warning)
     _warn_of_namesakes(graph, root, dialect)
     Binder(stored, options, weights_dialect(stored, options, dialect), graph).bind(root)
+    inliner.keras_types.warn(graph)
     layers = {spec.path: _layer_facts(spec, values) for spec, values in inliner.returned.items()}
     graph.facts = replace(graph.facts, layers=layers)
     return graph

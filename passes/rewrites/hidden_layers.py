@@ -10,9 +10,10 @@ import numpy as np
 
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Value
-from kcc.compiler.ir.types import Array, DType, known, product
+from kcc.compiler.ir.types import Array, DType, broadcast_shapes, known, product
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.rewrite import Rewriter, rule
+from kcc.passes.rewrites import extrema
 from kcc.passes.rewrites.arithmetic import as_scale_and_shift
 from kcc.passes.rewrites.constants import as_vector, scalar_of, varying_axes
 from kcc.passes.rewrites.matrices import check_dense
@@ -21,9 +22,7 @@ from kcc.passes.rewrites.rounding import cancels
 _ELEMENTWISE = ops.Unary | ops.Binary | ops.PRelu | ops.Cast | ops.Concat | ops.ChannelAffine
 _SEARCH_STEPS = 8
 
-EXTREMUM_PARTS = np.array([[1, 0, 0], [-1, 1, -1]])
-"""Takes (a, c) to (a - c, c, -c). After a relu, `EXTREMUM_SUM` takes those to max(a, c)."""
-EXTREMUM_SUM = np.array([[1], [1], [-1]])
+EXTREMUM_PARTS, EXTREMUM_SUM = extrema.PLAIN
 
 
 def blocks(pattern: Array, size: int) -> Weight:
@@ -164,21 +163,41 @@ def scalar_on_channels(op: ops.Binary, b: Rewriter, left: Value, right: Value) -
 @rule(root=ops.Binary)
 def pair_as_hidden_layer(op: ops.Binary, b: Rewriter, left: Value, right: Value) -> Value | None:
     """The sum, difference, min or max of two tensors -> dense layers on their concatenation."""
+    return _pair_as_layers(op, b, left, right, extrema.PLAIN)
+
+
+@rule(root=ops.Binary)
+def extremum_as_exact_layers(
+    op: ops.Binary, b: Rewriter, left: Value, right: Value
+) -> Value | None:
+    """The min or max of two tensors, in layers that keep the winner's digits beside any loser."""
+    if op.fn not in ("min", "max"):
+        return None
+    if b.result.rank != 1:
+        return _pair_as_layers(op, b, left, right, extrema.EXACT)
+    found = _pair_as_layers(op, b, b.expand_dims(left, 1), b.expand_dims(right, 1), extrema.EXACT)
+    return found and b.squeeze(found, 1)
+
+
+def _pair_as_layers(
+    op: ops.Binary, b: Rewriter, left: Value, right: Value, form: extrema.Form
+) -> Value | None:
     if op.fn not in ("add", "sub", "min", "max") or left.is_constant or right.is_constant:
         return None
     if left.type.dtype is not DType.FLOAT32 or left.shape[0] != right.shape[0]:
         return None
-    found = _channels_last(
-        b, [b.broadcast(x, b.result.shape, [left, right]) for x in (left, right)]
-    )
+    shape = broadcast_shapes(left.shape, right.shape)
+    found = _channels_last(b, [b.broadcast(x, shape, [left, right]) for x in (left, right)])
     if not found:
         return None
     pair, axis, size = found
     sign = 1 if op.fn in ("add", "max") else -1
     if op.fn in ("add", "sub"):
         return b.move_axis(b.linear(pair, blocks(np.array([[1], [sign]]), size)), -1, axis)
-    hidden = b.unary("relu", b.linear(pair, blocks(sign * EXTREMUM_PARTS, size)))
-    return b.move_axis(b.linear(hidden, blocks(sign * EXTREMUM_SUM, size)), -1, axis)
+    first, *middle, last = form
+    for pattern in (sign * first, *middle):
+        pair = b.unary("relu", b.linear(pair, blocks(pattern, size)))
+    return b.move_axis(b.linear(pair, blocks(sign * last, size)), -1, axis)
 
 
 @rule(root=ops.Reduce)

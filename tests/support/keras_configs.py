@@ -1,11 +1,14 @@
 """Writes small Keras configs and their weights by hand, and lowers them."""
 
+import base64
+
 from kcc.compiler.ir.check import InvariantChecker
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.lower import lower_model
 from kcc.compiler.keras.options import LoadOptions
 from kcc.compiler.keras.stored import ListedWeights, StoredModel
 from kcc.passes.trim import refuse_opaque
+from support.functions import code_of
 
 
 def layer(class_name, name, *sources, keywords=None, **config):
@@ -22,6 +25,11 @@ def source(*shape, name="x", dtype="float32"):
 
 def dense(name, *sources, units=2, **config):
     return layer("Dense", name, *sources, units=units, **config)
+
+
+def lambda_(name, expression, *sources, **config):
+    function = [base64.encodebytes(code_of(expression)).decode(), None, None]
+    return layer("Lambda", name, *sources, function=function, function_type="lambda", **config)
 
 
 def sequential(*layers, name="model", called_on=(), **config):

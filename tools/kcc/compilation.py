@@ -10,6 +10,7 @@ from kcc.backends.registry import Settings, TargetEntry, find_target
 from kcc.backends.target import Program, Target
 from kcc.compiler.errors import UnsupportedError, UsageError
 from kcc.compiler.ir.graph import Graph
+from kcc.compiler.ir.large_integers import warn_of_large_integers
 from kcc.passes.manager import Context, Instrument, Pass, PassRecord, run_passes
 from kcc.passes.pipeline import PassLike, Pipeline
 
@@ -60,6 +61,8 @@ class Compilation:
     def transform(self, graph: Graph, instruments: Sequence[Instrument] = ()) -> list[PassRecord]:
         """Runs the passes on `graph`, in place."""
         settings = self.request.settings
+        as_floats = self.entry is not None and self.entry.float_integers
+        warn_of_large_integers(graph, self.request.target if as_floats else None)
         records = run_passes(graph, self.passes, Context(self.target, settings.train), instruments)
         if settings.stateful and not any(port.state for port in graph.inputs):
             graph.warn("no layer is stateful, so --stateful changes nothing")
@@ -80,10 +83,11 @@ class Compilation:
 
 def _check_abilities(target: Target) -> None:
     settings = target.settings
-    for asked, able, lack, option in (
+    wishes = (
         (settings.compress_f16, target.supports_f16, "has no float16", "--compress-f16"),
         (settings.train, target.supports_training, "is for inference only", "--train"),
         (settings.stateful, target.supports_state, "has no ports for a state", "--stateful"),
-    ):
-        if asked and not able:
-            raise UnsupportedError(f"the {target.name} target {lack}; leave out {option}")
+    )
+    if unmet := {option: lack for asked, able, lack, option in wishes if asked and not able}:
+        lacks, options = " and ".join(unmet.values()), " and ".join(unmet)
+        raise UnsupportedError(f"the {target.name} target {lacks}; leave out {options}")

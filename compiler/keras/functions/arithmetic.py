@@ -20,7 +20,9 @@ from kcc.compiler.keras.functions.values import (
     refuse,
     sizes,
     truth,
+    type_name,
 )
+from kcc.compiler.keras.integers import floor_divide
 from kcc.compiler.ops.elementwise import COMPARISONS, LOGIC
 
 _EXACT_ON_INTEGERS = ("abs", "neg", "sign")
@@ -32,6 +34,9 @@ def unary(fn: str, c: Context, x: Any) -> Value:
     value = c.tensor(x)
     if fn == "not":
         return c.b.unary(fn, c.b.cast(value, DType.BOOL))
+    if fn in ("abs", "neg") and value.type.dtype in (DType.INT32, DType.INT64):
+        negated = c.b.minus(0, value)
+        return negated if fn == "neg" else c.b.binary("max", value, negated)
     result = c.b.unary(fn, c.real(value))
     # Keras 3 gives floats for floor and ceil of integers, which TensorFlow does not take.
     return c.b.cast(result, value.type.dtype) if fn in (*_EXACT_ON_INTEGERS, "round") else result
@@ -77,9 +82,10 @@ def _power(c: Context, x: Any, y: Any) -> Value:
 
 
 def _floor_div(c: Context, x: Any, y: Any) -> Value:
+    dividend = c.promoted(x, y)[0]
+    if not _is_real(dividend) and (scalar(y) or 0) > 0:
+        return floor_divide(c.b, c.tensor(dividend), int(y))
     left, right, dtype = _in_floats(c, x, y)
-    if dtype is not DType.FLOAT32 and (scalar(y) or 0) > 0:
-        left = c.b.plus(left, 0.5)  # so that a runtime's inexact 6 / 3 cannot fall below 2
     return c.b.cast(c.b.unary("floor", c.b.divide(left, right)), dtype)
 
 
@@ -173,7 +179,11 @@ def cast(c: Context, x: Any, dtype: Any) -> Value | Sizes:
     wanted = None if dtype is None else dtype_of(dtype)
     if are_sizes(x) and wanted in (None, DType.INT32, DType.INT64):
         return sizes(x)
-    return c.b.cast(c.tensor(x), wanted) if wanted else c.tensor(x)
+    if wanted is None:
+        return c.tensor(x)
+    result = c.b.cast(c.tensor(x), wanted)
+    c.casts[result] = "float64" if type_name(dtype) in ("float64", "double") else ""
+    return result
 
 
 def _round(c: Context, x: Any, decimals: Any) -> Value:
@@ -283,7 +293,7 @@ define("tf.ensure_shape", "x ~shape ~name", lambda c, x: x)
 
 define("tf.cast", "x dtype ~name", cast)
 define("K.cast ops.cast .astype", "x dtype", cast)
-define("K.cast_to_floatx tf.to_float", "x ~name", lambda c, x: c.real(x))
+define("K.cast_to_floatx tf.to_float", "x ~name", lambda c, x: cast(c, x, "float32"))
 define("tf.to_int32", "x ~name", lambda c, x: cast(c, x, "int32"))
 define("tf.convert_to_tensor", "value dtype=None * !dtype_hint ~name", cast)
 define("ops.convert_to_tensor ops.array", "x dtype=None !sparse=False !ragged=False", cast)

@@ -41,6 +41,8 @@ class Context:
         self.python_2 = False
         self.calls = 0
         """How many functions have been given a tensor of the model."""
+        self.casts: dict[Value, str] = {}
+        """What the IR cannot show of a cast: "float64", "float" for either width, or neither."""
         self._work = 0
 
     def spend(self, work: int) -> None:
@@ -121,6 +123,8 @@ class Context:
         """
         operands = [self.array(x) if self.is_known(x) else self.tensor(x) for x in items]
         dtypes = [x.type.dtype if isinstance(x, Value) else DType(x.dtype.name) for x in operands]
+        if any(isinstance(x, float) for x in items):
+            self.casts |= {x: self.casts.get(x, "float") for x in operands if isinstance(x, Value)}
         if DType.UINT8 in dtypes:
             small = [isinstance(x, int) and 0 <= x < 256 for x in items]
             dtypes = [dtype for dtype, fits in zip(dtypes, small, strict=True) if not fits]

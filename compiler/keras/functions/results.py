@@ -21,7 +21,8 @@ from kcc.compiler.keras.layer import Layer
 def lowering(layer: Layer, b: Builder, way_out: str = "") -> Iterator[Context]:
     """The context for one layer's functions. What goes wrong in it is the layer's refusal."""
     try:
-        yield Context(b, layer.get("meanings", Meanings, Meanings()))
+        yield (c := Context(b, layer.get("meanings", Meanings, Meanings())))
+        layer.casts |= c.casts
     except (UnsupportedError, TypeRuleError) as error:
         advice = "" if cause_of(error, OpenSizeError) else way_out
         raise UnsupportedError(f"{error}{advice}") from error

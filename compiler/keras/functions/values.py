@@ -141,10 +141,14 @@ def text(x: Any) -> str:
     return x
 
 
+def type_name(x: Any) -> str:
+    return x.path.removeprefix("tf.").removeprefix("np.") if isinstance(x, Name) else text(x)
+
+
 def dtype_of(x: Any, default: DType = DType.FLOAT32) -> DType:
     if x is None:
         return default
-    name = x.path.removeprefix("tf.").removeprefix("np.") if isinstance(x, Name) else text(x)
+    name = type_name(x)
     if name not in _DTYPES:
         raise UnknownNameError(f"kcc has no element type {name!r}")
     return _DTYPES[name]

@@ -9,6 +9,7 @@ from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array, DType, expect
 from kcc.compiler.ir.weights import Weight
+from kcc.compiler.keras.integers import floor_divide
 from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.layers.common import as_ids, floats, numbers
 from kcc.compiler.keras.registry import lowers
@@ -49,8 +50,9 @@ def discretization(layer: Layer, b: Builder, x: Value) -> Value:
     if boundaries is None:
         layer.refuse("its config has no boundaries; rebuild it with `bin_boundaries`")
     expect(boundaries.ndim == 1 and boundaries.size > 0, "its boundaries are not a list")
-    passed = b.binary("greater_equal", b.expand_dims(floats(b, x), -1), boundaries)
-    ids = b.cast(b.reduce("sum", floats(b, passed), [-1]), DType.INT32)
+    # Counting down puts a NaN, which is below no boundary, in the last bin, as Keras does.
+    below = b.binary("less", b.expand_dims(floats(b, x), -1), boundaries)
+    ids = b.cast(b.minus(len(boundaries), b.reduce("sum", floats(b, below), [-1])), DType.INT32)
     return _encode(layer, b, ids, len(boundaries) + 1)
 
 
@@ -81,19 +83,12 @@ def integer_lookup(layer: Layer, b: Builder, x: Value) -> Value:
         ids = _look_up(b, x, table, mask_slots if buckets else -1)
     elif method == "floormod":
         ids = _look_up(b, x, table, _MISSING)
-        bucket = b.plus(_remainder(layer, b, x, buckets), mask_slots)
+        bucket = b.plus(b.minus(x, b.times(floor_divide(b, x, buckets), buckets)), mask_slots)
         ids = b.where(b.binary("equal", ids, _MISSING), bucket, ids)
     else:
         layer.refuse(f"it hashes unknown ids as text, by {method!r}")
     depth, padded = layer.get("max_tokens", int, 0), layer.get("pad_to_max_tokens", bool, False)
     return _encode(layer, b, ids, depth if padded else first + len(tokens))
-
-
-def _remainder(layer: Layer, b: Builder, x: Value, divisor: int) -> Value:
-    b.graph.warn(f"layer {layer.name!r}: unknown ids get Keras's bucket only up to 2**24")
-    real = floats(b, x)
-    whole = b.times(b.unary("floor", b.divide(real, divisor)), divisor)
-    return b.cast(b.minus(real, whole), DType.INT64)
 
 
 def _look_up(b: Builder, x: Value, table: dict[int, int], default: int) -> Value:

@@ -1,0 +1,30 @@
+"""Exact division of integers, which the IR can divide only as floats."""
+
+from kcc.compiler.ir.builder import Builder
+from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.types import DType
+
+# A division in float32 gets some 22 bits of the quotient right, and the next divides what is left.
+_DIVISIONS = {DType.INT32: 2, DType.INT64: 3}
+_LARGEST_SURE_DIVISOR = 1 << 22
+
+
+def floor_divide(b: Builder, x: Value, divisor: int) -> Value:
+    """`x // divisor` for a positive divisor, also past 2**24 on a target that has integers."""
+    dtype = x.type.dtype
+
+    def estimate(dividend: Value) -> Value:
+        # The half keeps a runtime's inexact 6 / 3 from falling below 2.
+        real = b.plus(b.cast(dividend, DType.FLOAT32), 0.5)
+        return b.cast(b.unary("floor", b.divide(real, divisor)), dtype)
+
+    if divisor == 1:  # the largest integer, as a float, is out of range
+        return x
+    quotient = estimate(x)
+    for _ in range(_DIVISIONS.get(dtype, 1) - 1):
+        quotient = b.plus(quotient, estimate(b.minus(x, b.times(quotient, divisor))))
+    if divisor <= _LARGEST_SURE_DIVISOR:
+        return quotient
+    rest = b.minus(x, b.times(quotient, divisor))
+    above, below = b.binary("greater_equal", rest, divisor), b.binary("less", rest, 0)
+    return b.minus(b.plus(quotient, b.cast(above, dtype)), b.cast(below, dtype))
