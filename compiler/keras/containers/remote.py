@@ -6,11 +6,12 @@ import contextlib
 import posixpath
 import re
 from collections.abc import Iterator
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from kcc.compiler import limits
-from kcc.compiler.errors import KccError
+from kcc.compiler.errors import InputError, KccError
 from kcc.compiler.keras.containers import sniff
 from kcc.compiler.keras.containers.blob import Blob, bad_file
 from kcc.compiler.keras.containers.contents import Contents
@@ -18,30 +19,72 @@ from kcc.compiler.keras.containers.folders import Folder
 from kcc.compiler.keras.containers.formats import read_file, read_folder
 
 _SILENCE_SECONDS = 60
+_ILLEGAL = re.compile(r"[^!-~]|%(?![0-9A-Fa-f]{2})")
 
 
 def read_remote(url: str) -> tuple[str, Contents]:
     """The URL without its secrets, and what is there."""
     label = _public(url)
     with _failure_reported(url), _filesystem(url) as filesystem:
-        blob = _download(filesystem, url)
-        if blob is None or sniff.is_html(blob):  # a web server shows a folder as a page
-            if contents := read_folder(_RemoteFolder(filesystem, url)):
-                return label, contents
-            if blob is None:
-                raise bad_file(label, "no such file, and no model folder either; check the URL")
-        return label, read_file(blob, _RemoteFolder(filesystem, _parent(url)))
+        server = _Server(filesystem)
+        try:
+            contents = _read(server, url)
+        except KccError as error:
+            if not server.denials(url):
+                raise
+            raise InputError(f"{error}. {server.denials(url)}") from None
+        if contents is None:
+            if url in server.denied:
+                raise _not_downloaded(url, "HTTP status 403")
+            absence = "no such file, and no model folder either; check the URL"
+            raise bad_file(label, f"{absence}. {server.denials(url)}".removesuffix(". "))
+        if server.denials(url) and (contents.weights is None or not contents.keras_version):
+            raise bad_file(label, f"a part of the model is missing. {server.denials(url)}")
+        return label, contents
+
+
+def _read(server: _Server, url: str) -> Contents | None:
+    blob = server.download(url)
+    # A web server shows a folder as a page, and an object store as an empty file.
+    if blob is None or not blob.size or sniff.is_html(blob):
+        if contents := read_folder(_RemoteFolder(server, url)):
+            return contents
+        if blob is None:
+            return None
+    return read_file(blob, _RemoteFolder(server, _parent(url)))
+
+
+class _Server:
+    """One that will not list its files answers 403 for a folder, and for a file that it lacks."""
+
+    def __init__(self, filesystem: Any) -> None:
+        self._filesystem = filesystem
+        self.denied: list[str] = []
+
+    def download(self, url: str) -> Blob | None:
+        try:
+            return _download(self._filesystem, url)
+        except _Forbidden:
+            self.denied.append(url)
+            return None
+
+    def denials(self, model: str) -> str:
+        """A sentence on the files in or beside the model that were denied, if any were."""
+        names = [posixpath.basename(_public(url)) for url in self.denied if url != model]
+        if not names:
+            return ""
+        return f"The server answered HTTP status 403 for {', '.join(names)}; check your access"
 
 
 class _RemoteFolder(Folder):
-    def __init__(self, filesystem: Any, url: str) -> None:
+    def __init__(self, server: _Server, url: str) -> None:
         self.label = _public(url)
-        self._filesystem, self._url = filesystem, url
+        self._server, self._url = server, url
 
     def _find(self, name: str) -> Blob | None:
         base, query = _split_query(self._url)
         name = quote(name) if _is_http(base) else name
-        return _download(self._filesystem, f"{base.removesuffix('/')}/{name}{query}")
+        return self._server.download(f"{base.removesuffix('/')}/{name}{query}")
 
 
 def _is_http(url: str) -> bool:
@@ -81,9 +124,29 @@ def _failure_reported(url: str) -> Iterator[None]:
         status = getattr(error, "status", None)
         cause = f"HTTP status {status}" if status else str(error) or type(error).__name__
         cause = re.sub(r"\w+://\S+", lambda found: _public(found[0]), cause)
-        raise bad_file(
-            _public(url), f"cannot be downloaded: {cause}; check the URL and your access to it"
-        ) from None
+        raise _not_downloaded(url, cause) from None
+
+
+def _not_downloaded(url: str, cause: str) -> InputError:
+    return bad_file(
+        _public(url), f"cannot be downloaded: {cause}; check the URL and your access to it"
+    )
+
+
+def _as_sent(url: Any) -> Any:
+    """Escapes only what no URL may hold, since a signature is over the very bytes."""
+    from yarl import URL
+
+    def escaped(part: str) -> str:
+        return _ILLEGAL.sub(lambda found: quote(found[0], errors="surrogateescape"), part)
+
+    return URL.build(
+        scheme=url.scheme,
+        authority=URL(f"{url.scheme}://{url.raw_authority}").raw_authority,
+        path=escaped(url.raw_path),
+        query_string=escaped(url.raw_query_string),
+        encoded=True,
+    )
 
 
 @contextlib.contextmanager
@@ -96,10 +159,21 @@ def _filesystem(url: str) -> Iterator[Any]:
     import aiohttp
     from fsspec.asyn import sync
 
+    class Request(aiohttp.ClientRequest):
+        """Made for the first URL and for each redirect."""
+
+        def __init__(self, method: str, url: Any, **keywords: Any) -> None:
+            super().__init__(method, _as_sent(url), **keywords)
+
     # aiohttp's own limit is on the whole download, which a large model would outlast.
     timeout = aiohttp.ClientTimeout(sock_connect=_SILENCE_SECONDS, sock_read=_SILENCE_SECONDS)
-    filesystem = fsspec.filesystem(urlsplit(url).scheme, skip_instance_cache=True)
-    filesystem.client_kwargs = {"timeout": timeout, **filesystem.client_kwargs}
+    filesystem = fsspec.filesystem(urlsplit(url).scheme, skip_instance_cache=True, encoded=True)
+    filesystem.client_kwargs = {
+        "timeout": timeout,
+        "request_class": Request,
+        "requote_redirect_url": False,
+        **filesystem.client_kwargs,
+    }
     session = sync(filesystem.loop, filesystem.set_session)
     try:
         yield filesystem
@@ -123,6 +197,10 @@ def _download(filesystem: Any, url: str) -> Blob | None:
                 filesystem.get_file(url, path, callback=Callback(hooks={"limit": check_size}))
             except FileNotFoundError:
                 raise _Missing from None
+            except Exception as error:
+                if getattr(error, "status", None) == HTTPStatus.FORBIDDEN:
+                    raise _Forbidden from None
+                raise
 
     if not _is_http(url) and not _is_file(filesystem, url):
         return None
@@ -141,4 +219,8 @@ def _is_file(filesystem: Any, url: str) -> bool:
 
 
 class _Missing(KccError):
+    pass
+
+
+class _Forbidden(KccError):
     pass

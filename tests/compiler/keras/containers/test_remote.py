@@ -21,8 +21,14 @@ class Handler(SimpleHTTPRequestHandler):
 
     def do_GET(self):
         self.server.requests.append(self.path)
-        if self.path.startswith("/forbidden"):
+        is_file = os.path.isfile(self.translate_path(self.path))
+        if self.path.startswith("/forbidden") or (self.server.hides and not is_file):
             self.send_error(403)
+        elif self.path == "/moved":
+            self.send_response(302)
+            self.send_header("Location", self.server.location)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
         elif self.path.startswith("/cut"):
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 999\r\n\r\nabc")
             self.close_connection = True
@@ -41,6 +47,7 @@ def server(tmp_path, tmp_path_factory, monkeypatch):
     before = set(threading.enumerate())
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
         server.url, server.requests = f"http://127.0.0.1:{server.server_port}", []
+        server.hides = False  # as a bucket does that may be read but not listed
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -102,6 +109,50 @@ def test_a_signed_url_is_sent_and_not_shown(server, tmp_path):
     c.whole_h5(tmp_path / "m")
     assert read_model(f"{server.url}/m?signature=secret").source == f"{server.url}/m"
     assert server.requests == ["/m?signature=secret"]
+
+
+SIGNED = "/a%3Db%7e/m?Credential=k%2F2026%2fs3&Expires=12%3A00&Signature=a%2Bb+c%3D&x=%7E[1]"
+
+
+@pytest.mark.parametrize("redirect", [None, "absolute", "relative"])
+@pytest.mark.parametrize(("given", "sent"), [(SIGNED, SIGNED), ("/a=b~/m?a b", "/a=b~/m?a%20b")])
+def test_a_url_is_sent_byte_for_byte(given, sent, redirect, server, tmp_path):
+    (tmp_path / "a=b~").mkdir()
+    c.whole_h5(tmp_path / "a=b~/m")
+    server.location = given if redirect == "relative" else server.url + given
+    c.assert_is_the_model(read_model(server.url + ("/moved" if redirect else given)))
+    assert server.requests[-1] == sent
+
+
+def test_what_no_url_may_hold_is_escaped(server, tmp_path):
+    c.whole_h5(tmp_path / "é 100%")
+    c.assert_is_the_model(read_model(f"{server.url}/é 100%#top"))
+    assert server.requests == ["/%C3%A9%20100%25"]
+
+
+@pytest.mark.parametrize("make", [c.saved_model, c.keras_folder])
+@pytest.mark.parametrize("end", ["", "/", "?token=a%2Fb"])
+def test_a_folder_whose_own_url_is_forbidden(make, end, server, tmp_path):
+    server.hides = True
+    local = read_model(make(tmp_path / "m"))
+    assert c.values_in(read_model(f"{server.url}/m{end}")) == c.values_in(local)
+    assert all(request.endswith(end.strip("/")) for request in server.requests)
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (c.saved_model, "variables/variables.index"),
+        (c.keras_folder, "model.weights.h5"),
+        (c.keras_folder, "metadata.json"),
+    ],
+)
+def test_a_forbidden_part_is_named(make, name, server, tmp_path):
+    server.hides = True
+    (make(tmp_path / "m") / name).unlink()
+    message = c.refusal(f"{server.url}/m?signature=secret")
+    assert os.path.basename(name) in message.partition("HTTP status 403 for")[2]
+    assert "secret" not in message
 
 
 def test_a_shard_name_is_only_a_name(server, tmp_path):
