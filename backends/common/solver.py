@@ -9,7 +9,7 @@ from typing import Any
 from kcc.backends.common import solver_fields
 from kcc.backends.common.prototxt import format_message
 from kcc.backends.common.training_options import TrainingOptions
-from kcc.compiler.errors import UnsupportedError, UsageError
+from kcc.compiler.errors import InputError, UnsupportedError, UsageError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.weights import Parameter
 from kcc.compiler.keras.training import Optimizer, read_optimizer
@@ -38,7 +38,7 @@ _DEFAULTS = {"type": "SGD", "lr_policy": "fixed", "max_iter": 1000, "display": 1
 def plan_solver(graph: Graph, options: TrainingOptions) -> dict[str, Any]:
     """The solver's fields: the file's or else the model's, then `--optimizer`, then `--solver`."""
     flags = solver_fields.from_flags(options.solver)
-    fields = solver_fields.from_file(options.solver_file) if options.solver_file else {}
+    fields = solver_fields.from_file(options.solver_file, graph.warn) if options.solver_file else {}
     if options.optimizer or not options.solver_file:
         optimizer = read_optimizer(graph.facts, options.optimizer)
         if optimizer:
@@ -47,6 +47,10 @@ def plan_solver(graph: Graph, options: TrainingOptions) -> dict[str, Any]:
     if flags.get("lr_policy", fields.get("lr_policy")) != fields.get("lr_policy"):
         fields = {key: fields[key] for key in fields if key not in _SCHEDULE}
     fields = _DEFAULTS | fields | flags
+    if "base_lr" not in fields and options.solver_file:
+        raise InputError(
+            f"the solver {options.solver_file} has no base_lr; add it, or give --solver base_lr=..."
+        )
     if "base_lr" not in fields:
         raise UnsupportedError(
             f"{graph.facts.source} was saved without an optimizer; give one with --optimizer"

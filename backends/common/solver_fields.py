@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from kcc.backends.common.prototxt import Symbol
@@ -36,6 +39,9 @@ FIELDS: dict[str, Any] = {
 _MAY_BE_NEGATIVE = ("random_seed", "clip_gradients", "gamma", "power")
 _POSITIVE = ("max_iter", "iter_size", "average_loss")
 _REPLACED = ("net", "train_net", "test_net", "weights")
+_STATES = ("train_state", "test_state")
+"""They choose among the layers of the network that is replaced."""
+_REPEATED = ("stepvalue", "test_iter", "test_net", "test_state", "stage", "weights")
 
 
 def from_flags(flags: Sequence[str] | Mapping[str, object] | None) -> dict[str, Any]:
@@ -54,14 +60,29 @@ def from_flags(flags: Sequence[str] | Mapping[str, object] | None) -> dict[str, 
     return fields
 
 
-def from_file(path: str | PathLike[str]) -> dict[str, Any]:
+def from_file(path: str | PathLike[str], warn: Callable[[str], None]) -> dict[str, Any]:
     """The fields of a solver in text form, less those that name a network or its weights."""
     from google.protobuf import text_format
 
     try:
-        with open(path, encoding="utf-8") as file:
-            message = text_format.Parse(file.read(), _solver_message())
-        pairs = {field.name: value for field, value in message.ListFields()}
+        data = Path(path).read_bytes()
+        # A comment may be in any code page; such bytes in a value are refused as unprintable.
+        lines = data.decode(json.detect_encoding(data), "surrogateescape").splitlines()
+        if any(re.match(r"\s*(train_|test_)?net_param\b", line) for line in lines):
+            raise UsageError("it has a network inside; delete its net_param, as kcc writes the net")
+        message = text_format.Parse("\n".join(lines), _solver_message())
+        pairs = {
+            field.name: value
+            for field, value in message.ListFields()
+            if field.name not in (*_REPLACED, *_STATES)
+        }
+        if "test_iter" in pairs:
+            pairs["test_iter"], *others = pairs["test_iter"]
+            if others:
+                warn(
+                    f"{path} tests {len(others) + 1} networks, and kcc writes one; "
+                    f"only the first test_iter, {pairs['test_iter']}, is read"
+                )
         if "solver_type" in pairs:
             pairs["type"] = SOLVER_TYPES[pairs.pop("solver_type")]
         for key in ("snapshot_format", "solver_mode"):
@@ -69,10 +90,10 @@ def from_file(path: str | PathLike[str]) -> dict[str, Any]:
                 pairs[key] = FIELDS[key][pairs[key]]
         if "stepvalue" in pairs:
             pairs["stepvalue"] = list(pairs["stepvalue"])
-        return from_flags({key: value for key, value in pairs.items() if key not in _REPLACED})
+        return from_flags(pairs)
     except OSError as error:
         raise InputError(f"cannot read the solver {path}: {error.strerror}") from error
-    except (text_format.ParseError, UnicodeDecodeError, UsageError) as error:
+    except (text_format.ParseError, UnicodeError, UsageError) as error:
         raise InputError(f"cannot read the solver {path}: {printable(str(error))[:200]}") from error
 
 
@@ -112,11 +133,22 @@ def _solver_message() -> Any:
     message = schema.message_type.add(name="SolverParameter")
     old_types = tuple(Symbol(name.upper()) for name in SOLVER_TYPES)
     kinds = FIELDS | dict.fromkeys(_REPLACED, str) | {"solver_type": old_types}
+    state = schema.message_type.add(name="NetState")
+    phases = (Symbol("TRAIN"), Symbol("TEST"))
+    _add_fields(state, {"phase": phases, "level": int, "stage": str})
+    _add_fields(message, kinds | dict.fromkeys(_STATES, state))
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(schema)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(message.name))()
+
+
+def _add_fields(message: Any, kinds: Mapping[str, Any]) -> None:
     for number, (name, kind) in enumerate(kinds.items(), 1):
         field = message.field.add(name=name, number=number)
-        repeated = name in ("stepvalue", "test_net", "weights")
-        field.label = field.LABEL_REPEATED if repeated else field.LABEL_OPTIONAL
-        if isinstance(kind, tuple) and isinstance(kind[0], Symbol):
+        field.label = field.LABEL_REPEATED if name in _REPEATED else field.LABEL_OPTIONAL
+        if isinstance(kind, type(message)):
+            field.type, field.type_name = field.TYPE_MESSAGE, kind.name
+        elif isinstance(kind, tuple) and isinstance(kind[0], Symbol):
             enum = message.enum_type.add(name=name.upper())
             for position, choice in enumerate(kind):
                 enum.value.add(name=str(choice), number=position)
@@ -128,6 +160,3 @@ def _solver_message() -> Any:
                 bool: field.TYPE_BOOL,
             }
             field.type = scalars.get(kind, field.TYPE_STRING)
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(schema)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(message.name))()

@@ -71,6 +71,47 @@ def test_a_file_takes_the_place_of_the_optimizer(tmp_path):
     assert "momentum" not in text
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_as_editors_save_it(tmp_path, encoding, newline):
+    path = tmp_path / "solver"
+    path.write_text("base_lr: 0.3 # réglé\nmomentum: 0.5\n", encoding, newline=newline)
+    fields = solver(solver_file=path)
+    assert (fields["base_lr"], fields["momentum"]) == (0.3, 0.5)
+
+
+def test_the_states_of_the_replaced_network_are_dropped(tmp_path):
+    path = tmp_path / "solver"
+    path.write_text(
+        "train_state { phase: TRAIN level: 1 stage: 'a' stage: 'b' }\n"
+        "test_state: { stage: 'on-train' } test_iter: 500\n"
+        "test_state: { stage: 'on-test' } test_iter: 100\n"
+        "test_interval: 9 base_lr: 0.3"
+    )
+    graph = Graph(Facts())
+    text = format_solver("n", plan_solver(graph, TrainingOptions(solver_file=path)))
+    assert "test_iter: 500\ntest_interval: 9\n" in text
+    assert "state" not in text
+    assert "only the first test_iter, 500" in "".join(graph.all_warnings())
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [(b'net_param { name: "n" }', "delete its net_param"), (b'snapshot_prefix: "\xe9"', "solver")],
+)
+def test_what_a_file_may_not_hold(tmp_path, content, words):
+    (tmp_path / "bad").write_bytes(b"base_lr: 1\n" + content)
+    with pytest.raises(InputError, match=words):
+        solver(solver_file=tmp_path / "bad")
+
+
+def test_an_empty_file_is_blamed_and_not_the_model(tmp_path):
+    (tmp_path / "empty").touch()
+    with pytest.raises(InputError, match="empty has no base_lr"):
+        solver(solver_file=tmp_path / "empty")
+    assert solver(solver_file=tmp_path / "empty", solver=["base_lr=0.5"])["base_lr"] == 0.5
+
+
 @pytest.mark.parametrize("content", [None, b"base_rl: 1", b"base_lr: {", b"\xff", b"max_iter: -4"])
 def test_a_bad_file_is_named(tmp_path, content):
     if content:
