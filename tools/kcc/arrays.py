@@ -1,8 +1,6 @@
 """Reads a user's .npy and .npz files, and never unpickles one."""
 
 import os
-import zipfile
-import zlib
 from collections.abc import Mapping
 from itertools import count, takewhile
 from typing import Any
@@ -21,8 +19,12 @@ def read_arrays(path: str | os.PathLike[str]) -> dict[str, Array]:
             arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is not a file of numbers from np.save or np.savez") from error
+    except MemoryError as error:
+        raise InputError(f"{path} is damaged, or holds more than fits in memory") from error
+    except Exception as error:  # NumPy parses a header as Python, and fails in as many ways
+        raise InputError(
+            f"{path} is damaged, or is not a file of numbers from np.save or np.savez"
+        ) from error
     if not all(isinstance(a, np.ndarray) and a.dtype.kind in "fiub" for a in arrays.values()):
         raise InputError(f"{path} holds something other than arrays of numbers")
     return arrays

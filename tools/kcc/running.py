@@ -18,7 +18,7 @@ def run_graph(graph: Graph, inputs: Sequence[Any], layer: str | None = None) -> 
     arrays = _in_port_order(graph, inputs)
     if layer is None:
         refuse_opaque(graph, [port.value for port in graph.outputs])
-        return [np.array(array) for array in evaluate(graph, arrays)]
+        return [np.array(array) for array in _evaluate(graph, arrays)]
     taps = sorted(
         ((tap, value) for tap, value in layer_results(graph) if tap.layer == layer),
         key=lambda found: found[0].position,
@@ -30,8 +30,31 @@ def run_graph(graph: Graph, inputs: Sequence[Any], layer: str | None = None) -> 
             )
         raise UsageError(unknown_name("layer", layer, list(graph.facts.layers)))
     refuse_opaque(graph, [value for _, value in taps])
-    results = evaluate(graph, arrays, [value for _, value in taps])
+    results = _evaluate(graph, arrays, [value for _, value in taps])
     return [np.array(tap.to_keras(a)) for a, (tap, _) in zip(results, taps, strict=True)]
+
+
+def _evaluate(graph: Graph, arrays: list[Array], wanted: list[Value] | None = None) -> list[Array]:
+    """The types rule out every failure but those of the sizes that they leave open."""
+    try:
+        return evaluate(graph, arrays, wanted)
+    except (ValueError, ZeroDivisionError) as error:
+        if not (problem := _why_sizes_fail(graph, arrays)):
+            raise
+        shapes = (f"{p.name!r} {list(x.shape)}" for p, x in zip(graph.inputs, arrays, strict=True))
+        raise InputError(
+            f"cannot run {graph.facts.source} on {', '.join(shapes)}: {problem}"
+        ) from error
+
+
+def _why_sizes_fail(graph: Graph, arrays: list[Array]) -> str:
+    if not all(array.size for array in arrays):
+        return "an input is empty; give at least one sample, with no axis of size 0"
+    if len({array.shape[:1] for array in arrays}) > 1:
+        return "give every input the same number of samples"
+    if not all(isinstance(size, int) for p in graph.inputs for size in p.keras_type.shape[1:]):
+        return "its layers cannot take these sizes; --input-shape with them names the layer"
+    return ""
 
 
 def layer_results(graph: Graph) -> list[tuple[Tap, Value]]:
