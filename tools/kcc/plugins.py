@@ -31,8 +31,6 @@ def load_plugin_file(path: str) -> None:
 
 @functools.cache
 def load_installed_plugins() -> None:
-    if not _any_package_declares_plugins():
-        return
     from importlib.metadata import entry_points
 
     for entry in entry_points(group=ENTRY_POINT_GROUP):
@@ -43,21 +41,3 @@ def load_installed_plugins() -> None:
                 f"the installed plugin {entry.name!r} failed: {type(error).__name__}: {error}; "
                 "repair or uninstall its package"
             ) from error
-
-
-def _any_package_declares_plugins() -> bool:
-    """A quick look, since `importlib.metadata` alone would add a tenth to a small compile."""
-    for folder in sys.path:
-        try:
-            names = os.listdir(folder or ".")
-        except OSError:
-            continue
-        for name in names:
-            if name.endswith((".dist-info", ".egg-info")):
-                try:
-                    declared = Path(folder, name, "entry_points.txt").read_bytes()
-                except OSError:
-                    continue
-                if ENTRY_POINT_GROUP.encode() in declared:
-                    return True
-    return False
