@@ -109,6 +109,7 @@ def _facts(stored: StoredModel, options: LoadOptions, name: str, backend: str) -
         source_config=stored.config,
         compile_config=stored.compile_config,
         files=stored.files,
+        checksums=stored.checksums,
     )
 
 
