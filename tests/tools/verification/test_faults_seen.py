@@ -198,3 +198,11 @@ def test_a_large_model_gets_few_samples_and_keeps_little_of_each_layer():
     trials = draw_trials(graph)
     assert [len(trial.inputs[0]) for trial in trials] == [3, 1]
     assert Run.of(graph, trials[0].inputs).readings["conv", 0].elements.size == 2048
+
+
+def test_a_fully_masked_row_of_attention_is_not_taken_for_chaos():
+    g = Sketch()
+    x = g.batch(1, 4, 3)
+    mask = kcc.Weight.of(np.full((1, 1, 4, 4), -1e9))
+    result = kcc.verify(g.finish(g.add(ops.Attention(1.0), x, x, x, mask)))
+    assert not any("rounding" in gap for gap in result.not_checked)

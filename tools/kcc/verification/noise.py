@@ -20,6 +20,7 @@ SIGMOID_ERROR = 2.0**-22  # runtimes compute 0.5 plus a curve, so a tiny one has
 
 _SUMS = ops.Linear | ops.MatMul | ops.Attention | ops.Conv | ops.ConvTranspose | ops.Recurrent
 _SCALES = ops.BatchNorm | ops.Normalize | ops.ChannelAffine | ops.Softmax | ops.CumSum | ops.Resize
+_OFFSETS = (ops.Binary("add"), ops.Binary("sub"))
 _STEPS = ("round", "floor", "ceil", "sign", "thresholded_relu")
 _ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 _EXACT = (*_STEPS, "linear", "relu", "abs", "neg", "clip", "max", "min")
@@ -34,12 +35,11 @@ def shaken(graph: Graph, draw: int, float16: bool = False) -> Graph:
     random, sign = np.random.default_rng(draw // 2), (-1) ** draw
     shakers = {}
     for node in twin.nodes():
-        step = _FLOAT32_SHAKE * _is_inexact(node.op)
         operand_steps = tuple(
-            sign * (_FLOAT16_SHAKE if float16 and _is_weight(node, position) else step)
-            for position in range(len(node.operands))
+            sign * _operand_step(node, position, float16) for position in range(len(node.operands))
         )
-        result_step = sign * (_FLOAT32_SHAKE if _may_be_regrouped(twin, node) else step)
+        rounds = _is_inexact(node.op) or _may_be_regrouped(twin, node)
+        result_step = sign * _FLOAT32_SHAKE * rounds
         if result_step or any(operand_steps):
             shakers[node] = _Shaken(node.op, operand_steps, result_step, random)
     for node, shaker in shakers.items():
@@ -66,6 +66,15 @@ def _jumps(node: Node) -> bool:
     return isinstance(op, ops.ArgReduce | ops.TopK)
 
 
+def _operand_step(node: Node, position: int, float16: bool) -> float:
+    """A sum's error follows the size of its terms, and a function's that of its result."""
+    if float16 and (_is_weight(node, position) or _is_more_bias(node, position)):
+        return _FLOAT16_SHAKE
+    is_mask = isinstance(node.op, ops.Attention) and position == 3  # its -1e9 is exact
+    is_function = isinstance(node.op, ops.Unary | ops.Softmax)
+    return _FLOAT32_SHAKE if _is_inexact(node.op) and not (is_mask or is_function) else 0.0
+
+
 def _is_inexact(op: Op) -> bool:
     """Whether two runtimes may differ on it. Plain arithmetic is the same on all."""
     if isinstance(op, ops.Unary | ops.Reduce | ops.Pool):
@@ -78,8 +87,7 @@ def _may_be_regrouped(graph: Graph, node: Node) -> bool:
     return isinstance(node.op, ops.Binary) and not (
         node.op.fn in _EXACT
         or any(
-            user.op in (ops.Binary("add"), ops.Binary("sub"))
-            and any(x.is_constant for x in user.operands)
+            user.op in _OFFSETS and any(x.is_constant for x in user.operands)
             for user in graph.users(node.result)
         )
     )
@@ -95,6 +103,19 @@ def _is_weight(node: Node, position: int) -> bool:
     return value.weight.trainable or not isinstance(node.op, ops.Binary)
 
 
+def _is_more_bias(node: Node, position: int) -> bool:
+    """Whether it is a number that a formula adds to a layer's sums, and so as good as a bias."""
+    value = node.operands[position]
+    if node.op not in _OFFSETS or not (value.is_constant and is_invented(value)):
+        return False
+    while isinstance(node.op, ops.Binary | ops.BatchNorm | ops.TrainingOnly):
+        variables = [x for x in node.operands if not x.is_constant]
+        if len(variables) != 1:
+            return False
+        node = variables[0].node
+    return isinstance(node.op, ops.Linear | ops.Conv | ops.ConvTranspose)
+
+
 @dataclass(frozen=True)
 class _Shaken(Op):
     op: Op
@@ -106,13 +127,10 @@ class _Shaken(Op):
         result = self.op.evaluate(*map(self._shake, operands, self.operand_steps))
         if isinstance(result, tuple):
             return tuple(self._shake(each, self.result_step) for each in result)
-        moved = self._shake(result, self.result_step)
         if self.op == ops.Unary("sigmoid"):
-            signs = self.random.choice([-1, 1], moved.shape) * np.sign(self.result_step)
+            signs = self.random.choice([-1, 1], result.shape) * np.sign(self.result_step)
             return np.asarray(np.abs(result + signs * SIGMOID_ERROR), np.float32)
-        if isinstance(self.op, ops.Binary) and result.dtype == np.float32:
-            return np.where(result == np.rint(result), result, moved)  # ids and counts are exact
-        return moved
+        return self._shake(result, self.result_step)
 
     def _shake(self, data: Array, step: float) -> Array:
         if not step or data.dtype.kind != "f":
@@ -121,4 +139,7 @@ class _Shaken(Op):
         moved *= step / 127
         moved += 1
         moved *= data
+        may_count = isinstance(self.op, ops.Binary | ops.CumSum | ops.Reduce)
+        if may_count and abs(step) == _FLOAT32_SHAKE:  # ids and counts are exact
+            return np.where(data == np.rint(data), data, moved)
         return moved
