@@ -41,11 +41,24 @@ class UnsupportedError(KccError):
 
     exit_status = 3
 
-    def __init__(self, message: str, refusals: Iterable[Refusal] = (), hint: str = "") -> None:
-        self.headline = message
+    def __init__(
+        self,
+        message: str,
+        refusals: Iterable[Refusal] = (),
+        hint: str = "",
+        *,
+        source: str = "",
+        other_targets: str = "",
+    ) -> None:
+        self.source = source
+        """The model's file, if the headline starts with it."""
+        self.other_targets = other_targets
+        """Advice on which to try, which the command line replaces with those that do work."""
+        self.message = message
+        self.headline = f"{source}: {message}" if source else message
         self.refusals = tuple(dict.fromkeys(refusals))
         self.hint = hint
-        lines = [message, *(f"  {refusal}" for refusal in self.refusals), hint]
+        lines = [self.headline, *(f"  {each}" for each in self.refusals), hint, other_targets]
         super().__init__("\n".join(line for line in lines if line))
 
 

@@ -1,12 +1,13 @@
 """The `legalize` pass."""
 
-from kcc.compiler.errors import Refusal, UnsupportedError
 from kcc.compiler.ir.graph import Graph, Node
 from kcc.passes.fold_constants import fold_constant, has_constant_operands, store_grid
-from kcc.passes.machine import Machine
 from kcc.passes.manager import Context, graph_pass
 from kcc.passes.rewrites.activations import unfuse_activation
 from kcc.passes.trim import drop_training_op
+
+# For one layer. A loop that is spelt out may have another at every step.
+_MOST_REASONS = 4
 
 
 @graph_pass("legalize", preserves_training=True, needs_target=True)
@@ -20,22 +21,22 @@ def legalize(graph: Graph, context: Context) -> None:
         return machine.why_illegal(node) is not None
 
     driver.apply([drop_training_op, unfuse_activation, fold_constant])
-    if not any(map(illegal, graph.nodes())):
+    ports = machine.why_not_ports(graph)
+    if not ports and not any(map(illegal, graph.nodes())):
         return
     driver.apply(machine.absorbing, lambda node: any(illegal(x.node) for x in node.operands))
     rewrites = [rule.when(illegal) for rule in (store_grid, *machine.rewrites)]
     driver.apply([fold_constant, *rewrites], lambda n: illegal(n) or has_constant_operands(n))
-    refusals = [
-        _refusal(node, machine, driver.gave_up.get(node)) for node in graph.nodes() if illegal(node)
-    ]
-    if refusals:
-        one_per_layer = {refusal.layer: refusal for refusal in reversed(refusals)}
-        raise UnsupportedError(
-            f"{graph.facts.source}: the {machine.name} target cannot express this model",
-            reversed(one_per_layer.values()),
+    reasons: dict[str, dict[str, None]] = {}
+    for node in filter(illegal, graph.nodes()):
+        parts = machine.why_illegal(node), driver.gave_up.get(node)
+        reasons.setdefault(node.origin, {})["; ".join(filter(None, parts))] = None
+    if reasons or ports:
+        raise graph.facts.unsupported(
+            ports or f"the {machine.name} target cannot express this model",
+            [
+                graph.facts.refusal(layer, "; ".join(list(found)[:_MOST_REASONS]))
+                for layer, found in reasons.items()
+            ],
+            other_targets=machine.for_more_ports if ports else "",
         )
-
-
-def _refusal(node: Node, machine: Machine, attempt: str | None) -> Refusal:
-    reason = machine.why_illegal(node) or ""
-    return node.refusal(f"{reason}; {attempt}" if attempt else reason)

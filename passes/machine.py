@@ -31,6 +31,13 @@ class Machine:
     cleanups: Sequence[Rule] = ()
     """Tried on any node of the legal graph from -O1 up; kept only if what they make is legal."""
 
+    for_more_ports: str = ""
+    """Which target to try if `why_not_ports` gives a reason."""
+
+    def why_not_ports(self, graph: Graph) -> str | None:
+        """What keeps the runtime from taking these inputs and outputs, such as their count."""
+        return None
+
     def why_illegal(self, node: Node) -> str | None:
         """What keeps the runtime from taking this node, such as "it has no dilated convolution".
 

@@ -51,8 +51,8 @@ def _recall(graph: Graph, net: Network, port: Port, memory: Layer) -> Layer:
     Adding to it also keeps the runtime from forecasting a wrong shape for whatever reads it.
     """
     if known(port.value.shape[1:]) is None:
-        raise UnsupportedError(
-            f"{graph.facts.source}: the state {port.name!r} needs a fixed size; use --input-shape"
+        raise graph.facts.unsupported(
+            f"the state {port.name!r} needs a fixed size; use --input-shape"
         )
     net.prefix = port.name
     batch = shaping.filled(net, shaping.corner(net, net.inputs[0], N), 0.0)

@@ -8,7 +8,6 @@ from kcc.backends.bigdl.layers import train_apart
 from kcc.backends.bigdl.modules import Module
 from kcc.backends.bigdl.net import Net, writes
 from kcc.compiler import ops
-from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.op import Op
@@ -51,8 +50,8 @@ def tie_shared_weights(graph: Graph) -> None:
             graph.set_operand(user, position, shared)
     if refused:
         reason = "it is used more than once, and BigDL would train a copy for each use"
-        raise UnsupportedError(
-            f"{graph.facts.source}: the bigdl target cannot train this model",
+        raise graph.facts.unsupported(
+            "the bigdl target cannot train this model",
             [graph.facts.refusal(layer, reason) for layer in refused],
         )
 

@@ -11,7 +11,6 @@ from kcc.backends.common.protobuf import MAX_MESSAGE_BYTES, byte_size, write_chu
 from kcc.backends.common.prototxt import Message, format_message
 from kcc.backends.output import Destination
 from kcc.backends.target import PortInfo, Program
-from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Port
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ class Folder:
         self._naming = files.Naming(every, names)
         self._weights = files.caffemodel(every, self._naming)
         if byte_size(self._weights) > MAX_MESSAGE_BYTES:
-            raise UnsupportedError(f"{net.graph.facts.source}: a caffemodel cannot hold over 2 GiB")
+            raise net.graph.facts.unsupported("a caffemodel cannot hold over 2 GiB")
 
     def program(self) -> Program:
         labels = [self._describe_label(*pair) for pair in self._labels.items()]

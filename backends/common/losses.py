@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from kcc.compiler import ops
-from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Graph, Port, Value
 from kcc.compiler.keras.training import CROSSENTROPIES, Loss, has_masks, is_stateful, read_losses
 
@@ -25,14 +24,14 @@ def plan_objectives(graph: Graph, given: str | None) -> list[Objective]:
     losses = read_losses(graph.facts, [port.name for port in graph.outputs], given)
     pairs = [(port, loss) for port, loss in zip(graph.outputs, losses, strict=True) if loss]
     if is_stateful(graph.facts):
-        raise UnsupportedError(
-            f"{graph.facts.source}: Keras carries the state of a stateful layer from batch to "
+        raise graph.facts.unsupported(
+            "Keras carries the state of a stateful layer from batch to "
             "batch, and kcc does not write that; train with stateful=False"
         )
     for port, _ in pairs:
         if port.value.rank > 2 and has_masks(graph.facts):
-            raise UnsupportedError(
-                f"{graph.facts.source}: Keras may leave masked steps of the output {port.name!r} "
+            raise graph.facts.unsupported(
+                f"Keras may leave masked steps of the output {port.name!r} "
                 "out of the loss, and kcc does not write that; train without the mask"
             )
     return [Objective(port, loss, _logits(graph, port, loss)) for port, loss in pairs]
@@ -48,8 +47,8 @@ def _logits(graph: Graph, port: Port, loss: Loss) -> Value | None:
     own = found == "sigmoid" if loss.name == "binary_crossentropy" else softmax and last
     if found and (loss.from_logits or (loss.borrows_logits and not own)):
         problem = "from_logits" if loss.from_logits else loss.name
-        raise UnsupportedError(
-            f"{graph.facts.source}: the output {port.name!r} ends in a {found}, and what Keras "
+        raise graph.facts.unsupported(
+            f"the output {port.name!r} ends in a {found}, and what Keras "
             f"makes of that with {problem} depends on its backend; give the loss that is meant "
             "with --loss"
         )

@@ -15,12 +15,16 @@ _METADATA_BYTES = 90
 
 
 def write_matrix(destination: Destination, relative_path: str, array_2d: Array) -> None:
-    """Writes `relative_path` and `relative_path.mtd`. Every float32 reads back exactly."""
+    """Writes `relative_path` and `relative_path.mtd`. Float32 and integers are written exactly."""
     rows, columns = array_2d.shape
     with destination.open(relative_path) as file:
         step = max(_BLOCK_ELEMENTS // columns, 1)
         for start in range(0, rows, step):
-            file.write(_csv(np.ascontiguousarray(array_2d[start : start + step], np.float32)))
+            block = array_2d[start : start + step]
+            if block.dtype.kind == "i":
+                np.savetxt(file, block, "%d", ",")
+            else:
+                file.write(_csv(np.ascontiguousarray(block, np.float32)))
     write_metadata(destination, relative_path, (rows, columns), format="csv")
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from kcc.backends.common import solver_fields
 from kcc.backends.common.prototxt import format_message
 from kcc.backends.common.training_options import TrainingOptions
-from kcc.compiler.errors import InputError, UnsupportedError, UsageError
+from kcc.compiler.errors import InputError, UsageError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.weights import Parameter
 from kcc.compiler.keras.training import Optimizer, read_optimizer
@@ -52,8 +52,8 @@ def plan_solver(graph: Graph, options: TrainingOptions) -> dict[str, Any]:
             f"the solver {options.solver_file} has no base_lr; add it, or give --solver base_lr=..."
         )
     if "base_lr" not in fields:
-        raise UnsupportedError(
-            f"{graph.facts.source} was saved without an optimizer; give one with --optimizer"
+        raise graph.facts.unsupported(
+            "it was saved without an optimizer; give one with --optimizer"
         )
     _check(fields)
     return fields
@@ -64,7 +64,7 @@ def format_solver(net: str, fields: dict[str, Any]) -> str:
 
 
 def _optimizer_fields(graph: Graph, optimizer: Optimizer, flags: dict[str, Any]) -> dict[str, Any]:
-    settings, source = optimizer.settings, graph.facts.source
+    settings = optimizer.settings
     fields: dict[str, Any] = {"base_lr": settings["learning_rate"], **_schedule_fields(optimizer)}
     if settings["global_clipnorm"]:
         fields["clip_gradients"] = settings["global_clipnorm"]
@@ -74,8 +74,8 @@ def _optimizer_fields(graph: Graph, optimizer: Optimizer, flags: dict[str, Any])
         return fields  # the user has chosen another update rule
     if not kind or optimizer.unsupported:
         extras = f" with {', '.join(optimizer.unsupported)}" if kind else ""
-        raise UnsupportedError(
-            f"{source}: no solver does what the optimizer {optimizer.name!r} does{extras}; choose "
+        raise graph.facts.unsupported(
+            f"no solver does what the optimizer {optimizer.name!r} does{extras}; choose "
             f"one with --optimizer, as in --optimizer {optimizer.name if kind else 'sgd'}"
             f":lr={settings['learning_rate']:.6g}"
         )
@@ -146,8 +146,8 @@ class Decay:
 def refuse_training(graph: Graph, target: str, reasons: Sequence[tuple[str, str]]) -> None:
     """Raises if there are any reasons, each with the layer that it is about."""
     if reasons:
-        raise UnsupportedError(
-            f"{graph.facts.source}: the {target} target cannot train this model as Keras does",
+        raise graph.facts.unsupported(
+            f"the {target} target cannot train this model as Keras does",
             [graph.facts.refusal(layer, reason) for layer, reason in reasons],
             "Without --train it can still be compiled for inference.",
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,8 +26,8 @@ class Assembly(NamedTuple):
     outputs: list[PortInfo]
 
 
-def assemble(graph: Graph, dialect: Dialect) -> Assembly:
-    planner = Planner(graph, dialect)
+def assemble(graph: Graph, dialect: Dialect, exact_layers: Set[str]) -> Assembly:
+    planner = Planner(graph, dialect, exact_layers)
     model = planner.plan()
     if dialect is GRAPH:
         model.layers = fuse_layers(model.layers, model.outputs, graph.facts.has_weights)
@@ -46,7 +46,7 @@ def _with_room_for_a_line(graph: Graph, planner: Planner, model: Model) -> tuple
         layer, why = found
         assert planner.net.layers.index(layer) < flat_after
         flat_after = planner.net.layers.index(layer)
-        planner = Planner(graph, model.dialect, flat_after)
+        planner = Planner(graph, model.dialect, planner.exact_layers, flat_after)
         try:
             model = planner.plan()
         except UnsupportedError as error:

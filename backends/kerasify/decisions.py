@@ -66,7 +66,7 @@ def may_meet_huge_loser(node: Node) -> bool:
 
 def warn_of_lost_digits(node: Node) -> None:
     node.graph.warn(
-        f"layer {node.origin!r} is too wide for an exact {_function(node)} on Kerasify: beside an "
+        f"layer {node.origin!r} is too wide for an exact extremum on Kerasify: beside an "
         "input of far greater magnitude, such as -1e9, the result loses its digits"
     )
 

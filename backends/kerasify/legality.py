@@ -34,7 +34,7 @@ def _why_not_op(node: Node, dialect: Dialect) -> str | None:
     if isinstance(op, ops.Recurrent):
         return _why_not_recurrent(op, node, dialect)
     if isinstance(op, ops.Softmax):
-        return "it has no softmax; for a final one, --drop-softmax writes the logits instead"
+        return "it has no softmax"
     if isinstance(op, ops.Gather) and not only_moves(node):
         if op.axis or not node.operands[0].is_constant:
             return "it cannot index by a computed tensor"

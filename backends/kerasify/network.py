@@ -16,7 +16,8 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.types import Array, Dim, known, static
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.ops import LINEAR, Unary
-from kcc.passes.rewrites.hidden_layers import EXTREMUM_PARTS, EXTREMUM_SUM, blocks
+from kcc.passes.rewrites.extrema import Form
+from kcc.passes.rewrites.hidden_layers import blocks
 
 NEEDS_SHAPE = "it needs sizes that are unknown; give them with --input-shape"
 
@@ -91,7 +92,7 @@ class Network:
         shape = (x.shape[0] if lstm.sequences else 1, lstm.weights[2].size)
         return View(self.add(lstm, [x], shape), positions(shape))
 
-    def maximum(self, groups: View) -> View:
+    def maximum(self, groups: View, form: Form) -> View:
         """The largest along axis 1 of cells (positions, candidates, channels)."""
         if self._is_image(groups) and (pooled := images.max_pool(groups)):
             return self._added(pooled, groups)
@@ -100,7 +101,8 @@ class Network:
             candidates = -(-candidates // 2)
             halves = [groups.cells[:, :candidates], groups.cells[:, -candidates:]]
             x = View(groups.tensor, np.concatenate(halves, 1).reshape(count, -1))
-            for pattern, function in ((EXTREMUM_PARTS, Unary("relu")), (EXTREMUM_SUM, LINEAR)):
+            for pattern in form:
+                function = LINEAR if pattern is form[-1] else Unary("relu")
                 kernel = blocks(pattern, candidates * channels)
                 x = self.activate(self.project(x, kernel, Weight.zeros(kernel.shape[1])), function)
             groups = x.reshaped((count, candidates, channels))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import replace
 
 import numpy as np
 
 from kcc.backends.common.pruning import needed_layers
 from kcc.backends.cost import owner
+from kcc.backends.kerasify.decisions import warn_of_lost_digits
 from kcc.backends.kerasify.format import CHAIN_INPUT, CHAIN_OUTPUT, GRAPH, Dialect, Layer, Model
 from kcc.backends.kerasify.inputs import input_layout
 from kcc.backends.kerasify.kernels import kernel_by_step
@@ -32,6 +33,7 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Graph, Node, Port, Value
 from kcc.compiler.ir.types import Axes, inverse, known, product
 from kcc.compiler.ir.weights import Weight
+from kcc.passes.rewrites import extrema
 from kcc.passes.rewrites.hidden_layers import blocks
 
 _EXACT_FLOATS = 1 << 24
@@ -48,9 +50,12 @@ class MisplacedError(Exception):
 class Planner:
     """`plan` fills in `net`, `inputs` and `outputs`."""
 
-    def __init__(self, graph: Graph, dialect: Dialect, flat_after: float = math.inf) -> None:
+    def __init__(
+        self, graph: Graph, dialect: Dialect, exact_layers: Set[str], flat_after: float = math.inf
+    ) -> None:
         self.net = Network(flat_after)
         self.origins: dict[Layer, Node] = {}
+        self.exact_layers = exact_layers
         self._flat_after = flat_after
         self.inputs: list[PortInfo] = []
         self.outputs: list[PortInfo] = []
@@ -139,11 +144,11 @@ class Planner:
         if isinstance(op, ops.Unary):
             return net.activate(x, op)
         if isinstance(op, ops.Reduce):
-            return self._reduce_max(op, x)
+            return self._reduce_max(node, op, x)
         if isinstance(op, ops.Pool):
             cells = windows(op, x.cells, op.window)
             groups = cells.reshape(-1, math.prod(op.window), cells.shape[-1])
-            return _in_layout(op, net.maximum(View(x.tensor, groups)), node.result)
+            return _in_layout(op, self._maximum(node, View(x.tensor, groups)), node.result)
         assert isinstance(op, ops.Conv | ops.Linear)
         kernel, bias = (operand.weight for operand in node.operands[1:])
         cells = windows(op, x.cells, kernel.shape[:-2]) if isinstance(op, ops.Conv) else x.cells
@@ -160,12 +165,20 @@ class Planner:
         )
         return self.net.multiply(left, right)
 
-    def _reduce_max(self, op: ops.Reduce, x: View) -> View:
+    def _reduce_max(self, node: Node, op: ops.Reduce, x: View) -> View:
         kept = [axis for axis in range(x.cells.ndim) if axis not in op.axes]
         channels = kept[-1:] if len(kept) > 1 else []
         cells = x.cells.transpose(*kept[: len(kept) - len(channels)], *op.axes, *channels)
         sizes = (math.prod(x.cells.shape[axis] for axis in axes) for axes in (op.axes, channels))
-        return self.net.maximum(View(x.tensor, cells.reshape(-1, *sizes)))
+        return self._maximum(node, View(x.tensor, cells.reshape(-1, *sizes)))
+
+    def _maximum(self, node: Node, groups: View) -> View:
+        if node.origin in self.exact_layers:
+            try:
+                return self.net.maximum(groups, extrema.EXACT)
+            except UnsupportedError:
+                warn_of_lost_digits(node)
+        return self.net.maximum(groups, extrema.PLAIN)
 
     def _embedding(self, node: Node) -> View:
         table, ids = node.operands[0].weight, self._views[node.operands[1]]

@@ -10,7 +10,7 @@ from typing import Any
 from kcc.backends.common.dispatch import cannot_express
 from kcc.backends.kerasify import legality
 from kcc.backends.kerasify.assembly import Assembly, assemble, costs
-from kcc.backends.kerasify.decisions import rewrite_decisions
+from kcc.backends.kerasify.decisions import may_meet_huge_loser, rewrite_decisions
 from kcc.backends.kerasify.format import GRAPH, Dialect, Layer
 from kcc.backends.kerasify.planner import MisplacedError
 from kcc.backends.kerasify.rewrites import REWRITES
@@ -33,18 +33,31 @@ _KEEPS_ELEMENTS = ops.Reshape | ops.Flatten | ops.Transpose | ops.TrainingOnly
 
 class Kerasify(Target):
     absorbing = (fold_scale.fold_into_linear, fold_scale.fold_into_conv)
+    for_more_ports = "--target kerasify-graph takes several."
 
     def __init__(self, settings: Settings, dialect: Dialect) -> None:
         super().__init__(settings)
         self.dialect = dialect
         self._obstacles: dict[Node, str] = {}
         """The nodes that are illegal for what stands before or beside them."""
+        self._exact_layers: set[str] = set()
+        """Those whose maxima must keep their digits beside a huge value."""
         self.rewrites = REWRITES[dialect]
 
     def why_illegal(self, node: Node) -> str | None:
         if is_large_grid(node):
             return "it needs a constant that is too large to store"
+        if isinstance(node.op, ops.Softmax) and _is_final(node.result):
+            return "it has no softmax; --drop-softmax writes the logits instead"
         return self._obstacles.get(node) or legality.why_illegal(node, self.dialect)
+
+    def why_not_ports(self, graph: Graph) -> str | None:
+        if self.dialect is GRAPH or (len(graph.inputs), len(graph.outputs)) == (1, 1):
+            return None
+        return (
+            f"the {self.name} target takes one input and one output, not {len(graph.inputs)} "
+            f"and {len(graph.outputs)}"
+        )
 
     @property
     def prepare_changes_results(self) -> bool:
@@ -54,14 +67,10 @@ class Kerasify(Target):
         if self.settings.options.drop_softmax:
             graph.outputs = [replace(p, value=_logits(graph, p.value)) for p in graph.outputs]
             graph.remove_dead(graph.nodes())
+        self._exact_layers = {node.origin for node in graph.nodes() if may_meet_huge_loser(node)}
         self._obstacles = rewrite_decisions(graph)
 
     def emit(self, graph: Graph) -> Program:
-        if self.dialect is not GRAPH and (len(graph.inputs), len(graph.outputs)) != (1, 1):
-            raise UnsupportedError(
-                f"the {self.name} target takes one input and one output, not {len(graph.inputs)} "
-                f"and {len(graph.outputs)}; --target kerasify-graph takes several"
-            )
         model, inputs, outputs = self._assemble(graph)
         if any("softplus" in (layer.activation.fn, layer.gate.fn) for layer in model.layers):
             graph.warn("Kerasify's softplus is infinite for arguments above 88")
@@ -77,7 +86,7 @@ class Kerasify(Target):
         """Only a plan shows that an LSTM, say, is out of place, and must be spelt out."""
         while True:
             try:
-                return assemble(graph, self.dialect)
+                return assemble(graph, self.dialect, self._exact_layers)
             except MisplacedError as error:
                 self._obstacles |= error.obstacles
                 legalize(graph, Context(self))
@@ -89,6 +98,12 @@ class Kerasify(Target):
 
         results = run_file(path, inputs, self.dialect)
         return [results[port.name] for port in program.outputs]
+
+
+def _is_final(x: Value) -> bool:
+    """Whether nothing but changes of shape lies between it and the outputs."""
+    users = x.node.graph.users(x)
+    return all(isinstance(user.op, _KEEPS_ELEMENTS) and _is_final(user.result) for user in users)
 
 
 def _logits(graph: Graph, output: Value) -> Value:

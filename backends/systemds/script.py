@@ -112,7 +112,7 @@ class Script:
             own = f"{self.base}_{role or 'constant'}"
             file = self._files.fresh(own if role else weight.name or own)
             matrix = Matrix(self.names.fresh(file), *weight.shape[:2])
-            self.weights[file] = weight.astype(np.float32)
+            self.weights[file] = weight if weight.dtype.kind == "i" else weight.astype(np.float32)
             self.reads.append(f'{matrix} = read($weights + "/{file}.mtx")')
             self._stored[key] = matrix, file
         matrix, file = self._stored[key]

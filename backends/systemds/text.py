@@ -26,6 +26,8 @@ def number(value: float, exact: bool = False) -> str:
         return "(1/0)" if value > 0 else "(-1/0)"
     if value == int(value) and abs(value) < 2**31:
         text = str(int(value))
+    elif value == int(value) and abs(value) <= 2**63 and float(np.float32(value)) != value:
+        text = repr(float(value))  # an integer, which a double holds better
     else:
         text = repr(float(np.float32(value))) if exact else str(np.float32(value))
     return f"({text})" if value < 0 else text

@@ -29,6 +29,8 @@ from kcc.compiler.ir.types import Axes
 from kcc.passes.fold_constants import is_large_grid
 from kcc.passes.rewrites import convolution
 
+_SYSTEMDS = "SystemML also runs what --target systemds writes."
+
 
 class Plan(NamedTuple):
     axes: Axes
@@ -44,6 +46,7 @@ class SystemML(Target):
     ports_follow_layout = True
     supports_training = True
     cleanups = (convolution.pad_into_conv,)
+    for_more_ports = _SYSTEMDS
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -51,14 +54,17 @@ class SystemML(Target):
         self.rewrites = rewrites(settings.train)
 
     def prepare(self, graph: Graph) -> None:
-        refuse_open_inputs(graph, self.name)
-        for kind, ports in (("input", graph.inputs), ("output", graph.outputs)):
-            if len(ports) != 1:
-                way_out = "keep one with --trim, or use" if kind == "output" else "use"
-                raise UnsupportedError(
-                    f"{graph.facts.source}: Caffe2DML has one {kind}, and this model has "
-                    f"{len(ports)}; {way_out} --target systemds, which SystemML runs too"
-                )
+        refuse_open_inputs(graph, self.name, self.why_not_ports(graph))
+
+    def why_not_ports(self, graph: Graph) -> str | None:
+        reasons = [
+            f"Caffe2DML has one {kind}, and this model has {len(ports)}"
+            for kind, ports in (("input", graph.inputs), ("output", graph.outputs))
+            if len(ports) != 1
+        ]
+        if reasons and len(graph.inputs) == 1:
+            reasons.append("keep one with --trim")
+        return "; ".join(reasons) or None
 
     def why_illegal(self, node: Node) -> str | None:
         if is_large_grid(node):
@@ -150,8 +156,8 @@ def _write_node(net: Net, node: Node) -> None:
     try:
         net.write(node)
     except UnsupportedError as error:
-        raise UnsupportedError(
-            f"{node.graph.facts.source}: this model is too large for the systemml target",
+        raise node.graph.facts.unsupported(
+            "this model is too large for the systemml target",
             [node.refusal(error.headline)],
-            "SystemML also runs what --target systemds writes.",
+            other_targets=_SYSTEMDS,
         ) from None

@@ -14,7 +14,7 @@ from kcc.backends.common.training_options import TrainingOptions
 from kcc.backends.systemml.legality import spans_the_row
 from kcc.backends.systemml.net import Layer, Matrix, row_shape
 from kcc.backends.systemml.sparse import Sparse
-from kcc.compiler.errors import UnsupportedError, UsageError
+from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph
 
 _READ_FIELDS = {
@@ -23,6 +23,8 @@ _READ_FIELDS = {
     *("snapshot", "snapshot_prefix"),
 }
 
+_CAFFE = "--target caffe trains with more losses and solvers."
+
 
 def plan_objective(graph: Graph, options: TrainingOptions) -> Objective:
     (objective,) = plan_objectives(graph, options.loss)
@@ -30,10 +32,11 @@ def plan_objective(graph: Graph, options: TrainingOptions) -> Objective:
     softmax = loss.name.endswith("categorical_crossentropy") and objective.logits
     flat = softmax and spans_the_row(value, objective.class_axis) and not loss.label_smoothing
     if not (flat or loss.name == "mse") or loss.weight <= 0:
-        raise UnsupportedError(
-            f"{graph.facts.source}: Caffe2DML cannot train this output with {loss.name}. It has "
+        raise graph.facts.unsupported(
+            f"Caffe2DML cannot train this output with {loss.name}. It has "
             "two loss layers, which also make its predictions: mse, and the plain cross-entropy "
-            "of one softmax over the whole output; choose one with --loss, or use --target caffe"
+            "of one softmax over the whole output; choose one with --loss",
+            other_targets=_CAFFE,
         )
     if loss.from_logits:
         graph.warn("Caffe2DML predicts with its loss layer, so it returns the output's softmax")
@@ -76,19 +79,20 @@ def plan_training(
 
 def _supported(graph: Graph, solver: dict[str, Any]) -> dict[str, Any]:
     if solver["type"] not in ("SGD", "Nesterov", "AdaGrad"):
-        raise UnsupportedError(
-            f"{graph.facts.source}: Caffe2DML has no working {solver['type']}; choose another with "
-            "--optimizer sgd or --optimizer adagrad, or use --target caffe"
+        raise graph.facts.unsupported(
+            f"Caffe2DML has no working {solver['type']}; choose another with "
+            "--optimizer sgd or --optimizer adagrad",
+            other_targets=_CAFFE,
         )
     lacking = {
         f"lr_policy {solver['lr_policy']}": solver["lr_policy"] in ("multistep", "poly", "sigmoid"),
         "gradient clipping": solver.get("clip_gradients", -1) >= 0,
         "iter_size": solver.get("iter_size", 1) > 1,
     }
-    if what := next((what for what, used in lacking.items() if used), None):
-        raise UnsupportedError(
-            f"{graph.facts.source}: Caffe2DML has no {what}; go without it by --optimizer or "
-            "--solver, or use --target caffe"
+    if what := " or ".join(what for what, used in lacking.items() if used):
+        raise graph.facts.unsupported(
+            f"Caffe2DML has no {what}; go without it by --optimizer or --solver",
+            other_targets=_CAFFE,
         )
     if solver.get("test_iter") and not solver["display"]:
         raise UsageError("Caffe2DML validates only with --solver display=1 or more")

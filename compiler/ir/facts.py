@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from kcc.compiler.errors import Refusal
+from kcc.compiler.errors import Refusal, UnsupportedError
 from kcc.compiler.ir.types import TensorType
 
 
@@ -47,3 +47,15 @@ class Facts:
 
     def refusal(self, layer: str, reason: str) -> Refusal:
         return Refusal(layer, self.class_of(layer), reason)
+
+    def unsupported(
+        self,
+        message: str,
+        refusals: Iterable[Refusal] = (),
+        hint: str = "",
+        other_targets: str = "",
+    ) -> UnsupportedError:
+        """The error for this model, which names its file."""
+        return UnsupportedError(
+            message, refusals, hint, source=self.source, other_targets=other_targets
+        )

@@ -78,7 +78,7 @@ def read_losses(facts: Facts, outputs: Sequence[str], given: str | None) -> list
     config = _compile_config(facts)
     specs = _loss_flag(given) if given else config.get("loss")
     if not specs:
-        raise UnsupportedError(f"{facts.source} was saved without a loss; give one with --loss")
+        raise facts.unsupported("it was saved without a loss; give one with --loss")
     try:
         weights = _per_output(facts, config.get("loss_weights"), outputs, "loss_weights")
     except UnsupportedError:
@@ -90,7 +90,7 @@ def read_losses(facts: Facts, outputs: Sequence[str], given: str | None) -> list
         scale = 1.0 if weight is None else _number(facts, "loss_weights", weight)
         losses.append(None if spec is None else replace(_loss(facts, spec), weight=scale))
     if not any(losses):
-        raise UnsupportedError(f"{facts.source}: no output has a loss; give one with --loss")
+        raise facts.unsupported("no output has a loss; give one with --loss")
     return losses
 
 
@@ -193,8 +193,8 @@ def _per_output(facts: Facts, spec: Any, outputs: Sequence[str], what: str) -> l
             return [spec.get(name) for name in outputs]
     else:
         return [spec] * len(outputs)
-    raise UnsupportedError(
-        f"{facts.source}: the {what} setting does not match the outputs {list(outputs)}; "
+    raise facts.unsupported(
+        f"the {what} setting does not match the outputs {list(outputs)}; "
         "give one loss for each with --loss A,B"
     )
 
@@ -219,7 +219,7 @@ def _loss(facts: Facts, spec: Any) -> Loss:
     name, config = _class_and_config(facts, spec)
     way_out = f"; give another with --loss ({', '.join(LOSSES)})"
     if _letters(name) not in _LOSS_BY_LETTERS:
-        raise UnsupportedError(f"{facts.source}: kcc cannot write the loss {name!r}{way_out}")
+        raise facts.unsupported(f"kcc cannot write the loss {name!r}{way_out}")
     usual: dict[str, tuple[Any, ...]] = {
         "reduction": ("auto", "sum_over_batch_size", "mean", "mean_with_sample_weight"),
         "axis": (-1,),
@@ -227,9 +227,8 @@ def _loss(facts: Facts, spec: Any) -> Loss:
     for key, value in config.items():
         understood = key in ("name", "dtype", "fn", "from_logits", "label_smoothing")
         if not understood and value not in usual.get(key, (None,)):
-            raise UnsupportedError(
-                f"{facts.source}: kcc cannot write the loss {name!r} with {key!r} = {value!r}"
-                + way_out
+            raise facts.unsupported(
+                f"kcc cannot write the loss {name!r} with {key!r} = {value!r}" + way_out
             )
     return Loss(
         _LOSS_BY_LETTERS[_letters(name)],

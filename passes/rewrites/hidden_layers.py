@@ -22,8 +22,6 @@ from kcc.passes.rewrites.rounding import cancels
 _ELEMENTWISE = ops.Unary | ops.Binary | ops.PRelu | ops.Cast | ops.Concat | ops.ChannelAffine
 _SEARCH_STEPS = 8
 
-EXTREMUM_PARTS, EXTREMUM_SUM = extrema.PLAIN
-
 
 def blocks(pattern: Array, size: int) -> Weight:
     """The matrix that applies `pattern` to each channel, across blocks of `size` channels."""

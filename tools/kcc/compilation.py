@@ -75,10 +75,11 @@ class Compilation:
         try:
             return self.target.emit(graph)
         except UnsupportedError as error:
-            if graph.facts.source in error.headline:
+            if error.source:
                 raise
-            headline = f"{graph.facts.source}: {error.headline}"
-            raise UnsupportedError(headline, error.refusals, error.hint) from error
+            raise graph.facts.unsupported(
+                error.message, error.refusals, error.hint, error.other_targets
+            ) from error
 
 
 def _check_abilities(target: Target) -> None:

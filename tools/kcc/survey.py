@@ -78,4 +78,8 @@ def _try_others(
         return
     for name in names:
         if name != request.target:
-            yield name, attempt(graph.copy(), replace(common, target=name), model)
+            # Such as --loss, without which a target that trains might refuse the model.
+            known = {field.name for field in targets()[name].option_fields()}
+            shared = {key: value for key, value in request.target_options.items() if key in known}
+            other = replace(common, target=name, target_options=shared)
+            yield name, attempt(graph.copy(), other, model)

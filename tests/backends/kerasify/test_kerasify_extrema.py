@@ -7,6 +7,7 @@ import pytest
 
 import kcc
 from support.graphs import Sketch
+from support.keras_configs import functional, lambda_, layer, lowered, source
 
 ORDINARY = [0.123, -0.456, 0.0, 7.5, -7.5, 7.500001]
 
@@ -49,3 +50,17 @@ def test_one_too_wide_to_be_exact_still_compiles_with_a_warning():
     g = Sketch()
     graph = g.finish(g.binary("max", g.batch(500, name="a"), g.batch(500, name="b")))
     assert any("loses its digits" in each for each in kcc.compile(graph, "kerasify-graph").warnings)
+
+
+@pytest.mark.parametrize("target", ["kerasify", "kerasify-graph"])
+@pytest.mark.parametrize("fn", ["max", "min"])
+def test_a_reduction_of_the_input(layers_of, fn, target):
+    graph = lowered(functional(source(2), lambda_("f", f"K.{fn}(x, 1, True)", "x")))
+    layers_of(graph, target, [pairs(fn, 1e9)], 1e-6)
+
+
+@pytest.mark.parametrize("target", ["kerasify", "kerasify-graph"])
+def test_an_overlapping_pool_of_the_input(layers_of, target):
+    pool = layer("MaxPooling1D", "pool", "x", pool_size=2, strides=1)
+    x = np.array([[0.123, -1e9, -0.456, 0.5, -1e9]], np.float32)[..., None]
+    layers_of(lowered(functional(source(5, 1), pool)), target, [x], 1e-6)

@@ -70,7 +70,11 @@ def recurrent(cell, g, x):
 @pytest.mark.parametrize(
     ("shape", "build", "words"),
     [
-        ((2,), lambda g, x: g.plus(x, g.batch(2, name="other")), "one input.*--target systemds"),
+        (
+            (2,),
+            lambda g, x: g.plus(x, g.batch(2, name="other")),
+            "(?s)one input.*--target systemds",
+        ),
         ((2,), lambda g, x: g.minus(x, g.reduce("mean", x, [0], True)), "each sample by itself"),
         ((1 << 18,), lambda g, x: g.unary("log", x), "numbers for each sample, past the limit"),
         ((33, 2), partial(recurrent, ops.SimpleCell(ops.Unary("elu", 1))), "at most 32 steps"),

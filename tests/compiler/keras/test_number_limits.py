@@ -157,3 +157,11 @@ def test_float64_is_not_warned_of_where_float32_does_as_well(make):
     graph = make()
     assert not graph.warnings
     assert np.isfinite(evaluate(graph, [np.ones((1, 2), np.float32)])[0]).all()
+
+
+def test_systemds_stores_large_integers_whole(tmp_path):
+    artifact = kcc.compile(lookup([20240101, 91234567891]), "systemds")
+    text = "".join(path.read_text() for path in artifact.save(tmp_path / "ids"))
+    assert "20240101,91234567891" in text and not artifact.warnings
+    kcc.compile(of_lambda("x - 91234567891", "int64"), "systemds").save(tmp_path / "less")
+    assert "91234567891" in (tmp_path / "less" / "predict.dml").read_text()

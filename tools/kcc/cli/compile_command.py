@@ -147,10 +147,8 @@ def _with_alternatives(
 
     console.doing("trying the other targets")
     others = targets_that_take(lower(), compilation.request)
-    if not others:
-        return error
-    hint = f"Targets that take this model: {', '.join(others)}."
-    return UnsupportedError(error.headline, error.refusals, f"{error.hint}\n{hint}".strip())
+    tried = f"Targets that take this model: {', '.join(others)}." if others else ""
+    return UnsupportedError(error.headline, error.refusals, error.hint, other_targets=tried)
 
 
 def _progress(compilation: Compilation, console: Console) -> Instrument:
