@@ -16,3 +16,5 @@ class LoadOptions:
     trim: str | None = None
     stateful: bool = False
     init_weights: int | None = None
+    inference: bool = False
+    """Whether to pass over a `training=True` that a call has saved."""

@@ -33,6 +33,8 @@ def load(
     trim: str | None = None,
     stateful: bool = False,
     init_weights: int | None = None,
+    keras_version: str | None = None,
+    inference: bool = False,
 ) -> Graph:
     """Lowers a path, a URL, a JSON string or a live Keras model to a graph, not yet optimised.
 
@@ -50,6 +52,8 @@ def load(
         trim=trim,
         stateful=stateful,
         init_weights=init_weights,
+        keras_version=keras_version,
+        inference=inference,
     )()
 
 

@@ -211,7 +211,8 @@ class Hdf5:
             if kind.equal(stored):
                 return dtype
         if kind.get_class() == h5t.OPAQUE and kind.get_size() == 2:
-            is_bfloat16 = self.string(dataset, "dtype") == b"bfloat16"
+            # Only Keras 3's own layout names the type, but Keras stores no other of this kind.
+            is_bfloat16 = self.string(dataset, "dtype") in (b"bfloat16", b"")
             return tensors.BFLOAT16 if is_bfloat16 else None
         if kind.get_class() in (h5t.INTEGER, h5t.FLOAT, h5t.ENUM):
             other: np.dtype[Any] = kind.dtype

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+from kcc.compiler.errors import UsageError
+from kcc.compiler.keras.model import is_keras_module
 from kcc.compiler.keras.options import LoadOptions
 from kcc.compiler.keras.registry import Dialect
 from kcc.compiler.keras.stored import ListedWeights, StoredModel
 
-NEWEST = (3, 99)
+Version = tuple[int, ...]
+
+NEWEST = (3, 16)
 _LAST_OF_KERAS_1 = (1, 2, 2)
 _KERAS_1_KEYS = ("nb_filter", "border_mode", "input_dtype", "inner_init", "W_regularizer")
+_HAVE_A_DEFAULT_MODE = ("Dropout", "SpatialDropout", "Gaussian", "Random")
 
 
 def detect_dialect(stored: StoredModel, options: LoadOptions) -> Dialect:
-    version = version_numbers(stored.keras_version) or _guess_version(stored)
+    version = version_numbers(stored.keras_version) or _guess_versions(stored)[1]
     backend = options.keras_backend or stored.backend or _guess_backend(stored, version)
     in_tensorflow = stored.keras_version.endswith("-tf") or (2, 4) <= version < (3,)
     return Dialect(version, backend, in_tensorflow)
@@ -31,6 +37,36 @@ def weights_dialect(stored: StoredModel, options: LoadOptions, model: Dialect) -
         version=version or model.version,
         backend=options.keras_backend or stored.weights_backend or model.backend,
     )
+
+
+def with_given_version(stored: StoredModel, given: str | None) -> StoredModel:
+    """The model as if its file recorded the version that the user gives."""
+    if given is None:
+        return stored
+    recorded = version_numbers(stored.keras_version)
+    major = (recorded or _guess_versions(stored)[-1])[0]
+    wanted = version_numbers(given)[0]
+    if wanted != major and (recorded or 3 in (major, wanted)):
+        raise UsageError(
+            f"{stored.source}: Keras {major} wrote it, so --keras-version cannot be {given}"
+        )
+    return replace(stored, keras_version=given)
+
+
+def rival_dialects(stored: StoredModel, dialect: Dialect) -> list[Dialect]:
+    """If the version is a guess: the first and last releases that could have written the file."""
+    if version_numbers(stored.keras_version):
+        return []
+    first, _, last = _guess_versions(stored)
+    return [
+        dialect._replace(version=version, in_tensorflow=(2, 4) <= version < (3,))
+        for version in (first, last)
+        if version != dialect.version
+    ]
+
+
+def release_name(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
 
 
 def doubts(stored: StoredModel, dialect: Dialect) -> list[str]:
@@ -61,26 +97,49 @@ def version_numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, match[0].split("."))) if match else ()
 
 
-def _guess_version(stored: StoredModel) -> tuple[int, ...]:
-    """Keras 3 writes no version into JSON, and neither does `get_config` in any release."""
+def _guess_versions(stored: StoredModel) -> tuple[Version, Version, Version]:
+    """The first release that fits, the likeliest, and the last.
+
+    Keras 3 writes no version into JSON, and neither does `get_config` in any release.
+    """
     items = list(dicts_in(stored.config))
     if any(key in item for item in items for key in _KERAS_1_KEYS):
-        return _LAST_OF_KERAS_1
+        return (1, 0), _LAST_OF_KERAS_1, _LAST_OF_KERAS_1
     if any("batch_shape" in item or "keras_history" in item for item in items):
         return _guess_keras_3(items)
     if any("batch_input_shape" in item for item in items) or not any("module" in i for i in items):
-        return version_numbers(stored.weights_keras_version) or (2, 15)
-    return NEWEST
+        return (2, 0), version_numbers(stored.weights_keras_version) or (2, 15), (2, 15)
+    return (3, 0), NEWEST, NEWEST
 
 
-def _guess_keras_3(items: list[dict[str, Any]]) -> tuple[int, ...]:
-    """The last release that writes these keys."""
+def _guess_keras_3(items: list[dict[str, Any]]) -> tuple[Version, Version, Version]:
+    """The releases that write these keys."""
     if any("optional" in item for item in items):
-        return NEWEST
+        return _guess_since_3_13(items)
     if any("ragged" in item for item in items):
-        return (3, 12)
-    has_policies = any(str(item.get("class_name")).endswith("DTypePolicy") for item in items)
-    return (3, 8) if has_policies else (3, 3)
+        return (3, 9), (3, 12), (3, 12)
+    if any(str(item.get("class_name")).endswith("DTypePolicy") for item in items):
+        return (3, 4), (3, 8), (3, 8)
+    has_layers = any("trainable" in item and "dtype" in item for item in items)
+    return (3, 0), (3, 3), (3, 3) if has_layers else (3, 8)  # ops have no policy to show
+
+
+def _guess_since_3_13(items: list[dict[str, Any]]) -> tuple[Version, Version, Version]:
+    """Before 3.16, a call saves its `training` argument even if that is only the default."""
+    glorots = [item.get("config") for item in items if item.get("class_name") == "GlorotUniform"]
+    if glorots and not any("input_axes" in settings for settings in dicts_in(glorots)):
+        return (3, 13), (3, 14), (3, 14)
+    calls = [
+        node["kwargs"]
+        for item in items
+        if str(item.get("class_name")).startswith(_HAVE_A_DEFAULT_MODE)
+        and is_keras_module(item.get("module"))
+        for node in dicts_in(item.get("inbound_nodes"))
+        if isinstance(node.get("kwargs"), dict)
+    ]
+    if any("training" not in keywords for keywords in calls):
+        return NEWEST, NEWEST, NEWEST
+    return (3, 13), (3, 15) if calls else NEWEST, NEWEST
 
 
 def _guess_backend(stored: StoredModel, version: tuple[int, ...]) -> str:

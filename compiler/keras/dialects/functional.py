@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from kcc.compiler import limits
+from kcc.compiler.keras.dialects.detect import dicts_in
+from kcc.compiler.keras.dialects.meanings import SAVED_MODE_LASTS_SINCE
 from kcc.compiler.keras.dialects.values import as_array, decode_argument, plain_setting
 from kcc.compiler.keras.model import (
     Call,
@@ -57,8 +59,12 @@ def join_functional(
     for call in listed:
         linker.link(call)
     sources = [_true_input(linker.terminal(*item), len(listed)) for item in inputs]
-    ordered = _schedule(listed, {source.ref.call for source in sources})
-    return ModelSpec(list(layers), ordered, sources, [linker.terminal(*item) for item in outputs])
+    given = {source.ref.call for source in sources}
+    ordered = _schedule(listed, given)
+    ends = [linker.terminal(*item) for item in outputs]
+    if dialect.version >= SAVED_MODE_LASTS_SINCE and _saves_a_mode(entries):
+        ordered = _schedule([*_as_keras_runs(ends, given), *ordered], given)
+    return ModelSpec(list(layers), ordered, sources, ends)
 
 
 def _true_input(end: Terminal, longest: int) -> Terminal:
@@ -217,9 +223,31 @@ def _schedule(calls: Sequence[Call], inputs: set[Call]) -> list[Call]:
     return order
 
 
+def _saves_a_mode(entries: Any) -> bool:
+    return any("training" in item for item in dicts_in(entries))
+
+
+def _as_keras_runs(outputs: Sequence[Terminal], inputs: set[Call]) -> list[Call]:
+    """The calls farthest from the outputs first; ties go by when a walk back from them meets each.
+
+    The order decides which calls a saved `training` argument reaches.
+    """
+    depths: dict[Call, int] = {}
+    layer_depths: dict[LayerSpec, int] = {}
+    for call in reversed(_schedule([end.ref.call for end in outputs], inputs)):
+        depth = max(depths.get(call, 0), layer_depths.get(call.layer, 0))
+        depths[call] = layer_depths[call.layer] = depth
+        for source in _sources(call):
+            depths[source] = max(depths.get(source, 0), depth + 1)
+    return sorted(depths, key=lambda call: -depths[call])
+
+
+def _sources(call: Call) -> list[Call]:
+    return [item.call for item in leaves([call.arguments, call.keywords]) if isinstance(item, Ref)]
+
+
 def _unmet(call: Call, done: set[Call], started: set[Call]) -> list[Call]:
-    refs = [item for item in leaves([call.arguments, call.keywords]) if isinstance(item, Ref)]
-    unmet = [ref.call for ref in refs if ref.call not in done]
+    unmet = [source for source in _sources(call) if source not in done]
     for other in unmet:
         if other in started:
             raise ConfigError(f"{call.layer} is part of a cycle")

@@ -9,7 +9,7 @@ from typing import Any
 
 from kcc.compiler.keras.batch_dot import rule_above_rank_3
 from kcc.compiler.keras.model import LayerSpec
-from kcc.compiler.keras.registry import Dialect, ranked, respells
+from kcc.compiler.keras.registry import Dialect, ranked, respells, user_lowering
 
 Config = dict[str, Any]
 
@@ -27,6 +27,8 @@ PENALTY_PER_SAMPLE_SINCE = (3, 14)
 ANY_MASK_SINCE = (3, 4)
 ZEROED_SOFTMAX_SINCE = (3, 10)
 RECURRENCE_DROPS_MASKS_SINCE = (3, 16)
+TRUE_SPARSEMAX_SINCE = (3, 16)
+SAVED_MODE_LASTS_SINCE = (3, 16)
 
 _ALWAYS_BUILT_IN = {"linear", "relu", "tanh", "sigmoid", "hard_sigmoid", "softplus", "softsign"}
 _ALWAYS_BUILT_IN |= {"softmax", "elu", "selu", "exponential", "relu6"}
@@ -39,6 +41,8 @@ def respell_activations(spec: LayerSpec, dialect: Dialect) -> list[str]:
     if spec.stored_class.startswith("CuDNN"):
         config.update(activation="tanh", recurrent_activation="sigmoid")
         config.update({"reset_after": True} if spec.class_name == "GRU" else {})
+    if config.get("activation") == "sparsemax" and sums_cumulative_logits(dialect):
+        config["activation"] = "cumulative_sparsemax"
     warnings = []
     for key in ("activation", "recurrent_activation") if dialect.version < (3,) else ():
         name = config.get(key)
@@ -47,6 +51,11 @@ def respell_activations(spec: LayerSpec, dialect: Dialect) -> list[str]:
         elif spec.lowering and dialect.standalone and name and str(name) not in _ALWAYS_BUILT_IN:
             warnings += [_own_activation(name)] if isinstance(name, str) else []
     return warnings
+
+
+def sums_cumulative_logits(dialect: Dialect) -> bool:
+    """Whether Keras's sparsemax departs from the paper's. Keras 2 has none of its own."""
+    return (3,) <= dialect.version < TRUE_SPARSEMAX_SINCE and not user_lowering("sparsemax")
 
 
 def divides_penalty(dialect: Dialect) -> bool:
@@ -92,7 +101,7 @@ def theano_padding(config: Config, dialect: Dialect) -> None:
 
 @respells("AveragePooling1D", "AveragePooling2D")
 def theano_average(config: Config, dialect: Dialect) -> None:
-    if dialect.backend == "theano" and (2,) <= dialect.version < (2, 1, 5):
+    if dialect.backend == "theano" and (2, 0, 4) <= dialect.version < (2, 1, 5):
         config["count_padding"] = True
 
 
@@ -137,6 +146,12 @@ def dot_of_images(config: Config, dialect: Dialect) -> None:
 def frozen_statistics(config: Config, dialect: Dialect) -> None:
     if dialect.standalone:
         config["frozen_uses_batch"] = True
+
+
+@respells("BatchNormalization")
+def masked_statistics(config: Config, dialect: Dialect) -> None:
+    if dialect.version >= (2, 12):  # tf.keras's fused kernel, for images, takes no mask
+        config["mask_rule"] = "weigh" if dialect.version >= (3,) else "unless_fused"
 
 
 @respells(*_MERGES, "Concatenate")

@@ -65,6 +65,10 @@ def _with(function: Callable[..., Value], read: Callable[[Any], float]) -> Imple
     return lambda c, x, parameter: function(c.b, c.real(x), read(parameter))
 
 
+def _sparsemax(c: Context, x: Any, axis: Any) -> Value:
+    return sparsemax(c.b, c.real(x), integer(axis), c.meanings.cumulative_sparsemax)
+
+
 def _celu(c: Context, x: Any, alpha: Any) -> Value:
     return c.b.times(_sloped("elu", c, c.b.divide(c.real(x), number(alpha)), 1), number(alpha))
 
@@ -106,7 +110,7 @@ define("tf.nn.silu tf.nn.swish", "features beta=1", _swish)
 define("K.hard_sigmoid", "x", partial(_hard_sigmoid, 0.2))
 define("ops.hard_sigmoid activations.hard_sigmoid", "x", partial(_hard_sigmoid, None))
 define("ops.glu activations.glu", "x axis=-1", _with(glu, integer))
-define("ops.sparsemax activations.sparsemax", "x axis=-1", _with(sparsemax, integer))
+define("ops.sparsemax activations.sparsemax", "x axis=-1", _sparsemax)
 define("ops.squareplus activations.squareplus", "x b=4", _with(squareplus, number))
 define("ops.celu activations.celu", "x alpha=1", _celu)
 define("ops.threshold activations.threshold", "x threshold default_value", _threshold)

@@ -139,9 +139,24 @@ def gather(c: Context, x: Any, indices: Any, axis: Any = 0, wraps: bool = False)
 
 def _take(c: Context, x: Any, indices: Any, axis: Any) -> Any:
     source = c.b.reshape(c.tensor(x), [-1]) if axis is None else x
-    if not c.meanings.take_wraps and c.is_known(indices) and c.array(indices).min() < 0:
-        refuse("before Keras 3.3, the backends differ on `take` with a negative index")
+    if not c.meanings.take_wraps and not are_sizes(source):
+        indices = _clipped(c, c.tensor(source), indices, 0 if axis is None else integer(axis))
     return gather(c, source, indices, axis, wraps=c.meanings.take_wraps)
+
+
+def _clipped(c: Context, x: Value, indices: Any, axis: int) -> Any:
+    size = x.shape[normal_axis(axis, x.rank)]
+    last = None if isinstance(size, Sym) else size - 1
+    if not c.is_known(indices) or c.array(indices).min() < 0:
+        c.b.graph.warn(
+            f"layer {''.join(c.b.layers[:1])!r}: `take` clips a negative index to 0, as Keras did "
+            "on TensorFlow before 3.3; its other backends count from the end"
+        )
+    if c.is_known(indices):
+        clipped = np.clip(c.array(indices), 0, last)
+        return clipped if clipped.ndim else clipped.item()
+    positions = c.b.binary("max", c.tensor(indices), 0)
+    return positions if last is None else c.b.binary("min", positions, last)
 
 
 def one_hot(

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from kcc.compiler.keras.batch_dot import rule_above_rank_3
+from kcc.compiler.keras.dialects.meanings import sums_cumulative_logits
 from kcc.compiler.keras.registry import Dialect
 
 
@@ -21,8 +22,9 @@ class Meanings(NamedTuple):
     batch_dot_rule: str = "outer"
     """What `batch_dot` computes above rank 3."""
     take_wraps: bool = True
-    """Whether `ops.take` surely counts negative indices from the end. Before 3.3, each
-    backend had its own way: TensorFlow clips them to 0."""
+    """Whether `ops.take` counts negative indices from the end. Before 3.3, the TensorFlow backend
+    clips indices to the axis."""
+    cumulative_sparsemax: bool = False
     passes_training: bool = True
     """Whether a Lambda gives its function a parameter named `training`."""
     tensors_carry_masks: bool | None = True
@@ -33,7 +35,10 @@ def meanings_of(dialect: Dialect) -> Meanings:
     version, theano = dialect.version, dialect.backend == "theano"
     tf_keras = not dialect.standalone
     if version >= (3,):
-        return Meanings(take_wraps=version >= (3, 3))
+        return Meanings(
+            take_wraps=version >= (3, 3) or dialect.backend != "tensorflow",
+            cumulative_sparsemax=sums_cumulative_logits(dialect),
+        )
     # tf.keras called itself 2.2.4 from TensorFlow 1.13 to 2.1; Keras 2.3 ran on either major.
     second = version >= (2, 3) and tf_keras
     first = version < ((2, 2, 4) if tf_keras else (2, 3))

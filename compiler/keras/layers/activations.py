@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from kcc.compiler import ops
@@ -86,14 +87,30 @@ def glu(b: Builder, x: Value, axis: int = -1) -> Value:
     return b.times(values, b.unary("sigmoid", gates))
 
 
-def sparsemax(b: Builder, x: Value, axis: int = -1) -> Value:
-    """The cut-off is the largest `(sum of the k largest - 1) / k`."""
+def sparsemax(b: Builder, x: Value, axis: int = -1, cumulative: bool = False) -> Value:
+    """The cut-off is the largest `(sum of the k largest - 1) / k`.
+
+    With `cumulative`, as before Keras 3.16, the running sums stand in for the k largest.
+    """
     last = b.move_axis(x, axis, -1)
     ranked = b.add(ops.TopK(static(last.shape[-1:])[0]), last)
-    sums = b.minus(b.add(ops.CumSum(x.rank - 1), ranked), 1.0)
-    means = b.divide(sums, b.plus(b.positions(last, -1), 1.0))
-    y = b.unary("relu", b.minus(last, b.reduce("max", means, [-1], keepdims=True)))
-    return b.move_axis(y, -1, axis)
+    sums = b.add(ops.CumSum(x.rank - 1), ranked)
+    means = b.divide(b.minus(sums, 1.0), b.plus(b.positions(last, -1), 1.0))
+    if cumulative:
+        kept = b.unary("relu", b.unary("sign", b.minus(ranked, means)))
+        total, count = (b.reduce("sum", v, [-1], True) for v in (b.times(sums, kept), kept))
+        cut_off = b.divide(b.minus(total, 1.0), count)
+    else:
+        cut_off = b.reduce("max", means, [-1], keepdims=True)
+    return b.move_axis(b.unary("relu", b.minus(last, cut_off)), -1, axis)
+
+
+def _unary(fn: str, b: Builder, x: Value) -> Value:
+    return b.unary(fn, x)
+
+
+def _crelu(b: Builder, x: Value) -> Value:
+    return b.unary("relu", b.concat([x, b.unary("neg", x)], -1))
 
 
 _COMPOSITE: dict[str, Callable[[Builder, Value], Value]] = {
@@ -102,6 +119,18 @@ _COMPOSITE: dict[str, Callable[[Builder, Value], Value]] = {
     "log_sigmoid": lambda b, x: b.unary("neg", b.unary("softplus", b.unary("neg", x))),
     "tanh_shrink": lambda b, x: b.minus(x, b.unary("tanh", x)),
     **{f.__name__: f for f in (soft_shrink, hard_shrink, squareplus, sparse_plus, glu, sparsemax)},
+    "cumulative_sparsemax": lambda b, x: sparsemax(b, x, cumulative=True),
+    "crelu_v2": _crelu,
+}
+
+# A function of TensorFlow's is saved as a user's is, by its bare name. Nobody else uses these:
+_TENSORFLOWS_OWN = ("softmax_v2", "log_softmax_v2", "crelu_v2")
+# These are likely to be TensorFlow's, or those of keras.ops.
+_LIKELY: dict[str, Callable[[Builder, Value], Value]] = {
+    **{fn: partial(_unary, fn) for fn in ("abs", "sin", "cos", "exp", "log", "sqrt", "neg", "erf")},
+    "identity": lambda b, x: x,
+    "square": lambda b, x: b.times(x, x),
+    "crelu": _crelu,
 }
 
 
@@ -125,7 +154,13 @@ def lower_activation(layer: Layer, b: Builder, x: Value, key: str = "activation"
     if own := user_lowering(name):
         value: Value = own.function(layer, b, x)
         return value
-    if not is_keras:
+    if name in _LIKELY and (is_keras or _lost_its_module(given)):
+        b.graph.warn(
+            f"layer {layer.name!r}: the file holds only the name of the activation {name!r}; kcc "
+            "takes it for TensorFlow's function of that name"
+        )
+        return _LIKELY[name](b, floats(b, x))
+    if not is_keras and not (name in _TENSORFLOWS_OWN and _lost_its_module(given)):
         layer.refuse(_unknown(name))
     return activation_by_name(name, b, x)
 
@@ -147,6 +182,11 @@ def _function_name(given: Any) -> tuple[str, bool]:
         return str(given), True
     name = str(given.get("config") or given.get("class_name")).rpartition(">")[2]
     return name, is_keras_module(given.get("module"))
+
+
+def _lost_its_module(given: Any) -> bool:
+    """Keras records "builtins" for a function that is neither its own nor registered."""
+    return given.get("module") in ("builtins", None) and ">" not in str(given.get("config"))
 
 
 def _unknown(name: str) -> str:

@@ -10,10 +10,11 @@ from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import expect, static
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.layers.common import floats
+from kcc.compiler.keras.layers.common import floats, trailing_axes
 from kcc.compiler.keras.registry import lowers
 
 _RUNNING, _EACH_SAMPLE, _EACH_BATCH = range(3)  # Keras 1's modes
+_KERAS_EPSILON = 1e-7
 
 
 @lowers("BatchNormalization", keeps_mask=True)
@@ -30,28 +31,39 @@ def batch_normalization(layer: Layer, b: Builder, x: Value) -> Value:
     mean = layer.weight("moving_mean", shape, trainable=False)
     variance = layer.weight("moving_variance", shape, trainable=False)
     epsilon, momentum = layer.get("epsilon", float, 1e-3), layer.get("momentum", float, 0.99)
-    x = _mark_other_training(layer, b, x, shape, len(axes))
+    mask_rule = layer.get("mask_rule", str, None)
+    x = _mark_other_training(layer, b, x, shape)
 
     uses_batch = layer.get("frozen_uses_batch", bool, False) or layer.trainable
     mode = _EACH_BATCH if layer.training and uses_batch else layer.get("mode", int, _RUNNING)
     if mode == _EACH_SAMPLE:
         return b.plus(b.times(_per_sample(b, x, epsilon), gamma), beta)
     if mode == _EACH_BATCH:
-        b.graph.warn(f"layer {layer.name!r} uses the statistics of the batch, even at inference")
+        cause = (
+            ": it runs with training=True, which --inference overrides" if layer.training else ""
+        )
+        b.graph.warn(
+            f"layer {layer.name!r} uses the statistics of the batch, even at inference{cause}"
+        )
         others = tuple(axis for axis in range(x.rank) if axis not in axes)
         scale, shift = gamma.reshape(*spread), beta.reshape(*spread)
+        if mask_rule and (mask := layer.masks[0]):
+            if mask_rule == "unless_fused" and x.rank > 3:
+                layer.refuse("the file does not show whether its mask counts; give --inference")
+            weights = b.broadcast(trailing_axes(b, floats(b, mask), x.rank), x.shape, [x])
+            return b.plus(b.times(_under_mask(b, x, weights, others, epsilon), scale), shift)
         return b.add(ops.Normalize(others, epsilon), x, scale, shift)
     expect(mode == _RUNNING, f"it has no mode {mode}")
     if len(axes) > 1:
+        if not layer.training:
+            x = b.add(ops.TrainingEffect("statistics along several axes"), x)
         scale = gamma / (variance + epsilon).map(lambda data: data**0.5)
         return b.plus(b.times(x, scale), beta - mean * scale)
     op = ops.BatchNorm(axes[0], epsilon, momentum, layer.training is False or not uses_batch)
     return b.add(op, x, gamma, beta, mean, variance)
 
 
-def _mark_other_training(
-    layer: Layer, b: Builder, x: Value, shape: Sequence[int], axes: int
-) -> Value:
+def _mark_other_training(layer: Layer, b: Builder, x: Value, shape: Sequence[int]) -> Value:
     """Where training would use other statistics than `BatchNorm` does."""
     if layer.get("renorm", bool, False):
         for name in ("moving_stddev", "renorm_mean", "renorm_stddev"):
@@ -59,7 +71,18 @@ def _mark_other_training(
         return b.add(ops.TrainingEffect("batch renormalization"), x)
     if layer.get("virtual_batch_size", int, None):
         return b.add(ops.TrainingEffect("a virtual batch size"), x)
-    return b.add(ops.TrainingEffect("statistics along several axes"), x) if axes > 1 else x
+    return x
+
+
+def _under_mask(b: Builder, x: Value, weights: Value, axes: Sequence[int], epsilon: float) -> Value:
+    """Normalizes by the statistics of the real steps alone."""
+    count = b.plus(b.reduce("sum", weights, axes, keepdims=True), _KERAS_EPSILON)
+
+    def mean(y: Value) -> Value:
+        return b.divide(b.reduce("sum", b.times(y, weights), axes, keepdims=True), count)
+
+    centred = b.minus(x, mean(x))
+    return b.divide(centred, b.unary("sqrt", b.plus(mean(b.times(centred, centred)), epsilon)))
 
 
 def _per_sample(b: Builder, x: Value, epsilon: float) -> Value:

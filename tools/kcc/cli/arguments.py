@@ -128,6 +128,7 @@ def _reading(parser: _Parser) -> None:
     add("--weights", metavar="FILE", help="weights for an architecture")
     add("--by-name", action="store_true", help="pair weights with layers by name, not by order")
     add("--init-weights", type=int, metavar="SEED", help="fill missing weights from initializers")
+    add("--keras-version", metavar="X.Y", help="the release of Keras, where the file does not say")
     add(
         "--keras-backend",
         choices=("theano", "tensorflow"),
@@ -144,6 +145,7 @@ def _reading(parser: _Parser) -> None:
         help="fix an input's sizes, without the batch; repeatable",
     )
     add("--trim", metavar="REGEX", help="make the layers whose names it matches the outputs")
+    add("--inference", action="store_true", help="pass over a saved training=True")
     add("--stateful", action="store_true", help="carry recurrent state from call to call")
     add("--plugin", action="append", default=[], metavar="FILE", help="your own layers or passes")
 

@@ -142,5 +142,6 @@ def test_batch_dot_above_rank_3_follows_the_release(version, equation):
 def test_take_counts_from_the_end_since_keras_3_3():
     take = lambda_("ops.take(x, [-1, 0], 1)", trainable=True)
     assert_close(run(take, version="3.3.0"), [X[:, [3, 0]]])
-    with pytest.raises(UnsupportedError, match="negative index"):
-        run(take, version="3.2.1")
+    assert_close(run(take, version="3.2.1"), [X[:, [0, 0]]])
+    assert "negative index" in load(take, version="3.2.1").warnings[0]
+    assert_close(run(take, version="3.2.1", backend="jax"), [X[:, [3, 0]]])
