@@ -17,7 +17,7 @@ OPSETS = range(9, 29)
 @dataclass(frozen=True)
 class OnnxOptions:
     opset: int = flag(15, f"the ONNX opset, {OPSETS[0]} to {OPSETS[-1]}", type=int, metavar="N")
-    unroll: bool = flag(False, "write no GRU, RNN or Scan node, which Unity lacks")
+    unroll: bool = flag(False, "write for Sentis, OpenVINO and OpenCV: no GRU, RNN or Scan")
     channels_first_ports: bool = flag(False, "let image inputs and outputs be channels-first")
     external_data: bool = flag(False, "put the weights in OUTPUT.data even if under 2 GiB")
 

@@ -33,6 +33,9 @@ def unary(op: ops.Unary, e: Emitter, operand: Value) -> Tensor:
             return e.add("Mul", x, x) if op.alpha == 2 else e.add("Pow", x, op.alpha)
         case "gelu_tanh":
             return e.add("Gelu", x, approximate="tanh") if e.opset >= 20 else _gelu_tanh(e, x)
+        case "hard_sigmoid" if e.portable and math.isclose(op.alpha, 1 / 6, rel_tol=1e-3):
+            # OpenCV takes any product with this HardSigmoid for a HardSwish.
+            return e.add("HardSigmoid", e.add("Mul", x, op.alpha), alpha=1.0, beta=float(op.beta))
         case "hard_sigmoid":
             return e.add("HardSigmoid", x, alpha=float(op.alpha), beta=float(op.beta))
         case "leaky_relu" | "elu" | "thresholded_relu":
@@ -70,7 +73,7 @@ def binary(op: ops.Binary, e: Emitter, left: Value, right: Value) -> Tensor:
     if dtype is not DType.UINT8:
         return _binary(op.fn, e, a, b, dtype)
     wide = _binary(op.fn, e, e.cast(a, DType.INT32), e.cast(b, DType.INT32), DType.INT32)
-    return wide if op.fn in COMPARISONS else e.cast(wide, dtype)
+    return wide if op.fn in COMPARISONS else _to_uint8(e, wide)
 
 
 def _binary(fn: str, e: Emitter, a: Tensor, b: Tensor, dtype: DType) -> Tensor:
@@ -99,7 +102,32 @@ def where(op: ops.Where, e: Emitter, *operands: Value) -> Tensor:
 
 @writes(ops.Cast)
 def cast(op: ops.Cast, e: Emitter, x: Value) -> Tensor:
-    return e[x] if x.type.dtype is op.dtype else e.cast(x, op.dtype)
+    if x.type.dtype is op.dtype:
+        return e[x]
+    if op.dtype is DType.BOOL:
+        return _is_nonzero(e, x)
+    if op.dtype is DType.UINT8 and x.type.dtype is not DType.BOOL:
+        return _to_uint8(e, e.cast(x, DType.INT32) if e.portable else e[x])
+    return e.cast(x, op.dtype)
+
+
+def _is_nonzero(e: Emitter, x: Value) -> Tensor:
+    """Sentis casts to bool as to an integer, which makes 0.5 false."""
+    dtype = x.type.dtype
+    if dtype is DType.FLOAT32 and e.opset < 11:  # no Equal on floats yet; NaN must count
+        return e.add("Not", e.add("Less", e.add("Ceil", e.add("Abs", x)), 1.0))
+    wide = DType.INT32 if dtype is DType.UINT8 else dtype
+    return e.add("Not", e.add("Equal", x if wide is dtype else e.cast(x, wide), e.literal(0, wide)))
+
+
+def _to_uint8(e: Emitter, x: Tensor) -> Tensor:
+    """Sentis does not wrap, so the portable form does that first, on `x` as int32."""
+    if e.portable:
+        span = e.literal(256, np.int32)
+        rest = e.add("Sub", x, e.add("Mul", e.add("Div", x, span), span))
+        negative = e.add("Less", rest, e.literal(0, np.int32))
+        x = e.add("Where", negative, e.add("Add", rest, span), rest)
+    return e.cast(x, DType.UINT8)
 
 
 @writes(ops.PRelu)

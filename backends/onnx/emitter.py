@@ -69,9 +69,11 @@ class Emitter:
 
     node: Node
 
-    def __init__(self, graph: Graph, opset: int) -> None:
+    def __init__(self, graph: Graph, opset: int, portable: bool = False) -> None:
         self.graph = graph
         self.opset = opset
+        self.portable = portable
+        """Whether to spend nodes on suiting other runtimes than ONNX Runtime."""
         self.calls: list[Call] = []
         self.tensors: dict[Value, Tensor] = {}
         self.joined: dict[tuple[int, tuple[Value, ...]], Tensor] = {}

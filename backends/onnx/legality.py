@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from kcc.backends.onnx import OnnxOptions
 from kcc.backends.onnx.emitter import writes
-from kcc.backends.onnx.recurrent import native_kind
+from kcc.backends.onnx.recurrent import native_kind, unportable_feature
 from kcc.backends.onnx.spatial import needs_computed_pads, resize_grid, resize_scales
-from kcc.compiler import ops
+from kcc.compiler import limits, ops
 from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.types import DType, known, static
 
@@ -17,6 +17,8 @@ def why_illegal(node: Node, options: OnnxOptions) -> str | None:
     op = node.op
     if isinstance(op, ops.Recurrent):
         return _why_not_recurrent(op, node.operands[0], options)
+    if options.unroll and (fault := _fault_elsewhere(node)):
+        return fault
     if lack := _never_has(node):
         return f"it has no {lack}"
     opset, feature = _first_opset(node)
@@ -27,9 +29,23 @@ def _why_not_recurrent(op: ops.Recurrent, x: Value, options: OnnxOptions) -> str
     kind = native_kind(op, options.opset)
     if not options.unroll:
         return None if kind else "it has no op for this cell"
-    # Unity has an LSTM, but the way that we mask one is only known to work in ONNX Runtime.
-    if kind != "LSTM" or (op.has_mask and isinstance(x.shape[1], int)):
+    can_unroll = isinstance(x.shape[1], int) and x.shape[1] <= limits.MAX_UNROLLED_STEPS
+    if kind != "LSTM" or (can_unroll and unportable_feature(op)):
         return "--unroll allows it no loop"
+    return None
+
+
+def _fault_elsewhere(node: Node) -> str | None:
+    """What ONNX Runtime runs, but another runtime refuses or gets wrong."""
+    match op := node.op:
+        case ops.ConvTranspose() if max(op.dilations) > 1:
+            return "Sentis can ignore the dilation of a transposed convolution"
+        case ops.ConvTranspose() if any(max(a, 0) != max(z, 0) for a, z in op.crops):
+            return "OpenCV crops both ends of a transposed convolution alike"
+        case ops.Conv(pads=((before, after),)) | ops.Pool(pads=((before, after),)):
+            return "OpenCV pads both ends of a sequence alike" if before != after else None
+        case ops.Slice() if op.step < 0 and isinstance(node.operands[0].shape[op.axis], int):
+            return "OpenCV cannot slice backwards"
     return None
 
 
@@ -48,6 +64,8 @@ def _never_has(node: Node) -> str | None:
         case ops.Pool() if not isinstance(op.pads, str):
             if any(max(pair) >= size for pair, size in zip(op.pads, op.window, strict=True)):
                 return "pool with padding as large as its window"
+            if op.fn == "mean" and op.count_pads and any(map(any, op.pads)):
+                return "mean that counts its padding in Sentis too"
         case ops.Pool(fn="mean", count_pads=False) if needs_computed_pads(op, op.window):
             return "mean that leaves this padding out"
         case ops.Softmax() if op.axis != node.result.rank - 1:  # runtimes transpose it there anyway

@@ -13,7 +13,7 @@ from kcc.backends.onnx.elementwise import onnx_name
 from kcc.backends.onnx.emitter import Emitter, Tensor, writes
 from kcc.backends.onnx.movement import cut
 from kcc.backends.onnx.statistics import reduce
-from kcc.compiler import ops
+from kcc.compiler import limits, ops
 from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.types import Array, DType, static
 from kcc.compiler.ir.weights import Weight
@@ -40,6 +40,13 @@ def native_kind(op: ops.Recurrent, opset: int) -> str | None:
     return _KINDS[type(op.cell)] if all(f.fn in known for f in _functions(op.cell)) else None
 
 
+def unportable_feature(op: ops.Recurrent) -> str | None:
+    """What some runtimes lack or ignore in this layer's LSTM node."""
+    if op.has_mask:
+        return "a mask"
+    return None if op.cell == ops.LstmCell() else "other activations than tanh and sigmoid"
+
+
 def _functions(cell: ops.Cell) -> list[ops.Unary]:
     if isinstance(cell, ops.SimpleCell):
         return [cell.activation]
@@ -51,6 +58,12 @@ def _functions(cell: ops.Cell) -> list[ops.Unary]:
 def recurrent(op: ops.Recurrent, e: Emitter, *operands: Value) -> Sequence[Tensor]:
     kind = native_kind(op, e.opset)
     assert kind is not None
+    if e.portable and (feature := unportable_feature(op)):
+        e.graph.warn(
+            f"{e.node.name!r} stays an LSTM node with {feature}, which some runtimes refuse or get "
+            "wrong; --unroll can replace it only if --input-shape fixes the steps, at up to "
+            f"{limits.MAX_UNROLLED_STEPS:,}"
+        )
     twin = _other_direction(op, e)
     nodes = [e.node] if twin is None else [twin, e.node] if op.reverse else [e.node, twin]
     run = _Run(op, e, kind, nodes)
@@ -111,8 +124,7 @@ class _Run:
         )
         if kind == "RNN" and self.mask is not None:
             # Before 1.26, ONNX Runtime gives a sample with no real step another one's state.
-            ran = views.unsqueeze(e, e.cast(self.lengths, DType.BOOL), 1)
-            self.states = [e.add("Where", ran, self.states[0], 0.0)]
+            self.states = [e.add("Where", self._ran(), self.states[0], 0.0)]
 
     def results(self, direction: int) -> list[Tensor]:
         e, op = self.e, self.nodes[direction].op
@@ -127,9 +139,8 @@ class _Run:
             last = ops.Slice(1, 0, 1) if op.reverse else ops.Slice(1, -1, None)
             output = e.add("Where", cut(e, e[self.mask], [last]), output, 0.0)
         if self.mask is not None and op.has_states:  # with no real step the op gives zeros
-            ran = views.unsqueeze(e, e.cast(self.lengths, DType.BOOL), 1)
             pairs = zip(states, self.operands[direction].states, strict=True)
-            states = [e.add("Where", ran, last, first) for last, first in pairs]
+            states = [e.add("Where", self._ran(), last, first) for last, first in pairs]
         return [output, *states]
 
     def offer_joined(self) -> None:
@@ -165,12 +176,24 @@ class _Run:
         """`x[sample, steps[sample]]`."""
         return self.e.add("GatherND", x, views.unsqueeze(self.e, steps, 2), batch_dims=1)
 
-    def _real_first(self) -> Tensor:
-        """The real steps in order, then the masked ones: TopK keeps ties in order."""
+    def _ran(self) -> Tensor:
+        """Whether each sample has a real step, as a column."""
         e = self.e
+        return views.unsqueeze(e, e.add("Greater", self.lengths, e.literal(0, np.int64)), 1)
+
+    def _real_first(self) -> Tensor:
+        """The real steps in order, then the masked ones.
+
+        The keys are distinct, since OpenVINO and OpenCV reorder ties, and floats, for Sentis.
+        """
+        e = self.e
+        axis, real = e.literal(1, np.int64), e.cast(self.mask, DType.FLOAT32)
+        real_ahead = e.add("CumSum", real, axis, reverse=1)
+        minus_masked_behind = e.add("CumSum", e.add("Sub", real, 1.0), axis)
+        keys = e.add("Where", self.mask, real_ahead, minus_masked_behind)
         steps = self.steps
         count = e.ints([steps]) if isinstance(steps, int) else views.size_of(e, self.real, [1])
-        return e.add_many("TopK", 2, self.real, count)[1]
+        return e.add_many("TopK", 2, keys, count)[1]
 
     def _sources(self, reverse: bool) -> Tensor:
         """For each step, the gathered step whose output it shows."""

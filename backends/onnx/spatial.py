@@ -104,8 +104,6 @@ def pool(op: ops.Pool, e: Emitter, x: Value) -> Tensor:
     if needs_computed_pads(op, op.window):
         fill = -math.inf if op.fn == "max" else 0.0
         image, padding = _pad_same(e, image, op.window, op.strides, fill), {}
-    elif op.fn == "mean" and op.count_pads:
-        padding["count_include_pad"] = 1
     return _leave(op, e, e.add(kind, image, kernel_shape=op.window, strides=op.strides, **padding))
 
 

@@ -17,6 +17,11 @@ _GLOBAL_POOLS = {"mean": "GlobalAveragePool", "max": "GlobalMaxPool"}
 
 @writes(ops.Reduce)
 def reduce_op(op: ops.Reduce, e: Emitter, x: Value) -> Tensor:
+    if e.portable and len(op.axes) > 2:  # OpenCV can get three axes at once wrong
+        y = e[x]
+        for axis in sorted(op.axes, reverse=True):
+            y = reduce(e, op.fn, y, [axis], op.keepdims)
+        return y
     if op.fn in _GLOBAL_POOLS and x.rank in (4, 5) and op.axes == tuple(range(2, x.rank)):
         pooled = views.shaped(e.add(_GLOBAL_POOLS[op.fn], x), x.shape[:2] + (1,) * len(op.axes))
         return pooled if op.keepdims else e.add("Flatten", pooled)

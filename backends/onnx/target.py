@@ -17,6 +17,7 @@ from kcc.backends.onnx.model import Model, newest_opset
 from kcc.backends.onnx.tuning import scale_after_transposing
 from kcc.backends.registry import Settings
 from kcc.backends.target import PortInfo, Program, Target
+from kcc.compiler import ops
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph, Node, Port
 from kcc.compiler.ir.types import Array
@@ -26,6 +27,8 @@ from kcc.passes.rewrites.loops import recurrent_as_loop
 _REWRITES = (
     activations.expand_activation,
     convolution.crop_after_transposed,
+    convolution.spread_dilation.when(lambda node: isinstance(node.op, ops.ConvTranspose)),
+    convolution.pad_before_conv,
     movement.slice_as_gather,
     movement.pad_as_gather,
     movement.pad_as_concat,
@@ -64,7 +67,7 @@ class OnnxTarget(Target):
 
     def emit(self, graph: Graph) -> Program:
         opset = self.options.opset
-        body = Emitter(graph, opset).body()
+        body = Emitter(graph, opset, self.options.unroll).body()
         model = Model(body, graph.facts.name, opset, self.settings.batch_size)
         model.check()
         external = self.options.external_data or model.byte_size() > self.single_file_limit
