@@ -11,8 +11,10 @@ from kcc.backends.barracuda.simulator import model, worker
 from kcc.backends.barracuda.target import BarracudaTarget
 from kcc.compiler import ops
 from kcc.compiler.errors import InputError
+from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import Sym
-from support.graphs import Sketch, assert_same_outputs
+from support.cli import kcc_command
+from support.graphs import Sketch, assert_close, assert_same_outputs
 
 SIGNED = np.float32([[-2, -0.5, 0.25, 3], [1.5, -1, -3, 2]])
 
@@ -154,3 +156,12 @@ def test_verification_rejects_a_faulty_file(faulty_file):
     artifact, x = faulty_file.artifact, np.ones((1, 3, 4, 2), np.float32)
     with pytest.raises(InputError, match="the GPU swaps"):
         artifact._target.execute(faulty_file.path, artifact._program, [x])
+
+
+def test_run_gives_the_cpus_result_for_a_faulty_file_and_warns(faulty_file, tmp_path):
+    x = np.linspace(-1, 1, 24, dtype=np.float32).reshape(1, 3, 4, 2)
+    np.save(tmp_path / "x.npy", x)
+    outcome = kcc_command(faulty_file.path, "--run", tmp_path / "x.npy", "-o", tmp_path / "y.npy")
+    assert "warning" in outcome.err
+    assert "the GPU swaps" in outcome.err
+    assert_close([np.load(tmp_path / "y.npy")], evaluate(faulty_file.graph, [x]))

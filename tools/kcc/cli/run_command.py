@@ -26,7 +26,7 @@ Inputs = list[Array] | dict[str, Array]
 def run_command(args: argparse.Namespace, console: Console) -> None:
     refuse_overwriting(args, [args.output])
     inputs = _inputs(args.run)
-    outputs = _run_compiled(args, inputs)
+    outputs = _run_compiled(args, inputs, console)
     model_files: Sequence[str] = ()
     if outputs is None:
         graph = open_model(args)()
@@ -57,7 +57,9 @@ def _inputs(paths: Sequence[str]) -> Inputs:
     return [array for arrays in found for array in arrays.values()]
 
 
-def _run_compiled(args: argparse.Namespace, inputs: Inputs) -> dict[str, Array] | None:
+def _run_compiled(
+    args: argparse.Namespace, inputs: Inputs, console: Console
+) -> dict[str, Array] | None:
     """None if the model is not a file that kcc can simulate."""
     from kcc.backends.barracuda import simulator as barracuda
     from kcc.backends.kerasify import simulator as kerasify
@@ -75,7 +77,12 @@ def _run_compiled(args: argparse.Namespace, inputs: Inputs) -> dict[str, Array] 
                     "name the arrays in_0, in_1, ..., in the order of the file's inputs"
                 )
             arrays = list(inputs.values()) if isinstance(inputs, dict) else inputs
-            return dict(simulator.run_file(path, arrays))
+            if simulator is kerasify:
+                return dict(kerasify.run_file(path, arrays))
+            advice = "this is the CPU's result; for the GPU, compile the model again"
+            return barracuda.run_file(
+                path, arrays, lambda fault: console.warn(f"{path}: {fault}; {advice}")
+            )
     return None
 
 
