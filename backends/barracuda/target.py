@@ -74,6 +74,7 @@ class BarracudaTarget(Target):
         reductions.expand_attention,
         reductions.cumsum_as_matrix,
         measured_sizes.cumsum_for_any_size,
+        reductions.top_k_in_rounds,
         reductions.expand_top_k,
         recurrent.unroll,
     )

@@ -7,9 +7,11 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import kcc
+from kcc.backends.barracuda import simulator
 from kcc.backends.registry import targets
 from kcc.compiler import ops
 from kcc.compiler.ir.facts import LayerFacts
@@ -185,7 +187,7 @@ def test_a_causal_mask_is_built_at_run_time(target, steps):
     assert written_bytes(artifact) < MIB
 
 
-@pytest.mark.parametrize("target", ["bigdl"])
+@pytest.mark.parametrize("target", ["barracuda", "bigdl"])
 def test_the_top_few_of_many_need_no_tensor_of_pairs(target):
     artifact = large("top-5-of-20000", target)
     assert not artifact.warnings
@@ -197,3 +199,16 @@ def test_the_table_of_targets_counts_costly_models_apart():
     taking = tool["targets_taking"](case_named("keras1/gru-gpu"))
     assert (taking["onnx"], taking["kerasify"]) == (False, True)
     assert (tool["cell"](380, 33), tool["cell"](645, 0)) == ("380 + 33", "645")
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_barracuda_finds_them_among_ties_and_infinities(half):
+    scores = np.random.default_rng(0).integers(0, 3000, (3, 20_000)).astype(np.float32)
+    scores[1], scores[1, [19_999, 4097]] = -np.inf, -5
+    g = Sketch()
+    graph = g.finish(*g.add_node(ops.TopK(5), g.batch(20_000)).results)
+    artifact = kcc.compile(graph, "barracuda", compress_f16=half)
+    (path,), (port,) = artifact.save("top.nn"), artifact.inputs
+    found = simulator.run_file(path, {port.name: port.from_keras(scores)})
+    for output, wanted in zip(artifact.outputs, kcc.run(graph, scores), strict=True):
+        np.testing.assert_array_equal(found[output.name], output.from_keras(wanted))
