@@ -6,6 +6,7 @@ with the size of a tensor.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 
 from kcc.backends.systemds import text
@@ -41,7 +42,7 @@ def take(s: Script, x: Matrix, shape: Shape, axis: int, order: Weight, key: Hash
     size, inner = fixed((shape[axis], product(shape[axis + 1 :])))
     if size > _LARGEST_EXACT_INDEX:
         raise UnsupportedError(f"it would reorder {size:,} columns, past the limit of 2**24")
-    column = order.reshape(-1, 1).map(lambda positions: positions % size)
+    column = order.reshape(-1, 1).map(lambda positions: positions % size + 1)
     picked = s.store(column, "positions", (key, size))
     outer = product(shape[:axis])
     in_a_sample = outer if isinstance(outer, int) else quotient(outer, BATCH)
@@ -49,38 +50,41 @@ def take(s: Script, x: Matrix, shape: Shape, axis: int, order: Weight, key: Hash
     # A table of rows grows with the batch, so it must be much the smaller for one sample.
     if is_wide and isinstance(in_a_sample, int) and _USUAL_BATCH * in_a_sample < inner:
         rows = x.split(shape, axis + 1)
-        wanted = _sums(s, [*_multiples(outer, size), picked])
+        wanted = _cells(s, [*_whole_axis(outer, size), (picked, 1)])
         count = text.size(wanted.rows)
-        chooser = f"table(seq(1, {count}), {wanted} + 1, {count}, {text.size(rows.rows)})"
+        chooser = f"table(seq(1, {count}), {wanted}, {count}, {text.size(rows.rows)})"
         s.extra_work.append(wanted.rows * inner)
         return Matrix(f"({chooser} %*% {finite(rows)})", wanted.rows, inner)
-    starts = picked if inner == 1 else picked._replace(code=f"({picked} * {inner})")
-    return _columns(s, x.split(shape, axis), _sums(s, [starts, *_multiples(inner, 1)]))
+    return _columns(s, x.split(shape, axis), _cells(s, [(picked, inner), *_whole_axis(inner, 1)]))
 
 
 def reorder(s: Script, x: Matrix, shape: Shape, perm: Axes) -> Matrix:
     """Transposes each row, a tensor of `shape`."""
     sizes = fixed(shape)
-    offsets = [m for axis in perm for m in _multiples(sizes[axis], product(sizes[axis + 1 :]))]
-    return _columns(s, x, _sums(s, offsets))
+    axes = [a for axis in perm for a in _whole_axis(sizes[axis], math.prod(sizes[axis + 1 :]))]
+    return _columns(s, x, _cells(s, axes))
 
 
 def _columns(s: Script, x: Matrix, wanted: Matrix) -> Matrix:
     s.extra_work.append(x.rows * wanted.rows)
-    chooser = f"table({wanted} + 1, seq(1, {wanted.rows}), {x.columns}, {wanted.rows})"
+    chooser = f"table({wanted}, seq(1, {wanted.rows}), {x.columns}, {wanted.rows})"
     return Matrix(f"({finite(x)} %*% {chooser})", x.rows, wanted.rows)
 
 
-def _multiples(count: Dim, step: Dim) -> list[Matrix]:
-    """The column 0, step, 2 * step ..., unless it is just the 0."""
-    steps = f"seq(0, {count - 1 if isinstance(count, int) else text.size(count) + '-1'})"
-    return [Matrix(steps if step == 1 else f"({steps} * {step})", count, 1)] * (count != 1)
+def _whole_axis(size: Dim, stride: int) -> list[tuple[Matrix, int]]:
+    return [] if size == 1 else [(Matrix(f"seq(1, {text.size(size)})", size, 1), stride)]
 
 
-def _sums(s: Script, offsets: Sequence[Matrix]) -> Matrix:
-    """A column of every sum of one number from each column, the last varying fastest."""
-    total, *others = offsets
+def _cells(s: Script, axes: Sequence[tuple[Matrix, int]]) -> Matrix:
+    """The column of a tensor's cells, from a column of positions and a stride for each axis.
+
+    All count from 1: SystemDS drops a sum's term that is all zeros, and with it the sum's shape.
+    """
+    total, *others = (
+        x if stride == 1 else x._replace(code=f"({x} * {stride})") for x, stride in axes
+    )
     for more in others:
         grid = f"({total} %*% {text.filled('1', 1, more.rows)} + t({more}))"
         total = Matrix(grid, total.rows, more.rows).view(total.rows * more.rows, 1)
-    return s.named(total, "cells") if others else total
+    excess = sum(stride for _, stride in axes) - 1
+    return s.like(total, f"{total} - {excess}", "cells") if excess else total

@@ -21,6 +21,7 @@ OLDER = ["unary", "binary", "selection", "movement", "products", "along_an_axis-
 OLDER += ["convolution-2-(4, 4)", "transposed_convolution-2", "pooling-2-max", "reduction-prod"]
 OLDER += ["recurrence-lstm", "hostile_names", "large_transposes", "odd_ports"]
 OLDER += ["infinite_mask-(3, 2)", "scaling_what_is_mostly_zero"]
+OLDER += ["large_movement-True", "large_movement-False", "long_causal_attention-7"]
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +46,12 @@ def test_on_systemds(systemds, name):
 @pytest.mark.parametrize("name", OLDER)
 def test_on_systemml_with_one_sample(systemml, name):
     systemml.check(name)
+
+
+def test_lists_of_cells_keep_their_shape_on_spark(tmp_path):
+    batch_of("systemds", tmp_path, ["large_movement-False"]).run("--spark").check(
+        "large_movement-False"
+    )
 
 
 def test_an_id_past_the_table_stops_the_script(systemds):
