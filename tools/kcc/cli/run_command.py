@@ -22,6 +22,8 @@ from kcc.running import run_graph
 
 Inputs = list[Array] | dict[str, Array]
 
+_GPU_ADVICE = "this is the CPU's result; for the GPU, compile the model again"
+
 
 def run_command(args: argparse.Namespace, console: Console) -> None:
     refuse_overwriting(args, [args.output])
@@ -79,9 +81,8 @@ def _run_compiled(
             arrays = list(inputs.values()) if isinstance(inputs, dict) else inputs
             if simulator is kerasify:
                 return dict(kerasify.run_file(path, arrays))
-            advice = "this is the CPU's result; for the GPU, compile the model again"
             return barracuda.run_file(
-                path, arrays, lambda fault: console.warn(f"{path}: {fault}; {advice}")
+                path, arrays, lambda fault: console.warn(f"{path}: {fault}; {_GPU_ADVICE}")
             )
     return None
 
