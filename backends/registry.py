@@ -45,7 +45,7 @@ class TargetEntry(NamedTuple):
     options: type | None
     factory: Callable[[Settings], Target]
     float_integers: bool = False
-    """Whether its files hold every integer as float32."""
+    """Whether any integer in its files may pass through float32."""
 
     def option_fields(self) -> tuple[dataclasses.Field[Any], ...]:
         return dataclasses.fields(self.options) if self.options else ()

@@ -19,19 +19,19 @@ def holds_large_integers(x: Value) -> bool:
 
 
 def warn_of_large_integers(graph: Graph, float_target: str | None) -> None:
-    """`float_target` names the target if it holds every integer as float32."""
+    """`float_target` names the target if any of its integers may pass through float32."""
     large: set[Value] = set()
     for node in operands_first(port.value.node for port in graph.outputs):
         if not _meets_large_integers(node, large):
             continue
         if float_target:
-            cause = f"the {float_target} target holds them as float32; the onnx target does not"
+            cause = f"the {float_target} target is exact only up to there, and onnx beyond"
         elif _computes_in_floats(node):
             cause = "kcc computes this step in float32"
         else:
             large.update(x for x in node.results if _passes_them_on(node, large))
             continue
-        graph.warn(f"layer {node.origin!r} rounds integers past 2^24: {cause}")
+        graph.warn(f"layer {node.origin!r} may round integers past 2^24: {cause}")
         return
 
 

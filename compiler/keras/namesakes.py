@@ -18,14 +18,19 @@ class _Original(NamedTuple):
     """No earlier release has the class. (2, 2) stands for any tf.keras."""
     keys: str = ""
     """Every release writes these into its config."""
+    removed: tuple[int, ...] = (99,)
+    """Neither this release nor a later one has it."""
 
 
-# The layers that people wrote for themselves before Keras had them, and often still do.
+# The layers that people wrote for themselves before Keras had them, or after it dropped them.
 _ORIGINALS = {
     **dict.fromkeys(("Attention", "AdditiveAttention"), _Original((2, 2), "use_scale")),
     "LayerNormalization": _Original((2, 2), "axis"),
     "MultiHeadAttention": _Original((2, 2), "key_dim num_heads"),
     "Normalization": _Original((2, 2), "axis"),
+    "Conv1DTranspose": _Original((2, 2), "filters kernel_size"),
+    **dict.fromkeys(("Highway", "MaxoutDense", "Merge"), _Original((), removed=(2, 4))),
+    **dict.fromkeys(("SReLU", "ParametricSoftplus"), _Original((), removed=(2,))),
     "Rescaling": _Original((2, 2), "scale"),
     **dict.fromkeys(("Resizing", "CenterCrop", "RandomCrop"), _Original((2, 2), "height width")),
     **dict.fromkeys(("RandomRotation", "RandomContrast"), _Original((2, 2), "factor")),
@@ -74,7 +79,8 @@ def suspicion(spec: LayerSpec, dialect: Dialect) -> str:
             return ""
         return f"Keras has a {name} only inside the models of keras.applications"
     if original := _ORIGINALS.get(name):
-        if dialect.standalone or dialect.version < original.since:
+        needs_tensorflow = dialect.standalone and original.since >= (2, 2)
+        if needs_tensorflow or not original.since <= dialect.version < original.removed:
             return f"the Keras that saved the file had no {name}"
         if missing := [key for key in original.keys.split() if key not in spec.config]:
             return f"Keras's {name} saves {missing[0]!r}, which its config lacks"

@@ -71,7 +71,8 @@ class StatePorts:
         if not self._enabled:
             b.graph.warn(
                 f"layer {layer.name!r} is stateful, but here it starts from zeros on every run; "
-                "--stateful gives its state as further inputs and outputs"
+                "if the target has ports for a state, --stateful gives it as further inputs and "
+                "outputs"
             )
             return []
         if layer.name in self._layers or any(shape[0] != BATCH for shape in shapes):

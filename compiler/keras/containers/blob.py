@@ -19,11 +19,10 @@ def bad_file(label: str, problem: str) -> InputError:
     return InputError(printable(f"{label}: {problem}"))
 
 
-def damaged(label: str, cause: object) -> InputError:
+def damaged(label: str, cause: object, is_text: bool = False) -> InputError:
     detail = " ".join(str(cause)[:300].split())
-    return bad_file(
-        label, f"the file is truncated or damaged ({detail}); copy or download it again"
-    )
+    way_out = "copy or download it again" + (", or mend it if it was edited" if is_text else "")
+    return bad_file(label, f"the file is truncated or damaged ({detail}); {way_out}")
 
 
 @contextlib.contextmanager

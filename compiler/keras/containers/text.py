@@ -24,7 +24,7 @@ def parse_json(data: bytes | str, label: str) -> Any:
     except RecursionError:
         raise too_deep(label) from None
     except ValueError as error:
-        raise damaged(label, f"invalid JSON: {error}") from error
+        raise damaged(label, f"invalid JSON: {error}", is_text=True) from error
     _expect_shallow(value, label)
     return value
 

@@ -40,7 +40,9 @@ def parse_yaml(data: bytes, label: str) -> Any:
             ) from None
         except yaml.MarkedYAMLError as error:
             line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-            raise damaged(label, f"neither JSON nor YAML{line}: {error.problem}") from None
+            raise damaged(
+                label, f"neither JSON nor YAML{line}: {error.problem}", is_text=True
+            ) from None
         as_json = json.dumps(value, default=_bytes_as_text)
     return parse_json(as_json, label)
 

@@ -179,6 +179,7 @@ def test_a_namesake_that_does_not_fit_is_not_called_malformed(plugin):
         (layer("LayerNormalization", "mine", "x", epsilon=1e-6), "2.13.1"),
         (layer("LayerNormalization", "mine", "x", axis=-1), "2.2.4"),
         (layer("Identity", "mine", "x"), "2.8.0"),
+        (layer("Highway", "mine", "x"), "2.8.0"),
     ],
 )
 def test_a_namesake_that_fits_is_warned_of(entry, version):
@@ -201,3 +202,8 @@ def test_any_class_that_is_known_only_by_name_may_be_the_users():
     for entry in (dense("mine", "x"), layer("Softmax", "mine", "x")):
         error = refusal(functional(source(2), entry), other_weights, kind=kcc.InputError)
         assert "your own" in str(error) and "another model" not in str(error)
+
+
+def test_a_slip_in_json_may_be_an_edit(tmp_path):
+    (tmp_path / "m.json").write_text('{"class_name": "Sequential", "config": {"layers": [,]}}')
+    assert "mend it if it was edited" in kcc_command(tmp_path / "m.json", status=1).err
