@@ -20,11 +20,11 @@ from support.passes import (
 
 def test_rewrites_chain_until_all_is_legal():
     g = Sketch()
-    graph = g.finish(g.layer("act", ops.Unary("mish"), g.batch(3)))
-    lacks = [ops.Unary("mish"), ops.Unary("tanh")]
+    graph = g.finish(g.layer("act", ops.Unary("swish"), g.batch(3)))
+    lacks = [ops.Unary("swish"), ops.Unary("sigmoid")]
     result = after(graph, "legalize", machine=ToyMachine(lacks, rewrites=[expand_activation]))
     functions = [node.op.fn for node in result.nodes() if node.operands]
-    assert functions == ["softplus", "mul", "sigmoid", "mul", "sub", "mul"]
+    assert functions == ["neg", "exp", "add", "div", "mul"]
     assert {node.layers for node in result.nodes() if node.operands} == {("act",)}
 
 
