@@ -108,6 +108,12 @@ def test_inputs_lie_around_the_stored_means():
     assert set(x[:, 2]) == {24}
 
 
+def test_a_constant_column_keeps_its_value_at_every_scale():
+    trials = draw_trials(kcc.load(DATA / "constant-column.keras"))
+    assert len(trials) == 4
+    assert all(np.allclose(trial.inputs[0][:, 2], 24) for trial in trials)
+
+
 def test_each_input_gets_its_own_columns_of_a_batchnorm():
     g = Sketch()
     price, year = g.batch(1, name="price"), g.batch(1, name="year", dtype=DType.INT32)

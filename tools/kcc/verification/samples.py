@@ -58,9 +58,18 @@ def draw_trials(graph: Graph, batch: int | None = None) -> list[Trial]:
             trial = Trial(graph, inputs, about, usual)
         except InputError:  # ids are computed from these numbers
             continue
-        if trial.expected.out_of_range <= usual.expected.out_of_range:
+        is_in_domain = trial.expected.out_of_range <= usual.expected.out_of_range
+        if is_in_domain and (other.follows_model or _is_near(trial, usual)):
             trials.append(trial)
     return trials
+
+
+def _is_near(trial: Trial, usual: Trial) -> bool:
+    """Numbers near zero are absurd for a model of latitudes, or one with a constant column."""
+    return all(
+        reading.magnitude <= max(_SCALES) * max(usual.expected.readings[point].magnitude, 1)
+        for point, reading in trial.expected.readings.items()
+    )
 
 
 def _size_of(graph: Graph) -> int:
