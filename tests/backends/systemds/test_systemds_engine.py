@@ -10,6 +10,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.types import DType
 from support.golden import case_named
 from support.graphs import Sketch, assert_close
+from support.keras_configs import functional, layer, lowered, source
 from support.op_graphs import GRAPHS
 from support.spark_engines import GOLDEN, batch_of, cluster, read_csv, submit
 
@@ -63,14 +64,26 @@ def test_the_example_scores_a_data_set_on_the_cluster(tmp_path):
     case = case_named("keras3/mlp")
     artifact = case.compile("systemds")
     artifact.save(tmp_path / "model")
-    (rows,), source = case.inputs, tmp_path / "inputs" / f"{artifact.inputs[0].name}.csv"
-    source.parent.mkdir()
-    np.savetxt(source, rows, "%.9g", ",")
+    (rows,), data = case.inputs, tmp_path / "inputs" / f"{artifact.inputs[0].name}.csv"
+    data.parent.mkdir()
+    np.savetxt(data, rows, "%.9g", ",")
     about = {"data_type": "matrix", "format": "csv", "rows": len(rows), "cols": rows.shape[1]}
-    source.with_suffix(".csv.mtd").write_text(json.dumps(about))
+    data.with_suffix(".csv.mtd").write_text(json.dumps(about))
     folders = [tmp_path / name for name in ("model", "inputs", "outputs")]
     with cluster("systemds", tmp_path / "cluster") as master:
         submit("systemds", tmp_path, master, *folders, "-exec", "spark")
     assert_close([read_csv(folders[2] / f"{artifact.outputs[0].name}.csv")], case.outputs)
     logs = (tmp_path / "cluster").glob("worker*/app-*/*/stderr")
     assert any("Finished task" in log.read_text() for log in logs)
+
+
+def test_ids_past_2_to_the_24_are_looked_up_exactly(tmp_path):
+    batch = batch_of("systemds", tmp_path)
+    vocabularies = {"near": [20240101, 20240102, 20240103], "far": [20240101, 91234567891, 5]}
+    for name, ids in vocabularies.items():
+        lookup = layer("IntegerLookup", "ids", "x", vocabulary=ids)
+        graph = lowered(functional(source(1, dtype="int64"), lookup))
+        batch.add_graph(name, graph, [np.array([*ids, 20240100, 91234567890])[:, None]])
+    batch.run()
+    for name in vocabularies:
+        assert batch.outputs(name)[0].ravel().tolist() == [1, 2, 3, 0, 0]
