@@ -20,6 +20,8 @@ from kcc.compiler.keras.variables import Variable
 
 _EMPTY = WeightTree()
 _OLD_LAYERS_GROUP = "_layer_checkpoint_dependencies"
+# A config has the name under which Keras exports a class, and a group that of the class itself.
+_GROUPS_OF_EXPORTED = {"group_query_attention": "grouped_query_attention"}
 _HOLD_A_CELL = ("SimpleRNN", "LSTM", "GRU", "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D")
 
 
@@ -201,10 +203,13 @@ class Binder:
         """A layer's group is named for its class, and counts the earlier layers of that class."""
         skips = _OLD_LAYERS_GROUP in tree.children
         groups = dict(tree.children.get(_OLD_LAYERS_GROUP if skips else "layers", _EMPTY).children)
+        present = set(groups)
         counts: dict[str, int] = {}
         for child in spec.children:
             if not child.is_op:
                 kind = snake_case(child.stored_class)
+                if _GROUPS_OF_EXPORTED.get(kind) in present and kind not in present:
+                    kind = _GROUPS_OF_EXPORTED[kind]
                 count = counts.get(kind, 0)
                 group = groups.pop(f"{kind}_{count}" if count else kind, _EMPTY)
                 counts[kind] = count + (2 if skips and _holds_any(group) else 1)

@@ -26,6 +26,7 @@ from kcc.compiler.keras.faults import Fault, fault_of_call, fault_of_class
 from kcc.compiler.keras.invocation import invoke
 from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.model import Call, ConfigError, LayerSpec, Names, Ref, leaves, map_leaves
+from kcc.compiler.keras.modes import Modes
 from kcc.compiler.keras.namesakes import suspicion
 from kcc.compiler.keras.ports import StatePorts, conform
 from kcc.compiler.keras.precision import KerasTypes, declared_type
@@ -50,7 +51,9 @@ class Result:
 
 
 class Inliner:
-    def __init__(self, graph: Graph, parser: Parser, states: StatePorts) -> None:
+    def __init__(
+        self, graph: Graph, parser: Parser, states: StatePorts, inference: bool = False
+    ) -> None:
         self.graph = graph
         self.parser = parser
         self.states = states
@@ -58,6 +61,7 @@ class Inliner:
         """Each layer's results through all its calls; layers inside wrappers are left out."""
         self.keras_types = KerasTypes()
         self._calls = 0
+        self._modes = Modes(parser.dialect, inference)
 
     def inline(
         self,
@@ -76,7 +80,7 @@ class Inliner:
 
         for call in model.calls:
             arguments, keywords = map_leaves(fetch, (call.arguments, call.keywords))
-            layer = Layer(call.layer, self, self._training(keywords, training))
+            layer = Layer(call.layer, self, self._modes.of_call(call.layer, keywords, training))
             if wrapper:
                 results[call] = self._lower_inside(layer, wrapper, arguments, keywords)
             else:
@@ -105,11 +109,6 @@ class Inliner:
             if isinstance(result.value, Value):
                 result.value.taps.append(Tap(spec.path, len(returned)))
             returned.append(result.value)
-
-    def _training(self, keywords: dict[str, Any], inherited: bool | None) -> bool | None:
-        """Keras 3 overrides the saved mode when it fits or predicts; Keras 2 keeps it."""
-        own = keywords.get("training")
-        return own if isinstance(own, bool) and self.parser.dialect.version < (3,) else inherited
 
     def _lower_outside(
         self, layer: Layer, call: Call, arguments: list[Any], keywords: dict[str, Any]

@@ -36,7 +36,11 @@ def invoke(
         if any(isinstance(dim, int) and dim > limits.MAX_SIZE for dim in node.result.shape):
             raise ConfigError(f"it makes a tensor of the absurd shape {brief(node.result.shape)}")
         if layer.training and isinstance(node.op, ops.Dropout | ops.Noise | ops.TrainingEffect):
-            layer.refuse("it is called with training=True, so its results are random")
+            effect = node.op.what if isinstance(node.op, ops.TrainingEffect) else "its random draws"
+            layer.refuse(
+                f"a saved training=True reaches it, so Keras keeps {effect} even in predict(); "
+                "--inference compiles it for inference"
+            )
     masks = list(layer.output_masks or ())
     if layer.output_masks is None and lowering.keeps_mask:
         masks = list(layer.masks[:1]) * len(values)

@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from kcc.compiler import ops
-from kcc.compiler.errors import InputError, Refusal, TypeRuleError, UnsupportedError, UsageError
+from kcc.compiler.errors import (
+    InputError,
+    KccError,
+    Refusal,
+    TypeRuleError,
+    UnsupportedError,
+    UsageError,
+)
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.facts import Facts, LayerFacts
 from kcc.compiler.ir.graph import Graph, Node, Port, Value, operands_first
 from kcc.compiler.ir.opaque import refuse_opaque
 from kcc.compiler.keras import namesakes
 from kcc.compiler.keras.binding import Binder
-from kcc.compiler.keras.dialects.detect import detect_dialect, doubts, weights_dialect
+from kcc.compiler.keras.dialects.detect import detect_dialect, rival_dialects, weights_dialect
 from kcc.compiler.keras.dialects.parser import Parser
+from kcc.compiler.keras.differences import first_differences
 from kcc.compiler.keras.faults import MisfitError
 from kcc.compiler.keras.inliner import Inliner, Result, as_value
 from kcc.compiler.keras.model import ConfigError, LayerSpec, Names
@@ -48,8 +56,29 @@ def lower_model(stored: StoredModel, options: LoadOptions) -> Graph:
 
 
 def _lower(stored: StoredModel, options: LoadOptions) -> Graph:
-    pattern = _compile_pattern(options.trim)
     dialect = detect_dialect(stored, options)
+    graph, root, inliner = _build(stored, options, dialect)
+    doubts = list(_doubts(stored, options, dialect, graph))
+    for warning in doubts + inliner.parser.warnings:
+        graph.warn(warning)
+    _warn_of_namesakes(graph, root, dialect)
+    try:
+        Binder(stored, options, weights_dialect(stored, options, dialect), graph).bind(root)
+    except InputError as error:
+        if not doubts:
+            raise
+        raise InputError(f"{error}\nOr the cause is that {doubts[0]}") from None
+    inliner.keras_types.warn(graph)
+    layers = {spec.path: _layer_facts(spec, values) for spec, values in inliner.returned.items()}
+    graph.facts = replace(graph.facts, layers=layers)
+    return graph
+
+
+def _build(
+    stored: StoredModel, options: LoadOptions, dialect: Dialect
+) -> tuple[Graph, LayerSpec, Inliner]:
+    """The graph, before its variables have values."""
+    pattern = _compile_pattern(options.trim)
     parser = Parser(stored, options, dialect)
     root = parser.layer(stored.config, None)
     if root.model is None:
@@ -61,7 +90,7 @@ def _lower(stored: StoredModel, options: LoadOptions) -> Graph:
         )
     graph = Graph(_facts(stored, options, root.name, dialect.backend))
     names = Names()
-    inliner = Inliner(graph, parser, StatePorts(options.stateful, names))
+    inliner = Inliner(graph, parser, StatePorts(options.stateful, names), options.inference)
     add_inputs(graph, root.model.inputs, options, names)
     inputs = [Result(port.value) for port in graph.inputs]
     for end, result in zip(root.model.inputs, inputs, strict=True):
@@ -78,14 +107,28 @@ def _lower(stored: StoredModel, options: LoadOptions) -> Graph:
     if shapeless := [x.value for x in inputs if x.is_unknown]:
         refuse_opaque(graph, [*shapeless, *(port.value for port in graph.outputs)])
     _close_ports(graph, inliner.states, bool(trimmed))
-    for warning in doubts(stored, dialect) + parser.warnings:
-        graph.warn(warning)
-    _warn_of_namesakes(graph, root, dialect)
-    Binder(stored, options, weights_dialect(stored, options, dialect), graph).bind(root)
-    inliner.keras_types.warn(graph)
-    layers = {spec.path: _layer_facts(spec, values) for spec, values in inliner.returned.items()}
-    graph.facts = replace(graph.facts, layers=layers)
-    return graph
+    return graph, root, inliner
+
+
+def _doubts(
+    stored: StoredModel, options: LoadOptions, dialect: Dialect, graph: Graph
+) -> Iterator[str]:
+    """Where the release is a guess, lowers the model as others would, and says what changes."""
+    for rival in rival_dialects(stored, dialect):
+        try:
+            other = _build(stored, options, rival)[0]
+        except (KccError, ConfigError, TypeRuleError):
+            continue  # then that release did not write it
+        if layers := first_differences(graph, other):
+            assumed, possible = (".".join(map(str, d.version)) for d in (dialect, rival))
+            named = ", ".join(map(repr, layers[:3])) + (" and more" if layers[3:] else "")
+            refusals = (n.op for n in other.nodes() if layers[0] in n.layers)
+            reason = next((f" ({op.reason})" for op in refusals if isinstance(op, ops.Opaque)), "")
+            yield (
+                f"the file records no version of Keras, and kcc assumes {assumed}; the release "
+                f"{possible} fits it too, and differs at layer {named}{reason}. "
+                "Say which with --keras-version"
+            )
 
 
 def _warn_of_namesakes(graph: Graph, root: LayerSpec, dialect: Dialect) -> None:

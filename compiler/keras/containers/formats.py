@@ -12,6 +12,8 @@ from kcc.compiler.keras.containers.folders import Folder
 from kcc.compiler.keras.containers.layouts import read_hdf5, read_shards
 from kcc.compiler.keras.containers.sniff import Kind
 from kcc.compiler.keras.containers.text import parse_json
+from kcc.compiler.keras.containers.vocabularies import add_vocabularies
+from kcc.compiler.keras.stored import WeightTree
 
 _MAX_ARCHIVE_DEPTH = 2
 
@@ -56,6 +58,8 @@ def read_folder(folder: Folder, container: str = ".keras folder") -> Contents | 
         files += metadata.local_files
     if stored := folder.find("model.weights.h5") or folder.find("model.weights.json"):
         weights = read_file(stored, folder, _MAX_ARCHIVE_DEPTH)
+        if isinstance(weights.weights, WeightTree):
+            files += add_vocabularies(contents.config, weights.weights, folder)
         return replace(contents, weights=weights.weights, files=files + weights.files)
     if "model.weights.npz" in folder.names():
         raise bad_file(

@@ -65,23 +65,6 @@ def rival_dialects(stored: StoredModel, dialect: Dialect) -> list[Dialect]:
     ]
 
 
-def release_name(version: tuple[int, ...]) -> str:
-    return ".".join(map(str, version))
-
-
-def doubts(stored: StoredModel, dialect: Dialect) -> list[str]:
-    """Warnings for a guessed version, if the model has what releases treat differently."""
-    if version_numbers(stored.keras_version) or dialect.version < (3,):
-        return []
-    if not makes_masks(stored.config):
-        return []
-    release = "the newest" if dialect.version == NEWEST else ".".join(map(str, dialect.version))
-    return [
-        "the file does not say which release of Keras 3 wrote it, and releases treat masks "
-        f"differently; kcc assumes {release}. A .keras file records the release"
-    ]
-
-
 def makes_masks(config: Any) -> bool:
     items = dicts_in(config)
     return any(item.get("mask_zero") or item.get("class_name") == "Masking" for item in items)

@@ -152,6 +152,8 @@ def frozen_statistics(config: Config, dialect: Dialect) -> None:
 def masked_statistics(config: Config, dialect: Dialect) -> None:
     if dialect.version >= (2, 12):  # tf.keras's fused kernel, for images, takes no mask
         config["mask_rule"] = "weigh" if dialect.version >= (3,) else "unless_fused"
+    if dialect.version >= (3,):  # its TimeDistributed calls the layer once for each step
+        config["sees_one_step"] = True
 
 
 @respells(*_MERGES, "Concatenate")

@@ -8,6 +8,7 @@ from typing import Any
 from kcc.compiler import limits
 from kcc.compiler.keras.dialects.functional import join_functional
 from kcc.compiler.keras.dialects.meanings import RENAMED_CLASSES, respell_activations
+from kcc.compiler.keras.dialects.replicas import merge_replicas
 from kcc.compiler.keras.dialects.sequential import join_sequential
 from kcc.compiler.keras.dialects.values import plain_setting
 from kcc.compiler.keras.layers import find_lowering
@@ -68,6 +69,14 @@ class Parser:
         is_subclass = stored_class == "Model" and not config.keys() & _GRAPH_KEYS
         if stored_class in _MODELS and not is_subclass:
             spec.model = self._model(spec, entry)
+        elif (base := _base_model(config)) and not (parent and _own_lowering(spec, entry)):
+            spec.class_name = base
+            spec.model = self._model(spec, entry)
+            self.warnings.append(
+                f"{name!r} is of the class {stored_class!r}, whose code is not in the file; kcc "
+                "compiles the graph in its config, which is right unless the class overrides "
+                "call() or predict_step()"
+            )
         else:
             self._respell(spec, entry, is_node)
         if key:
@@ -95,6 +104,12 @@ class Parser:
         else:
             layers = [self.layer(item, spec, is_node=True) for item in entries]
             model = join_functional(spec.config, layers, self.dialect)
+            if merged := merge_replicas(model):
+                model = merged
+                self.warnings.append(
+                    f"multi_gpu_model made {spec.name!r}; kcc runs the model inside it once, on "
+                    "the whole batch"
+                )
         if model.inlined_calls > limits.MAX_NODES:
             raise ConfigError(f"{spec.name!r} makes over the limit of {limits.MAX_NODES:,} calls")
         return model
@@ -152,6 +167,18 @@ class Parser:
         if module is None:  # HDF5 records no module
             return "trainable" not in spec.config and not _names_only_a_layer(spec.class_name)
         return str(module).startswith(_OP_MODULES)
+
+
+def _base_model(config: dict[str, Any]) -> str | None:
+    """The kind of model whose whole graph a subclass's config holds, if it holds one."""
+    if config.keys() >= _GRAPH_KEYS:
+        return "Functional"
+    layers = config.get("layers")
+    first = layers[0] if isinstance(layers, list) and layers else None
+    # A list of layers alone could be anything, such as the members of an ensemble.
+    if not isinstance(first, dict) or first.get("class_name") != "InputLayer":
+        return None
+    return None if "inbound_nodes" in first else "Sequential"
 
 
 def _names_only_a_layer(class_name: str) -> bool:

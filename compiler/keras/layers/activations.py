@@ -131,6 +131,8 @@ _LIKELY: dict[str, Callable[[Builder, Value], Value]] = {
     "identity": lambda b, x: x,
     "square": lambda b, x: b.times(x, x),
     "crelu": _crelu,
+    "swish": partial(_unary, "swish"),
+    "log_sigmoid": _COMPOSITE["log_sigmoid"],
 }
 
 
@@ -154,7 +156,8 @@ def lower_activation(layer: Layer, b: Builder, x: Value, key: str = "activation"
     if own := user_lowering(name):
         value: Value = own.function(layer, b, x)
         return value
-    if name in _LIKELY and (is_keras or _lost_its_module(given)):
+    is_known = name in UNARY_ACTIVATIONS or name in _COMPOSITE
+    if name in _LIKELY and (not is_known if is_keras else _lost_its_module(given)):
         b.graph.warn(
             f"layer {layer.name!r}: the file holds only the name of the activation {name!r}; kcc "
             "takes it for TensorFlow's function of that name"

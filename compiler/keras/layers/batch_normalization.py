@@ -11,6 +11,7 @@ from kcc.compiler.ir.types import expect, static
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.layers.common import floats, trailing_axes
+from kcc.compiler.keras.model import LayerSpec
 from kcc.compiler.keras.registry import lowers
 
 _RUNNING, _EACH_SAMPLE, _EACH_BATCH = range(3)  # Keras 1's modes
@@ -32,12 +33,18 @@ def batch_normalization(layer: Layer, b: Builder, x: Value) -> Value:
     variance = layer.weight("moving_variance", shape, trainable=False)
     epsilon, momentum = layer.get("epsilon", float, 1e-3), layer.get("momentum", float, 0.99)
     mask_rule = layer.get("mask_rule", str, None)
+    sees_one_step = layer.get("sees_one_step", bool, False) and _is_distributed(layer.spec)
     x = _mark_other_training(layer, b, x, shape)
 
     uses_batch = layer.get("frozen_uses_batch", bool, False) or layer.trainable
     mode = _EACH_BATCH if layer.training and uses_batch else layer.get("mode", int, _RUNNING)
     if mode == _EACH_SAMPLE:
         return b.plus(b.times(_per_sample(b, x, epsilon), gamma), beta)
+    if mode == _EACH_BATCH and sees_one_step:
+        layer.refuse(
+            "a saved training=True makes it use the statistics of each step's batch; "
+            "--inference compiles it for inference"
+        )
     if mode == _EACH_BATCH:
         cause = (
             ": it runs with training=True, which --inference overrides" if layer.training else ""
@@ -61,6 +68,12 @@ def batch_normalization(layer: Layer, b: Builder, x: Value) -> Value:
         return b.plus(b.times(x, scale), beta - mean * scale)
     op = ops.BatchNorm(axes[0], epsilon, momentum, layer.training is False or not uses_batch)
     return b.add(op, x, gamma, beta, mean, variance)
+
+
+def _is_distributed(spec: LayerSpec | None) -> bool:
+    return spec is not None and (
+        spec.class_name == "TimeDistributed" or _is_distributed(spec.parent)
+    )
 
 
 def _mark_other_training(layer: Layer, b: Builder, x: Value, shape: Sequence[int]) -> Value:

@@ -84,7 +84,8 @@ def _require_images(layer: Layer, x: Value) -> None:
 
 @respells("Resizing")
 def respell_resizing(config: dict[str, Any], dialect: Dialect) -> None:
-    config["keeps_dtype"] = dialect.version >= (3, 6)
+    config["keeps_dtype"] = dialect.version >= (3,)
+    config["truncates"] = dialect.version < (3, 6)
 
 
 @lowers("Resizing")
@@ -98,12 +99,24 @@ def resizing(layer: Layer, b: Builder, x: Value) -> Value:
         images = images.cropped(images.aspect_crop)
     method = layer.get("interpolation", str, "bilinear").lower()
     y = images.resized(method, layer.get("antialias", bool, False)).x
+    truncates = layer.get("truncates", bool)
     if not layer.get("keeps_dtype", bool) or x.type.dtype is DType.FLOAT32:
         return y
     if method != "nearest":
-        y = b.unary("round", y)
+        b.graph.warn(
+            f"layer {layer.name!r} casts the resized image back to {x.type.dtype.value}, as a "
+            "direct call of the model does; predict() on TensorFlow keeps the fractions, so a "
+            "pixel may differ by up to 1"
+        )
+        y = _truncated(b, y, x.type.dtype) if truncates else b.unary("round", y)
         y = b.unary("clip", y, 0.0, 255.0) if x.type.dtype is DType.UINT8 else y
     return b.cast(y, x.type.dtype)
+
+
+def _truncated(b: Builder, y: Value, dtype: DType) -> Value:
+    # Keras's arithmetic keeps a flat region exact, and a runtime's weighted sum may not.
+    y = b.times(y, 1 + 2.0**-21)
+    return b.unary("floor", y) if dtype is DType.UINT8 else y
 
 
 @lowers("CenterCrop")

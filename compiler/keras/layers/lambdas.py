@@ -45,7 +45,7 @@ def lambda_layer(layer: Layer, b: Builder, *args: Any) -> Any:
     with lowering(layer, b, _WAY_OUT) as c:
         (inputs,) = args
         mask = _given_mask(layer, inputs)
-        result = _call_as_keras(c, _load(c, *stored), args, restored(keywords), mask)
+        result = _call_as_keras(layer, c, _load(c, *stored), args, restored(keywords))
         masks = carried_masks(layer, c, args, result, untouched=not c.calls)
         if stored_mask[0] is not None and not all(masks):
             masks = _masks(c, _call(c, _load(c, *stored_mask), [inputs, mask], {}), masks)
@@ -64,8 +64,7 @@ def call_serialized(
     """Calls a function as a layer's config stores it, and returns the layer's results."""
     with lowering(layer, b, _WAY_OUT) as c:
         callee = _load(c, function, function_type)
-        mask = _given_mask(layer, args[0])
-        return results(c, _call_as_keras(c, callee, args, restored(dict(kwargs)), mask))
+        return results(c, _call_as_keras(layer, c, callee, args, restored(dict(kwargs))))
 
 
 def _given_mask(layer: Layer, inputs: Any) -> Any:
@@ -75,15 +74,16 @@ def _given_mask(layer: Layer, inputs: Any) -> Any:
 
 
 def _call_as_keras(
-    c: Context, function: Function | Name, args: Sequence[Any], kwargs: dict[str, Any], mask: Any
+    layer: Layer, c: Context, function: Function | Name, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
     """Keras adds the mask and the mode for a function that has parameters for them."""
     parameters = () if isinstance(function, Name) else function.parameters
     if "mask" in parameters:
-        kwargs["mask"] = mask
+        kwargs["mask"] = _given_mask(layer, args[0])
     if "training" in parameters and c.meanings.passes_training:
-        kwargs["training"] = False
-        c.training_effect = "a function that acts differently in training"
+        kwargs["training"] = bool(layer.training)
+        if layer.training is None:
+            c.training_effect = "a function that acts differently in training"
     return _call(c, function, args, kwargs)
 
 

@@ -77,10 +77,13 @@ def test_a_cell_cannot_hold_softmax():
         lowered(sequential(source(4, 1), summing("y", activation="softmax")))
 
 
-def test_a_guessed_release_of_keras_3_is_a_warning_only_with_masks():
+def test_a_guessed_release_of_keras_3_is_a_warning_only_where_a_mask_counts():
     first = layer("InputLayer", "x", batch_shape=[None, 4, 1])
     assert not lowered(sequential(first, summing("y")), version="").warnings
-    assert "release" in lowered(sequential(first, layer("Masking", "m")), version="").warnings[0]
+    first["config"]["optional"] = False
+    pooled = layer("GlobalAveragePooling1D", "z")
+    masked = sequential(first, layer("Masking", "m"), summing("y"), pooled)
+    assert "differs at layer 'z'" in lowered(masked, version="").warnings[0]
 
 
 def test_maximum_skips_a_masked_operand_since_keras_3_4():

@@ -1,0 +1,62 @@
+"""Finds the layers at which two lowerings of one model part ways, without reading its weights."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Hashable
+
+from kcc.compiler import ops
+from kcc.compiler.errors import KccError
+from kcc.compiler.ir.graph import Graph, Node, Tap, Value, operands_first
+from kcc.compiler.ir.weights import Weight
+
+_MAX_COMPARED_SIZE = 1 << 16
+
+
+def first_differences(graph: Graph, other: Graph) -> list[str]:
+    """The layers that `graph`'s outputs need, and that compute something else in `other` at
+    inference although all before them agree. Neither graph may have its weights bound yet."""
+    numbers: dict[Hashable, int] = {}
+    ours, theirs = _numbered(graph, numbers), _numbered(other, numbers)
+    expected: dict[Tap, int] = {tap: n for value, n in theirs.items() for tap in value.taps}
+    affected: set[Node] = set()
+    layers = []
+    for node in operands_first(port.value.node for port in graph.outputs):
+        if any(operand.node in affected for operand in node.operands):
+            affected.add(node)
+            continue
+        taps = [tap for y in node.results for tap in y.taps if expected.get(tap) != ours[y]]
+        if taps:
+            affected.add(node)
+            layers.append(taps[0].layer)
+    return list(dict.fromkeys(layers))
+
+
+def _numbered(graph: Graph, numbers: dict[Hashable, int]) -> dict[Value, int]:
+    """Gives values that are computed alike the same number, in any graph that shares `numbers`."""
+    found: dict[Value, int] = {}
+    for node in operands_first(graph.nodes()):
+        operands = tuple(found[operand] for operand in node.operands)
+        if isinstance(node.op, ops.TrainingOnly):
+            found[node.result] = operands[0]
+            continue
+        meaning = _meaning(node)
+        for position, value in enumerate(node.results):
+            found[value] = numbers.setdefault((meaning, operands, position), len(numbers))
+    return found
+
+
+def _meaning(node: Node) -> Hashable:
+    op = node.op
+    if isinstance(op, ops.Load):
+        return tuple(map(_content, op.weights))
+    if isinstance(op, ops.BatchNorm):  # its other fields are for training
+        return ops.BatchNorm, op.axis, op.epsilon
+    return node.layers if isinstance(op, ops.Input) else repr(op)
+
+
+def _content(weight: Weight) -> Hashable:
+    if weight.size <= _MAX_COMPARED_SIZE:
+        with contextlib.suppress(KccError):  # a layer's variable has no values yet
+            return weight.shape, weight.read().tobytes()
+    return weight.shape, weight.name
