@@ -14,13 +14,13 @@ def accurate_near_zero(
 ) -> Value:
     """`formula(x)`, but near 0 the `series`, which holds the coefficients of x, x^2 and so on.
 
-    It needs no Where: near 0 the two uses of the formula have one argument, and cancel exactly.
+    It needs no Where: it adds what the formula lacks, which far from 0 is too small to round up.
     """
     near = b.unary("clip", x, -_NEAR_ZERO, _NEAR_ZERO)
     total = b.times(near, series[-1])
     for coefficient in reversed(series[:-1]):
         total = b.times(b.plus(total, coefficient) if coefficient else total, near)
-    return b.plus(b.minus(formula(x), formula(near)), total)
+    return b.plus(formula(x), b.minus(total, formula(near)))
 
 
 def log1p(b: Builder, x: Value) -> Value:
@@ -29,5 +29,5 @@ def log1p(b: Builder, x: Value) -> Value:
 
 
 def expm1(b: Builder, x: Value) -> Value:
-    # The formula's "- 1" would cancel in the difference.
-    return accurate_near_zero(b, x, lambda v: b.unary("exp", v), (1.0, 1 / 2, 1 / 6, 1 / 24))
+    series = (1.0, 1 / 2, 1 / 6, 1 / 24)
+    return accurate_near_zero(b, x, lambda v: b.minus(b.unary("exp", v), 1.0), series)

@@ -36,3 +36,10 @@ def test_spelt_out_for_a_target(fn, x):
     graph = g.finish(g.unary(fn, g.batch(x.shape[1])))
     assert Driver(graph).apply([expand_activation], lambda node: node.op == ops.Unary(fn)) == 1
     assert_every_digit(graph, x, ops.Unary(fn).evaluate(x))
+
+
+def test_far_from_zero_log1p_is_the_plain_formula_to_its_last_digit():
+    # A Normalization of a constant column would magnify one digit ten million times.
+    x = np.arange(2, 3002, dtype=np.float32)[None]
+    (found,) = evaluate(lower_code(code_of("tf.math.log1p(x)"), [x]), [x])
+    assert np.array_equal(found, np.log(1 + x))
