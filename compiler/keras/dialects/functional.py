@@ -8,7 +8,10 @@ from typing import Any
 
 from kcc.compiler import limits
 from kcc.compiler.keras.dialects.detect import dicts_in
-from kcc.compiler.keras.dialects.meanings import SAVED_MODE_LASTS_SINCE
+from kcc.compiler.keras.dialects.meanings import (
+    ATTENTION_ERASES_MASKS_SINCE,
+    SAVED_MODE_LASTS_SINCE,
+)
 from kcc.compiler.keras.dialects.values import as_array, decode_argument, plain_setting
 from kcc.compiler.keras.model import (
     Call,
@@ -62,7 +65,7 @@ def join_functional(
     given = {source.ref.call for source in sources}
     ordered = _schedule(listed, given)
     ends = [linker.terminal(*item) for item in outputs]
-    if dialect.version >= SAVED_MODE_LASTS_SINCE and _saves_a_mode(entries):
+    if _order_matters(entries, dialect):
         ordered = _schedule([*_as_keras_runs(ends, given), *ordered], given)
     return ModelSpec(list(layers), ordered, sources, ends)
 
@@ -223,15 +226,17 @@ def _schedule(calls: Sequence[Call], inputs: set[Call]) -> list[Call]:
     return order
 
 
-def _saves_a_mode(entries: Any) -> bool:
-    return any("training" in item for item in dicts_in(entries))
+def _order_matters(entries: Any, dialect: Dialect) -> bool:
+    """Whether a call changes what later ones see: by a saved mode, or by erasing a mask."""
+    return dialect.version >= ATTENTION_ERASES_MASKS_SINCE and any(
+        item.get("class_name") == "MultiHeadAttention"
+        or ("training" in item and dialect.version >= SAVED_MODE_LASTS_SINCE)
+        for item in dicts_in(entries)
+    )
 
 
 def _as_keras_runs(outputs: Sequence[Terminal], inputs: set[Call]) -> list[Call]:
-    """The calls farthest from the outputs first; ties go by when a walk back from them meets each.
-
-    The order decides which calls a saved `training` argument reaches.
-    """
+    """The call farthest from the outputs first; a tie goes by when a walk back meets it."""
     depths: dict[Call, int] = {}
     layer_depths: dict[LayerSpec, int] = {}
     for call in reversed(_schedule([end.ref.call for end in outputs], inputs)):

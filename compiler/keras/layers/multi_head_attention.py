@@ -11,7 +11,7 @@ import numpy as np
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Dim, DType, Shape, expect, inverse, product
-from kcc.compiler.keras.dialects.meanings import ZEROED_SOFTMAX_SINCE
+from kcc.compiler.keras.dialects.meanings import ATTENTION_ERASES_MASKS_SINCE, ZEROED_SOFTMAX_SINCE
 from kcc.compiler.keras.dialects.values import as_array
 from kcc.compiler.keras.einsum import project
 from kcc.compiler.keras.layer import Layer
@@ -41,7 +41,7 @@ def respell_heads(config: dict[str, Any], dialect: Dialect) -> None:
 
 @respells("MultiHeadAttention")
 def respell_multi_head(config: dict[str, Any], dialect: Dialect) -> None:
-    config["takes_masks_away"] = dialect.version >= (3, 8)
+    config["takes_masks_away"] = dialect.version >= ATTENTION_ERASES_MASKS_SINCE
 
 
 @dataclass(frozen=True)
