@@ -10,7 +10,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node
 from kcc.compiler.ir.types import BATCH, Dim, product
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.rewrites.loops import Loop
+from kcc.passes.decompose.loops import Loop
 
 _OPERAND_BYTES = 40
 
@@ -82,7 +82,7 @@ def listed_layers(
 
 def _owners(graph: Graph) -> Callable[[str], str]:
     """Writers name a layer after its node, its constant or its port, and may add "/part"."""
-    known = {name: name for name in graph.facts.layers}
+    known = {name: name for name in graph.info.layers}
     for node in reversed(graph.nodes()):
         known[node.name] = owner(node)
         known.update((x.weight.name, owner(node)) for x in node.operands if x.is_constant)

@@ -17,7 +17,7 @@ from kcc.backends.registry import Settings
 from kcc.compiler.errors import InputError
 from kcc.compiler.ir.graph import Graph, Port
 from kcc.compiler.ir.types import Array, Dim, inverse
-from kcc.passes.machine import Machine
+from kcc.passes.target_info import TargetInfo
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Program:
     """From a writer that builds more than its graph and its `layers` show."""
 
 
-class Target(Machine):
+class Target(TargetInfo):
     """Subclass this, give `why_illegal` and `emit`, and register it with `@target`."""
 
     supports_training: bool = False

@@ -6,7 +6,7 @@ MAX_NODES = 1_000_000
 MAX_UNROLLED_STEPS = 20_000
 """Steps of one recurrent layer that kcc will write out one by one."""
 
-MAX_INVENTED_ELEMENTS = 1 << 26
+MAX_SYNTHETIC_ELEMENTS = 1 << 26
 """Elements of one constant that kcc makes up, such as a linear op written as a matrix."""
 
 MAX_CONFIG_BYTES = 64 << 20

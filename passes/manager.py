@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from kcc.compiler.errors import InternalError, KccError, UsageError
-from kcc.compiler.ir.check import InvariantChecker
 from kcc.compiler.ir.graph import Graph, Node
-from kcc.passes.machine import Machine
-from kcc.passes.rewrite import Driver, Rule
+from kcc.compiler.ir.verifier import GraphVerifier
+from kcc.passes.driver import Driver, Rule
+from kcc.passes.target_info import TargetInfo
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -21,7 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., object])
 class Context:
     """What a pass may know beyond the graph."""
 
-    machine: Machine | None = None
+    target: TargetInfo | None = None
     training: bool = False
     storage: str = "float32"
     """The type that the weights will be stored in."""
@@ -108,7 +108,7 @@ def run_passes(
     passes = list(passes)
     if any(each.name == "compress-f16" for each in passes):
         context.storage = "float16"
-    checker = InvariantChecker(graph)
+    checker = GraphVerifier(graph)
     records = []
     for current in passes:
         context.fired = []
@@ -122,7 +122,7 @@ def run_passes(
             raise InternalError(f"pass {current.name!r} failed: {problem}") from error
         seconds = time.perf_counter() - started
         if current.changes_results:
-            checker = InvariantChecker(graph)
+            checker = GraphVerifier(graph)
         if violation := checker.violation():
             raise InternalError(f"pass {current.name!r} broke the graph: {violation}")
         context.earlier.add(current.name)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from kcc.compiler.errors import UsageError, unknown_name
-from kcc.passes.machine import Machine
 from kcc.passes.manager import PASSES, Pass
+from kcc.passes.target_info import TargetInfo
 
 PassLike = str | Callable[..., object]
 
@@ -74,7 +74,7 @@ class Pipeline:
     """`chosen` takes the place of the passes that the -O level would choose."""
 
     opt_level: int = 2
-    machine: Machine | None = None
+    target: TargetInfo | None = None
     training: bool = False
     compress_f16: bool = False
     one_step: bool = False
@@ -105,7 +105,7 @@ class Pipeline:
             return None
         if obstacle := self._obstacle(wanted):
             return obstacle
-        if name == "prepare" or (name == "one-step" and self.machine):
+        if name == "prepare" or (name == "one-step" and self.target):
             return "this target, with these options, has no use for it"
         if self.chosen is not None and name not in _FLAGS:
             return "it is not among --passes"
@@ -113,7 +113,7 @@ class Pipeline:
 
     def _wants(self, name: str, level: int) -> bool:
         if name == "prepare":
-            return self.machine is not None and type(self.machine).prepare is not Machine.prepare
+            return self.target is not None and type(self.target).prepare is not TargetInfo.prepare
         if name in _FLAGS:
             return self.compress_f16 if name == "compress-f16" else self.one_step
         return level <= (self.opt_level if self.chosen is None else 0)
@@ -121,9 +121,9 @@ class Pipeline:
     def _obstacle(self, each: Pass) -> str | None:
         if each.name in self.disabled:
             return "--disable-pass names it"
-        if each.needs_target and not self.machine:
+        if each.needs_target and not self.target:
             return "it needs a --target"
-        if each.name == "compress-f16" and self.machine and not self.compress_f16:
+        if each.name == "compress-f16" and self.target and not self.compress_f16:
             return "with a target, ask for it with --compress-f16"
         if self.training and not each.preserves_training:
             return "it does not preserve training, and --train is given"

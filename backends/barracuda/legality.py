@@ -10,7 +10,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import Dim
-from kcc.passes.rewrites.integers import may_wrap
+from kcc.passes.decompose.integers import may_wrap
 
 _AUTOMATIC_PADS = 'it gets "same" padding with this stride wrong'
 

@@ -40,7 +40,7 @@ def plan(graph: Graph, version: int, half: bool) -> tuple[Model, list[Layer], li
         [layer for port, layer in results if not port.state],
         [Memory(layer, states[port.state]) for port, layer in sources if port.state],
         _join_loads(layers, emitter.load_nodes, names),
-        graph.facts.keras_version,
+        graph.info.keras_version,
     )
     return model, inputs, outputs
 
@@ -51,7 +51,7 @@ def _recall(graph: Graph, net: Network, port: Port, memory: Layer) -> Layer:
     Adding to it also keeps the runtime from forecasting a wrong shape for whatever reads it.
     """
     if known(port.value.shape[1:]) is None:
-        raise graph.facts.unsupported(
+        raise graph.info.unsupported(
             f"the state {port.name!r} needs a fixed size; use --input-shape"
         )
     net.prefix = port.name

@@ -11,8 +11,8 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import Array, TensorType
-from kcc.passes.rewrite import Rewriter, rule
-from kcc.passes.rewrites.convolution import with_zero_taps
+from kcc.passes.decompose.convolution import with_zero_taps
+from kcc.passes.driver import Rewriter, rule
 
 _MAX_KERNEL_GROWTH = 2
 

@@ -7,6 +7,7 @@ from kcc.backends.barracuda import legality
 from kcc.backends.barracuda.format import Kind, transposed_gpu_fault
 from kcc.backends.barracuda.network import Layer, file_shape
 from kcc.backends.barracuda.planner import plan
+from kcc.backends.barracuda.rewrites import dynamic_sizes, measured_sizes
 from kcc.backends.barracuda.subpixel import transposed_as_subpixel_conv
 from kcc.backends.barracuda.writer import describe, write_model
 from kcc.backends.output import Destination
@@ -16,14 +17,12 @@ from kcc.compiler import ops
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph, Node, Port
 from kcc.compiler.ir.types import Array
-from kcc.passes.rewrites import (
+from kcc.passes.decompose import (
     activations,
     arithmetic,
     convolution,
     integers,
-    measured_sizes,
     movement,
-    open_sizes,
     pooling,
     recurrent,
     reductions,
@@ -53,7 +52,7 @@ class BarracudaTarget(Target):
         arithmetic.batchnorm_as_affine,
         arithmetic.affine_as_arithmetic,
         integers.wrap_by_casting,
-        open_sizes.same_pads_for_any_size,
+        dynamic_sizes.same_pads_for_any_size,
         measured_sizes.same_pads_by_choice,
         convolution.spread_dilation,
         convolution.depthwise_without_multiplier.when(_is_planar),
@@ -65,7 +64,7 @@ class BarracudaTarget(Target):
         pooling.pool_3d_as_2d,
         pooling.pad_before_pool,
         pooling.mean_counting_pads,
-        open_sizes.linear_upsampling_as_pool,
+        dynamic_sizes.linear_upsampling_as_pool,
         movement.resize_as_gather,
         measured_sizes.resize_for_any_size,
         movement.pad_as_gather,

@@ -10,7 +10,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import product, static
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.rewrites.constants import is_filled_with
+from kcc.passes.analysis.constants import is_filled_with
 
 
 def with_bias(

@@ -16,7 +16,7 @@ from kcc.backends.target import PortInfo, Program, Target
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.types import known, static
-from kcc.passes.rewrites import (
+from kcc.passes.decompose import (
     activations,
     arithmetic,
     convolution,
@@ -26,9 +26,9 @@ from kcc.passes.rewrites import (
     reductions,
     regularizers,
     series,
-    taps,
+    shifted_conv,
 )
-from kcc.passes.rewrites.loops import recurrent_as_loop
+from kcc.passes.decompose.loops import recurrent_as_loop
 
 MAX_INLINE_BYTES = 2_000_000_000
 """BigDL reads the model file into one Java array, and protobuf stops at 2 GiB."""
@@ -62,7 +62,7 @@ class BigDL(Target):
             convolution.transposed_as_conv,
             convolution.pad_before_conv,
             convolution.spread_dilation,
-            taps.dilation_as_taps,
+            shifted_conv.dilation_as_taps,
             convolution.split_groups,
             pooling.mean_counting_pads,
             pooling.pad_before_pool,

@@ -13,7 +13,7 @@ from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import Array, TensorType, static
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.rewrite import Rewriter, rule
+from kcc.passes.driver import Rewriter, rule
 
 _OWN_THEIR_WEIGHTS = ops.Conv | ops.ConvTranspose | ops.BatchNorm | ops.Recurrent
 
@@ -50,9 +50,9 @@ def tie_shared_weights(graph: Graph) -> None:
             graph.set_operand(user, position, shared)
     if refused:
         reason = "it is used more than once, and BigDL would train a copy for each use"
-        raise graph.facts.unsupported(
+        raise graph.info.unsupported(
             "the bigdl target cannot train this model",
-            [graph.facts.refusal(layer, reason) for layer in refused],
+            [graph.info.refusal(layer, reason) for layer in refused],
         )
 
 
@@ -68,15 +68,15 @@ def _merge_copies(graph: Graph) -> list[str]:
             by_layer.setdefault(value.node.layers[0], []).append(value)
     left = []
     for layer, values in by_layer.items():
-        facts = graph.facts.layers.get(layer)
-        if not facts or sum(value.weight.size for value in values) <= facts.parameters:
+        info = graph.info.layers.get(layer)
+        if not info or sum(value.weight.size for value in values) <= info.parameters:
             continue
         distinct: dict[tuple[str, bytes], Value] = {}
         for value in values:
             first = distinct.setdefault((value.weight.name, value.weight.read().tobytes()), value)
             if first is not value:
                 graph.replace(value, _same_weight_shaped(graph, first, value))
-        if sum(value.weight.size for value in distinct.values()) > facts.parameters:
+        if sum(value.weight.size for value in distinct.values()) > info.parameters:
             left.append(layer)
     return left
 

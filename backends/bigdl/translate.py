@@ -40,11 +40,11 @@ def translate(graph: Graph, training: bool) -> GraphModule:
     for port, module in zip((*graph.inputs, *graph.outputs), (*inputs, *outputs), strict=True):
         module.name = names.fresh(port.name)
     if training:
-        refusals += [graph.facts.refusal(*each) for each in _without_backward_pass(outputs)]
+        refusals += [graph.info.refusal(*each) for each in _without_backward_pass(outputs)]
     if refusals:
         raise cannot_express(graph, "bigdl", refusals)
     root = arrange(inputs, outputs)
-    root.name = graph.facts.name
+    root.name = graph.info.name
     ports = {*root.inputs, *root.outputs}
     # A chief module gets the first pick of names.
     for module in sorted(root.walk(), key=lambda module: module.name.count("/") or not module.name):

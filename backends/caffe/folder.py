@@ -38,7 +38,7 @@ class Folder:
         self._naming = files.Naming(every, names)
         self._weights = files.caffemodel(every, self._naming)
         if byte_size(self._weights) > MAX_MESSAGE_BYTES:
-            raise net.graph.facts.unsupported("a caffemodel cannot hold over 2 GiB")
+            raise net.graph.info.unsupported("a caffemodel cannot hold over 2 GiB")
 
     def program(self) -> Program:
         labels = [self._describe_label(*pair) for pair in self._labels.items()]
@@ -77,7 +77,7 @@ class Folder:
         destination.write_text("solver.prototxt", format_solver("train.prototxt", self._solver))
 
     def _network(self, layers: Iterable[Message]) -> str:
-        name = files.clean_name(self._net.graph.facts.name)
+        name = files.clean_name(self._net.graph.info.name)
         return format_message({"name": name, "layer": list(layers)})
 
     def _ports(self, ports: Sequence[Port], blobs: Sequence[Blob]) -> list[PortInfo]:

@@ -15,7 +15,7 @@ from kcc.backends.caffe.spatial import plan_pool
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node
 from kcc.compiler.ir.types import BATCH, Sym, static
-from kcc.passes.rewrites.integers import may_wrap
+from kcc.passes.decompose.integers import may_wrap
 
 _OWN_THEIR_CONSTANTS = (ops.Linear, ops.Conv, ops.ConvTranspose, ops.ChannelAffine, ops.BatchNorm)
 

@@ -25,7 +25,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.rewrites.integers import cast_may_wrap
+from kcc.passes.decompose.integers import cast_may_wrap
 
 _UNBOUNDED = ("log", "sqrt", "reciprocal", "power", "exp", "div", "pow")
 _HUGE = 3e38

@@ -14,12 +14,12 @@ from kcc.backends.registry import Settings
 from kcc.backends.target import Program, Target
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node
-from kcc.passes.rewrites import (
+from kcc.passes.decompose import (
     activations,
     arithmetic,
     convolution,
     integers,
-    matrices,
+    linear,
     movement,
     pooling,
     recurrent,
@@ -52,8 +52,8 @@ class Caffe(Target):
         pooling.pad_before_pool,
         movement.resize_as_matrices,
         movement.resize_as_gather,
-        matrices.matmul_as_linear,
-        matrices.matmul_as_sum,
+        linear.matmul_as_linear,
+        linear.matmul_as_sum,
         reductions.expand_normalize,
         reductions.expand_attention,
         reductions.expand_top_k,

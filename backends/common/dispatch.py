@@ -49,4 +49,4 @@ def computing_nodes(graph: Graph) -> list[Node]:
 
 def cannot_express(graph: Graph, target: str, refusals: Sequence[Refusal]) -> UnsupportedError:
     """For what came to light only in writing."""
-    return graph.facts.unsupported(f"the {target} target cannot express this model", refusals)
+    return graph.info.unsupported(f"the {target} target cannot express this model", refusals)

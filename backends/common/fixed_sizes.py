@@ -12,7 +12,7 @@ def refuse_open_inputs(graph: Graph, target: str, other_cause: str | None = None
         if known(port.keras_type.shape[1:]) is None
     ]
     if inputs:
-        raise graph.facts.unsupported(
+        raise graph.info.unsupported(
             f"the {target} target needs the sizes of {', and of '.join(inputs)}; give them with "
             "--input-shape",
             hint=f"Besides, {other_cause}." if other_cause else "",

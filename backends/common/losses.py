@@ -21,16 +21,16 @@ class Objective(NamedTuple):
 
 
 def plan_objectives(graph: Graph, given: str | None) -> list[Objective]:
-    losses = read_losses(graph.facts, [port.name for port in graph.outputs], given)
+    losses = read_losses(graph.info, [port.name for port in graph.outputs], given)
     pairs = [(port, loss) for port, loss in zip(graph.outputs, losses, strict=True) if loss]
-    if is_stateful(graph.facts):
-        raise graph.facts.unsupported(
+    if is_stateful(graph.info):
+        raise graph.info.unsupported(
             "Keras carries the state of a stateful layer from batch to "
             "batch, and kcc does not write that; train with stateful=False"
         )
     for port, _ in pairs:
-        if port.value.rank > 2 and has_masks(graph.facts):
-            raise graph.facts.unsupported(
+        if port.value.rank > 2 and has_masks(graph.info):
+            raise graph.info.unsupported(
                 f"Keras may leave masked steps of the output {port.name!r} "
                 "out of the loss, and kcc does not write that; train without the mask"
             )
@@ -47,7 +47,7 @@ def _logits(graph: Graph, port: Port, loss: Loss) -> Value | None:
     own = found == "sigmoid" if loss.name == "binary_crossentropy" else softmax and last
     if found and (loss.from_logits or (loss.borrows_logits and not own)):
         problem = "from_logits" if loss.from_logits else loss.name
-        raise graph.facts.unsupported(
+        raise graph.info.unsupported(
             f"the output {port.name!r} ends in a {found}, and what Keras "
             f"makes of that with {problem} depends on its backend; give the loss that is meant "
             "with --loss"

@@ -37,8 +37,8 @@ def _nonzeros(weight: Weight) -> int:
     """Reads no weight of the model's. What is larger than its sources is taken to be spread out."""
     if weight.recipe:
         return min(weight.size, sum(map(_nonzeros, weight.recipe[1])))
-    is_invented = weight.parameter is None and not weight.folded and not weight.name
-    return int(np.count_nonzero(weight.read())) if is_invented else weight.size
+    is_synthetic = weight.parameter is None and not weight.folded and not weight.name
+    return int(np.count_nonzero(weight.read())) if is_synthetic else weight.size
 
 
 def write_metadata(

@@ -40,7 +40,7 @@ def plan_solver(graph: Graph, options: TrainingOptions) -> dict[str, Any]:
     flags = solver_fields.from_flags(options.solver)
     fields = solver_fields.from_file(options.solver_file, graph.warn) if options.solver_file else {}
     if options.optimizer or not options.solver_file:
-        optimizer = read_optimizer(graph.facts, options.optimizer)
+        optimizer = read_optimizer(graph.info, options.optimizer)
         if optimizer:
             kept = {key: fields[key] for key in fields if key not in _UPDATE_RULE}
             fields = kept | _optimizer_fields(graph, optimizer, flags)
@@ -52,9 +52,7 @@ def plan_solver(graph: Graph, options: TrainingOptions) -> dict[str, Any]:
             f"the solver {options.solver_file} has no base_lr; add it, or give --solver base_lr=..."
         )
     if "base_lr" not in fields:
-        raise graph.facts.unsupported(
-            "it was saved without an optimizer; give one with --optimizer"
-        )
+        raise graph.info.unsupported("it was saved without an optimizer; give one with --optimizer")
     _check(fields)
     return fields
 
@@ -74,7 +72,7 @@ def _optimizer_fields(graph: Graph, optimizer: Optimizer, flags: dict[str, Any])
         return fields  # the user has chosen another update rule
     if not kind or optimizer.unsupported:
         extras = f" with {', '.join(optimizer.unsupported)}" if kind else ""
-        raise graph.facts.unsupported(
+        raise graph.info.unsupported(
             f"no solver does what the optimizer {optimizer.name!r} does{extras}; choose "
             f"one with --optimizer, as in --optimizer {optimizer.name if kind else 'sgd'}"
             f":lr={settings['learning_rate']:.6g}"
@@ -146,8 +144,8 @@ class Decay:
 def refuse_training(graph: Graph, target: str, reasons: Sequence[tuple[str, str]]) -> None:
     """Raises if there are any reasons, each with the layer that it is about."""
     if reasons:
-        raise graph.facts.unsupported(
+        raise graph.info.unsupported(
             f"the {target} target cannot train this model as Keras does",
-            [graph.facts.refusal(layer, reason) for layer, reason in reasons],
+            [graph.info.refusal(layer, reason) for layer, reason in reasons],
             "Without --train it can still be compiled for inference.",
         )

@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kcc.backends.cost import Cost
-from kcc.backends.kerasify.branches import first_to_flatten, impassable, straighten
+from kcc.backends.kerasify.emulation.branches import first_to_flatten, impassable, straighten
+from kcc.backends.kerasify.emulation.growth import check_growth
 from kcc.backends.kerasify.format import GRAPH, Dialect, Layer, Model
 from kcc.backends.kerasify.fusing import fuse_layers
-from kcc.backends.kerasify.growth import check_growth
 from kcc.backends.kerasify.lstm import with_lstms
 from kcc.backends.kerasify.planner import MisplacedError, Planner
 from kcc.backends.target import PortInfo
@@ -30,7 +30,7 @@ def assemble(graph: Graph, dialect: Dialect, exact_layers: Set[str]) -> Assembly
     planner = Planner(graph, dialect, exact_layers)
     model = planner.plan()
     if dialect is GRAPH:
-        model.layers = fuse_layers(model.layers, model.outputs, graph.facts.has_weights)
+        model.layers = fuse_layers(model.layers, model.outputs, graph.info.has_weights)
     else:
         planner, model = _with_room_for_a_line(graph, planner, model)
         source, *model.layers = _in_line(graph, planner, model)
@@ -61,7 +61,7 @@ def _in_line(graph: Graph, planner: Planner, model: Model) -> list[Layer]:
     last = next((x for x in reversed(model.layers) if x.type in ("Merge", "Gated")), None)
     try:
         line = straighten(model.layers, planner.net.names)
-        line = with_lstms(fuse_layers(line, model.outputs, graph.facts.has_weights))
+        line = with_lstms(fuse_layers(line, model.outputs, graph.info.has_weights))
         if last:
             check_growth(_elements(line) - _elements(model.layers))
     except UnsupportedError as error:

@@ -10,7 +10,7 @@ from kcc.backends.kerasify.format import Layer
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.ops import LINEAR
-from kcc.passes.rewrites.rounding import cancels
+from kcc.passes.analysis.rounding import cancels
 
 
 def fuse_layers(layers: Sequence[Layer], outputs: Sequence[str], has_weights: bool) -> list[Layer]:

@@ -11,7 +11,7 @@ from kcc.backends.kerasify.kernels import check_scattered, scattered
 from kcc.backends.kerasify.views import PADDING, View, positions
 from kcc.compiler.ir.types import Array, static
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.rewrites.matrices import MAX_DENSE_ELEMENTS
+from kcc.passes.decompose.linear import MAX_DENSE_ELEMENTS
 
 
 def convolution(rows: View, kernel: Weight, bias: Weight) -> View | None:

@@ -8,7 +8,7 @@ from kcc.backends.kerasify.views import PADDING, View, sample_sizes
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.rewrites.matrices import check_dense
+from kcc.passes.decompose.linear import check_dense
 
 # A kernel may grow this much past the limit on dense matrices, as after a convolution of stride 2.
 _FREE_GROWTH = 4

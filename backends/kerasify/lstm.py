@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from kcc.backends.kerasify.emulation.growth import check_growth
 from kcc.backends.kerasify.format import HARD_SIGMOID, Layer
-from kcc.backends.kerasify.growth import check_growth
 from kcc.compiler.ir.types import Shape, static
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.ops import LINEAR, LstmCell, Unary
@@ -106,7 +106,7 @@ def _steps_in_a_row(steps: int, features: int) -> Layer:
     size = steps * features
     check_growth(4 * size * size)
     kernel, recurrent = (
-        Weight.invented((rows, size), partial(np.eye, rows, size, shift))
+        Weight.synthetic((rows, size), partial(np.eye, rows, size, shift))
         for rows, shift in ((features, size - features), (size, -features))
     )
     return simple_cell_as_lstm(kernel, recurrent, Weight.zeros(size), LINEAR, sequences=False)

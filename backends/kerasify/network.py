@@ -8,16 +8,16 @@ import numpy as np
 
 from kcc.backends.common.names import Names
 from kcc.backends.kerasify import images
+from kcc.backends.kerasify.emulation.growth import check_growth
 from kcc.backends.kerasify.format import Layer, activation_layer
-from kcc.backends.kerasify.growth import check_growth
 from kcc.backends.kerasify.kernels import check_scattered, kernel_by_step, scattered
+from kcc.backends.kerasify.rewrites.hidden_layers import blocks
 from kcc.backends.kerasify.views import View, positions, size_of
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.types import Array, Dim, known, static
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.ops import LINEAR, Unary
-from kcc.passes.rewrites.extrema import Form
-from kcc.passes.rewrites.hidden_layers import blocks
+from kcc.passes.decompose.extrema import Form
 
 NEEDS_SHAPE = "it needs sizes that are unknown; give them with --input-shape"
 
@@ -82,7 +82,7 @@ class Network:
                 return self._by_step(gated, pair.tensor, width // 2)
         x, cells = self.flat(pair.tensor), np.concatenate(np.hsplit(pair.cells, 2), None)
         check_growth(size_of(x) * len(cells))
-        picks = Weight.invented(
+        picks = Weight.synthetic(
             (size_of(x), len(cells)), lambda: np.arange(size_of(x))[:, None] == cells
         )
         gated = Layer("Gated", weights=(picks, Weight.zeros(len(cells))))

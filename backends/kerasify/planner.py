@@ -11,12 +11,13 @@ import numpy as np
 
 from kcc.backends.common.pruning import needed_layers
 from kcc.backends.cost import owner
-from kcc.backends.kerasify.decisions import warn_of_lost_digits
+from kcc.backends.kerasify.emulation.decisions import warn_of_lost_digits
 from kcc.backends.kerasify.format import CHAIN_INPUT, CHAIN_OUTPUT, GRAPH, Dialect, Layer, Model
 from kcc.backends.kerasify.inputs import input_layout
 from kcc.backends.kerasify.kernels import kernel_by_step
 from kcc.backends.kerasify.lstm import lstm, simple_cell_as_lstm
 from kcc.backends.kerasify.network import NEEDS_SHAPE, Network
+from kcc.backends.kerasify.rewrites.hidden_layers import blocks
 from kcc.backends.kerasify.views import (
     View,
     moved,
@@ -33,8 +34,7 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Graph, Node, Port, Value
 from kcc.compiler.ir.types import Axes, inverse, known, product
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.rewrites import extrema
-from kcc.passes.rewrites.hidden_layers import blocks
+from kcc.passes.decompose import extrema
 
 _EXACT_FLOATS = 1 << 24
 

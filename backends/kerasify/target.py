@@ -10,10 +10,10 @@ from typing import Any
 from kcc.backends.common.dispatch import cannot_express
 from kcc.backends.kerasify import legality
 from kcc.backends.kerasify.assembly import Assembly, assemble, costs
-from kcc.backends.kerasify.decisions import may_meet_huge_loser, rewrite_decisions
+from kcc.backends.kerasify.emulation.decisions import may_meet_huge_loser, rewrite_decisions
 from kcc.backends.kerasify.format import GRAPH, Dialect, Layer
 from kcc.backends.kerasify.planner import MisplacedError
-from kcc.backends.kerasify.rewrites import REWRITES
+from kcc.backends.kerasify.rewrites.order import REWRITES
 from kcc.backends.kerasify.writer import write_model
 from kcc.backends.output import Destination
 from kcc.backends.registry import Settings
@@ -23,10 +23,10 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.types import Array
-from kcc.passes import fold_scale
-from kcc.passes.fold_constants import is_large_grid
-from kcc.passes.legalize import legalize
 from kcc.passes.manager import Context
+from kcc.passes.transforms import fold_scale
+from kcc.passes.transforms.fold_constants import is_large_grid
+from kcc.passes.transforms.legalize import legalize
 
 _KEEPS_ELEMENTS = ops.Reshape | ops.Flatten | ops.Transpose | ops.TrainingOnly
 

@@ -45,7 +45,7 @@ def positions(shape: Sequence[Dim]) -> Array:
 
 
 def check_size(sizes: Sequence[int]) -> None:
-    if math.prod(sizes) > limits.MAX_INVENTED_ELEMENTS:
+    if math.prod(sizes) > limits.MAX_SYNTHETIC_ELEMENTS:
         raise UnsupportedError(f"a sample of shape {tuple(sizes)} is too large to lay out")
 
 

@@ -161,7 +161,7 @@ def gather(op: ops.Gather, e: Emitter, x: Value, indices: Value) -> Tensor:
 def one_hot(op: ops.OneHot, e: Emitter, indices: Value) -> Tensor:
     """ONNX's own OneHot would count a negative index from the end."""
     depth, dtype = op.depth, indices.type.dtype
-    classes = Weight.invented((depth,), lambda: np.arange(depth), dtype)
+    classes = Weight.synthetic((depth,), lambda: np.arange(depth), dtype)
     column = views.unsqueeze(e, indices, indices.rank)
     hits = e.add("Equal", column, e.initializer(classes, f"{e.node.name}/classes"))
     return e.cast(hits, DType.FLOAT32)

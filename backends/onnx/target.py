@@ -21,8 +21,8 @@ from kcc.compiler import ops
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph, Node, Port
 from kcc.compiler.ir.types import Array
-from kcc.passes.rewrites import activations, convolution, movement, pooling, recurrent, reductions
-from kcc.passes.rewrites.loops import recurrent_as_loop
+from kcc.passes.decompose import activations, convolution, movement, pooling, recurrent, reductions
+from kcc.passes.decompose.loops import recurrent_as_loop
 
 _REWRITES = (
     activations.expand_activation,
@@ -68,7 +68,7 @@ class OnnxTarget(Target):
     def emit(self, graph: Graph) -> Program:
         opset = self.options.opset
         body = Emitter(graph, opset, self.options.unroll).body()
-        model = Model(body, graph.facts.name, opset, self.settings.batch_size)
+        model = Model(body, graph.info.name, opset, self.settings.batch_size)
         model.check()
         external = self.options.external_data or model.byte_size() > self.single_file_limit
 

@@ -3,7 +3,7 @@
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import to_channels_first
-from kcc.passes.rewrite import Rewriter, rule
+from kcc.passes.driver import Rewriter, rule
 
 
 @rule(root=ops.Transpose)

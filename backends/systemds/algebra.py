@@ -9,7 +9,7 @@ from kcc.backends.systemds.selection import fixed
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Axes, inverse, product
-from kcc.passes.rewrites.constants import is_filled_with
+from kcc.passes.analysis.constants import is_filled_with
 
 _ROW_REDUCTIONS = {"sum": "rowSums", "mean": "rowMeans", "max": "rowMaxs", "min": "rowMins"}
 _ROW_REDUCTIONS |= {"prod": "rowProds"}

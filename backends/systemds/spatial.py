@@ -18,7 +18,7 @@ from kcc.compiler.ir.types import (
     to_channels_first,
     to_channels_last,
 )
-from kcc.passes.rewrites.constants import is_filled_with
+from kcc.passes.analysis.constants import is_filled_with
 
 _LOWEST = -3.4028234e38
 

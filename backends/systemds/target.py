@@ -12,7 +12,7 @@ from kcc.backends.systemds.translate import Translation
 from kcc.backends.target import Program, Target
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node
-from kcc.passes.rewrites import (
+from kcc.passes.decompose import (
     activations,
     arithmetic,
     convolution,
@@ -21,8 +21,8 @@ from kcc.passes.rewrites import (
     pooling,
     reductions,
 )
-from kcc.passes.rewrites.loops import recurrent_as_loop
-from kcc.passes.rewrites.volumes import conv_3d_as_2d
+from kcc.passes.decompose.conv3d import conv_3d_as_2d
+from kcc.passes.decompose.loops import recurrent_as_loop
 
 
 class SystemDS(Target):

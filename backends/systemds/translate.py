@@ -51,7 +51,7 @@ class Translation:
         self._write_outputs()
 
     def text(self) -> str:
-        header = _HEADER.format(name=text.comment(self._graph.facts.name))
+        header = _HEADER.format(name=text.comment(self._graph.info.name))
         return "\n".join([header, *self._script.reads, *self._script.lines, ""])
 
     def _read_inputs(self) -> None:
@@ -70,7 +70,7 @@ class Translation:
             s.line(f'if (nrow({x}) != {rows} | ncol({x}) != {columns}) stop("{message}")')
 
     def _compute(self) -> None:
-        s, facts = self._script, self._graph.facts
+        s, info = self._script, self._graph.info
         refusals = []
         heading, block_start = "", 0
         for node in computing_nodes(self._graph):
@@ -86,7 +86,7 @@ class Translation:
                 continue
             self.layers.append(self._describe(node))
             self._charge(owner(node), s.lines[start:], len(s.weights) - stored)
-            title = ", ".join(_title(layer, facts.class_of(layer)) for layer in layers)
+            title = ", ".join(_title(layer, info.class_of(layer)) for layer in layers)
             if title != heading:
                 heading = title
                 s.lines[start:start] = ["", f"# {title}"]

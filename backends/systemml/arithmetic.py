@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from kcc.backends.common.pruning import needed_layers
-from kcc.backends.systemml import functions
-from kcc.backends.systemml.circuit import SMALL
-from kcc.backends.systemml.lanes import scaled
+from kcc.backends.systemml.emulation import functions
+from kcc.backends.systemml.emulation.channels import scaled
+from kcc.backends.systemml.emulation.circuit import SMALL
 from kcc.backends.systemml.movement import spread
 from kcc.backends.systemml.net import Layer, Net, Operand, row_shape, writes
 from kcc.backends.systemml.scaling import affine
@@ -17,7 +17,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.rewrites.integers import cast_may_wrap
+from kcc.passes.decompose.integers import cast_may_wrap
 
 
 def _layer(kind: str) -> Callable[[Net, Layer], Layer]:

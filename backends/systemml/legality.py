@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 
 from kcc.backends.systemml.arithmetic import BINARY, UNARY
-from kcc.backends.systemml.cells import fits_a_circuit
+from kcc.backends.systemml.emulation.cells import fits_a_circuit
 from kcc.backends.systemml.net import has_batch, row_shape, writes
 from kcc.backends.systemml.recurrent import is_native
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.types import BATCH, Sym, known
-from kcc.passes.rewrites.integers import may_wrap
+from kcc.passes.decompose.integers import may_wrap
 
 MAX_UNROLLED_STEPS = 32
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kcc.backends.systemml.lanes import column, step
+from kcc.backends.systemml.emulation.channels import column, step
 from kcc.backends.systemml.net import Layer, Net, Operand, row_shape, writes
 from kcc.backends.systemml.spatial import as_image, convolve, deconvolve, filled, shift
 from kcc.compiler import ops
@@ -18,7 +18,7 @@ from kcc.compiler.ir.weights import Weight
 
 def selection(size: int, indices: Sequence[int] | Array) -> Weight:
     """The matrix that picks these of `size` positions; one out of range gives a zero."""
-    return Weight.invented((size, len(indices)), lambda: np.arange(size)[:, None] == indices)
+    return Weight.synthetic((size, len(indices)), lambda: np.arange(size)[:, None] == indices)
 
 
 def contract(
@@ -144,7 +144,7 @@ def write_pad(net: Net, op: ops.Pad, x: Layer) -> Layer:
         y = take(net, x, shape, picks)
     if op.mode != "constant" or op.value == 0:
         return y
-    border = Weight.invented(
+    border = Weight.synthetic(
         (y.size,), lambda: np.pad(np.zeros(shape), op.pads, constant_values=op.value).ravel()
     )
     return net.sum([y, net.constant(border)])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from kcc.backends.common.dispatch import Writers
-from kcc.backends.systemml.jumps import nodes_before_jumps
+from kcc.backends.systemml.emulation.discontinuities import nodes_before_jumps
 from kcc.backends.systemml.sparse import Sparse
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Node, Value

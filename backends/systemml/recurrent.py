@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kcc.backends.common.gates import to_ifoc
-from kcc.backends.systemml.cells import write_as_circuit
+from kcc.backends.systemml.emulation.cells import write_as_circuit
 from kcc.backends.systemml.net import Layer, Net, Operand, row_shape, writes
 from kcc.backends.systemml.spatial import shift
 from kcc.compiler import ops

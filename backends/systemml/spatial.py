@@ -92,7 +92,7 @@ def shift(net: Net, x: Layer, amounts: Sequence[tuple[int, int]]) -> Layer:
         data[taps] = np.eye(channels)
         return data
 
-    return convolve(net, x, Weight.invented((*window, channels, channels), kernel), pads=pads)
+    return convolve(net, x, Weight.synthetic((*window, channels, channels), kernel), pads=pads)
 
 
 def pool(net: Net, fn: str, x: Layer, geometry: dict[str, int]) -> Layer:

@@ -20,14 +20,14 @@ from kcc.backends.systemml import files
 from kcc.backends.systemml.legality import spans_the_row, split_in_two, why_illegal
 from kcc.backends.systemml.movement import to_front
 from kcc.backends.systemml.net import MAX_CELLS, Layer, Net, has_batch, row_shape
-from kcc.backends.systemml.rewrites import rewrites
+from kcc.backends.systemml.rewrites.order import rewrites
 from kcc.backends.target import PortInfo, Program, Target
 from kcc.compiler import ops
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Graph, Node, Port, Value, operands_first
 from kcc.compiler.ir.types import Axes
-from kcc.passes.fold_constants import is_large_grid
-from kcc.passes.rewrites import convolution
+from kcc.passes.decompose import convolution
+from kcc.passes.transforms.fold_constants import is_large_grid
 
 _SYSTEMDS = "SystemML also runs what --target systemds writes."
 
@@ -83,7 +83,7 @@ class SystemML(Target):
         messages = [files.message(layer, names, plan.specs.get(layer)) for layer in net.layers]
 
         def write(destination: Destination) -> None:
-            network = {"name": identifier(graph.facts.name), "layer": messages}
+            network = {"name": identifier(graph.info.name), "layer": messages}
             destination.write_text("network.proto", format_message(network))
             destination.write_text("solver.proto", plan.solver)
             for layer in net.layers:
@@ -156,7 +156,7 @@ def _write_node(net: Net, node: Node) -> None:
     try:
         net.write(node)
     except UnsupportedError as error:
-        raise node.graph.facts.unsupported(
+        raise node.graph.info.unsupported(
             "this model is too large for the systemml target",
             [node.refusal(error.headline)],
             other_targets=_SYSTEMDS,

@@ -32,7 +32,7 @@ def plan_objective(graph: Graph, options: TrainingOptions) -> Objective:
     softmax = loss.name.endswith("categorical_crossentropy") and objective.logits
     flat = softmax and spans_the_row(value, objective.class_axis) and not loss.label_smoothing
     if not (flat or loss.name == "mse") or loss.weight <= 0:
-        raise graph.facts.unsupported(
+        raise graph.info.unsupported(
             f"Caffe2DML cannot train this output with {loss.name}. It has "
             "two loss layers, which also make its predictions: mse, and the plain cross-entropy "
             "of one softmax over the whole output; choose one with --loss",
@@ -79,7 +79,7 @@ def plan_training(
 
 def _supported(graph: Graph, solver: dict[str, Any]) -> dict[str, Any]:
     if solver["type"] not in ("SGD", "Nesterov", "AdaGrad"):
-        raise graph.facts.unsupported(
+        raise graph.info.unsupported(
             f"Caffe2DML has no working {solver['type']}; choose another with "
             "--optimizer sgd or --optimizer adagrad",
             other_targets=_CAFFE,
@@ -90,7 +90,7 @@ def _supported(graph: Graph, solver: dict[str, Any]) -> dict[str, Any]:
         "iter_size": solver.get("iter_size", 1) > 1,
     }
     if what := " or ".join(what for what, used in lacking.items() if used):
-        raise graph.facts.unsupported(
+        raise graph.info.unsupported(
             f"Caffe2DML has no {what}; go without it by --optimizer or --solver",
             other_targets=_CAFFE,
         )

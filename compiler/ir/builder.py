@@ -234,7 +234,7 @@ class Builder:
         shape = [dim if i == axis else 1 for i, dim in enumerate(x.shape)]
         if sizes := known(shape):
             count = sizes[axis]
-            return self.constant(Weight.invented(sizes, lambda: np.arange(count).reshape(sizes)))
+            return self.constant(Weight.synthetic(sizes, lambda: np.arange(count).reshape(sizes)))
         return self.minus(self.add(ops.CumSum(axis), self.broadcast(1.0, shape, [x])), 1.0)
 
 

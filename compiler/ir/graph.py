@@ -12,7 +12,7 @@ import networkx as nx
 
 from kcc.compiler import limits
 from kcc.compiler.errors import Refusal, UnsupportedError
-from kcc.compiler.ir.facts import Facts
+from kcc.compiler.ir.model_info import ModelInfo
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import Array, Axes, Shape, TensorType, inverse
 from kcc.compiler.ir.weights import Weight
@@ -20,7 +20,7 @@ from kcc.compiler.ops.movement import Transpose
 from kcc.compiler.ops.structure import Input, Load
 
 
-class Tap(NamedTuple):
+class LayerOutput(NamedTuple):
     """Says that a value, transposed by `axes` if any, is what a Keras layer returns."""
 
     layer: str
@@ -35,13 +35,13 @@ class Tap(NamedTuple):
 class Value:
     """One result of a node."""
 
-    __slots__ = ("index", "label", "node", "taps", "type")
+    __slots__ = ("index", "label", "layer_outputs", "node", "type")
 
     def __init__(self, node: Node, index: int, type_: TensorType) -> None:
         self.node = node
         self.index = index
         self.type = type_
-        self.taps: list[Tap] = []
+        self.layer_outputs: list[LayerOutput] = []
         self.label = ""
 
     @property
@@ -107,7 +107,7 @@ class Node:
         return self.layers[0] if self.layers else self.name
 
     def refusal(self, reason: str) -> Refusal:
-        return self.graph.facts.refusal(self.origin, reason)
+        return self.graph.info.refusal(self.origin, reason)
 
     def __repr__(self) -> str:
         return f"<{type(self.op).__name__} {self.name!r}>"
@@ -135,8 +135,8 @@ class Port:
 class Graph:
     """A model as nodes and ports. Change it through these methods, which keep the edges true."""
 
-    def __init__(self, facts: Facts | None = None) -> None:
-        self.facts = facts or Facts()
+    def __init__(self, info: ModelInfo | None = None) -> None:
+        self.info = info or ModelInfo()
         self.inputs: list[Port] = []
         self.outputs: list[Port] = []
         self.warnings: list[str] = []
@@ -259,18 +259,20 @@ class Graph:
             self.set_operand(user, position, new)
         if self.is_output(old):
             self.outputs = [replace(p, value=new) if p.value is old else p for p in self.outputs]
-        if len(old.taps) > len(new.taps):  # moving the shorter list keeps long chains linear
-            old.taps, new.taps = new.taps, old.taps
-        new.taps += old.taps
-        old.taps = []
+        if len(old.layer_outputs) > len(
+            new.layer_outputs
+        ):  # moving the shorter list keeps long chains linear
+            old.layer_outputs, new.layer_outputs = new.layer_outputs, old.layer_outputs
+        new.layer_outputs += old.layer_outputs
+        old.layer_outputs = []
 
     def remove(self, node: Node) -> None:
         """Deletes a node that nothing reads."""
         if isinstance(node.op, Transpose):
             perm = node.op.perm
-            node.operands[0].taps += [
+            node.operands[0].layer_outputs += [
                 tap._replace(axes=tuple(perm[axis] for axis in tap.axes) if tap.axes else perm)
-                for tap in node.result.taps
+                for tap in node.result.layer_outputs
             ]
         elif isinstance(node.op, Load):
             for value in node.results:
@@ -304,7 +306,7 @@ class Graph:
 
     def copy(self) -> Graph:
         """An independent graph; ops and weights, being immutable, are shared."""
-        twin = Graph(self.facts)
+        twin = Graph(self.info)
         twin.warnings = list(self.warnings)
         twin.inference_only = self.inference_only
         twin._labels = set(self._labels)
@@ -314,7 +316,7 @@ class Graph:
             clone = Node(node.op, tuple(twins[v] for v in node.operands), node.name, node.layers)
             clone.results = tuple(Value(clone, v.index, v.type) for v in node.results)
             for original, value in zip(node.results, clone.results, strict=True):
-                value.taps, value.label = list(original.taps), original.label
+                value.layer_outputs, value.label = list(original.layer_outputs), original.label
                 twins[original] = value
             twin._insert(clone)
         twin.inputs = [replace(port, value=twins[port.value]) for port in self.inputs]
@@ -322,7 +324,7 @@ class Graph:
         return twin
 
     def all_warnings(self) -> list[str]:
-        return [*self.warnings, *self.facts.read_warnings.values()]
+        return [*self.warnings, *self.info.read_warnings.values()]
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:

@@ -23,7 +23,7 @@ def refuse_opaque(graph: Graph, results: Iterable[Value]) -> None:
     refusals = [Refusal(node.origin, op.class_name, op.reason) for node, op in faults.items()]
     remedies = {op.remedy for op in faults.values()}
     if remedies == {ops.Remedy.SIZES}:
-        raise UnsupportedError(f"{graph.facts.source}: some sizes must be known", refusals)
+        raise UnsupportedError(f"{graph.info.source}: some sizes must be known", refusals)
     hints = []
     if ops.Remedy.PLUGIN in remedies:
         hints.append(
@@ -32,19 +32,21 @@ def refuse_opaque(graph: Graph, results: Iterable[Value]) -> None:
         )
     if pattern := _trim_pattern(graph, list(faults)):
         hints.append(f"To compile only what comes before, give --trim {shlex.quote(pattern)}.")
-    headline = f"{graph.facts.source}: kcc cannot tell what these layers compute"
+    headline = f"{graph.info.source}: kcc cannot tell what these layers compute"
     raise UnsupportedError(headline, refusals, "\n".join(hints))
 
 
 def _trim_pattern(graph: Graph, faults: Sequence[Node]) -> str:
     """Matches the last layers that kcc knows, unless only the inputs come before the faults."""
     computed = [x for node in faults for x in node.operands if x.node.operands]
-    names = [tap.layer for x in computed for tap in x.taps[-1:] if _is_known(graph, tap.layer)]
+    names = [
+        tap.layer for x in computed for tap in x.layer_outputs[-1:] if _is_known(graph, tap.layer)
+    ]
     choices = "|".join(re.escape(name) for name in dict.fromkeys(names) if name.isprintable())
     return choices and f"({choices})$"
 
 
 def _is_known(graph: Graph, layer: str) -> bool:
     """`--trim` takes all the calls of a layer, and one of them may come after a fault."""
-    facts = graph.facts.layers.get(layer)
-    return facts is not None and all(x.dtype is not DType.UNKNOWN for x in facts.outputs)
+    info = graph.info.layers.get(layer)
+    return info is not None and all(x.dtype is not DType.UNKNOWN for x in info.outputs)

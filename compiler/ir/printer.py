@@ -12,7 +12,7 @@ _PLAIN_NAME = re.compile(r"[\w./#-]+", re.ASCII)
 
 
 def format_graph(graph: Graph) -> str:
-    lines = [f"graph {quote(graph.facts.name)}({', '.join(map(_format_port, graph.inputs))}) {{"]
+    lines = [f"graph {quote(graph.info.name)}({', '.join(map(_format_port, graph.inputs))}) {{"]
     lines += [f"  {format_node(node)}" for node in graph.nodes()]
     lines += [f"  return {', '.join(map(_format_port, graph.outputs))}", "}"]
     return "\n".join(lines) + "\n"

@@ -79,21 +79,21 @@ class Weight:
         return Weight(array.shape, lambda: array, dtype=array.dtype, name=name)
 
     @staticmethod
-    def invented(
+    def synthetic(
         shape: Sequence[int], make: Callable[[], Array], dtype: Any = np.float32
     ) -> Weight:
         """A constant that `make` builds on demand; refused if it is unreasonably large."""
-        if math.prod(shape) > limits.MAX_INVENTED_ELEMENTS:
+        if math.prod(shape) > limits.MAX_SYNTHETIC_ELEMENTS:
             raise UnsupportedError(
                 f"it would need a constant of shape {tuple(shape)}, past the limit of "
-                f"{limits.MAX_INVENTED_ELEMENTS:,} elements"
+                f"{limits.MAX_SYNTHETIC_ELEMENTS:,} elements"
             )
         return Weight(shape, make, dtype=dtype)
 
     @staticmethod
     def full(shape: int | Sequence[int], value: float) -> Weight:
         sizes = (shape,) if isinstance(shape, int) else tuple(shape)
-        return Weight.invented(sizes, lambda: np.full(sizes, value, np.float32))
+        return Weight.synthetic(sizes, lambda: np.full(sizes, value, np.float32))
 
     @staticmethod
     def zeros(shape: int | Sequence[int]) -> Weight:

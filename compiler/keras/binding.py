@@ -11,7 +11,7 @@ from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras import namesakes
-from kcc.compiler.keras.dialects.weights import parts_per_variable, respell_weights
+from kcc.compiler.keras.dialects.weights import normalize_weights, parts_per_variable
 from kcc.compiler.keras.model import LayerSpec, snake_case
 from kcc.compiler.keras.options import LoadOptions
 from kcc.compiler.keras.registry import Dialect
@@ -222,7 +222,7 @@ class Binder:
                 )
 
     def _assign(self, spec: LayerSpec, variables: list[Variable], stored: list[Weight]) -> None:
-        weights = respell_weights(spec, variables, stored, self._dialect) if variables else stored
+        weights = normalize_weights(spec, variables, stored, self._dialect) if variables else stored
         if len(weights) != len(variables):
             names = f" ({', '.join(v.name for v in variables)})" if variables else ""
             raise self._mismatch(
@@ -243,7 +243,7 @@ class Binder:
 
     def _watched(self, variable: Variable, weight: Weight) -> Weight:
         """Looks for NaN and infinity as the weight is read, since it is read only once."""
-        warnings = self._graph.facts.read_warnings
+        warnings = self._graph.info.read_warnings
 
         def read() -> Array:
             data = weight.read()

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 from kcc.compiler import ops
 from kcc.compiler.errors import KccError
-from kcc.compiler.ir.graph import Graph, Node, Tap, Value, operands_first
+from kcc.compiler.ir.graph import Graph, LayerOutput, Node, Value, operands_first
 from kcc.compiler.ir.weights import Weight
 
 _MAX_COMPARED_SIZE = 1 << 16
@@ -18,14 +18,18 @@ def first_differences(graph: Graph, other: Graph) -> list[str]:
     inference although all before them agree. Neither graph may have its weights bound yet."""
     numbers: dict[Hashable, int] = {}
     ours, theirs = _numbered(graph, numbers), _numbered(other, numbers)
-    expected: dict[Tap, int] = {tap: n for value, n in theirs.items() for tap in value.taps}
+    expected: dict[LayerOutput, int] = {
+        tap: n for value, n in theirs.items() for tap in value.layer_outputs
+    }
     affected: set[Node] = set()
     layers = []
     for node in operands_first(port.value.node for port in graph.outputs):
         if any(operand.node in affected for operand in node.operands):
             affected.add(node)
             continue
-        taps = [tap for y in node.results for tap in y.taps if expected.get(tap) != ours[y]]
+        taps = [
+            tap for y in node.results for tap in y.layer_outputs if expected.get(tap) != ours[y]
+        ]
         if taps:
             affected.add(node)
             layers.append(taps[0].layer)

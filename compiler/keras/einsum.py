@@ -87,7 +87,7 @@ def _diagonal(b: Builder, term: _Term) -> _Term:
         if first != axis:
             shape = static(dim if i in (first, axis) else 1 for i, dim in enumerate(x.shape))
             expect(shape[first] == shape[axis], f"{x.shape} has no diagonal")
-            eye = Weight.invented((shape[axis],) * 2, partial(np.eye, shape[axis]))
+            eye = Weight.synthetic((shape[axis],) * 2, partial(np.eye, shape[axis]))
             x = b.reduce("sum", b.times(x, eye.reshape(*shape)), [axis])
             letters = letters[:axis] + letters[axis + 1 :]
     return _Term(x, letters)

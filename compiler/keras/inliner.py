@@ -19,7 +19,7 @@ from kcc.compiler.errors import (
     cause_of,
 )
 from kcc.compiler.ir.builder import Builder
-from kcc.compiler.ir.graph import Graph, Tap, Value
+from kcc.compiler.ir.graph import Graph, LayerOutput, Value
 from kcc.compiler.ir.types import BATCH, DType, Shape, TensorType, expect
 from kcc.compiler.keras.dialects.parser import Parser
 from kcc.compiler.keras.faults import Fault, fault_of_call, fault_of_class
@@ -107,7 +107,7 @@ class Inliner:
         returned = self.returned.setdefault(spec, [])
         for result in results:
             if isinstance(result.value, Value):
-                result.value.taps.append(Tap(spec.path, len(returned)))
+                result.value.layer_outputs.append(LayerOutput(spec.path, len(returned)))
             returned.append(result.value)
 
     def _lower_outside(

@@ -18,8 +18,8 @@ from kcc.compiler.errors import (
     UsageError,
 )
 from kcc.compiler.ir.builder import Builder
-from kcc.compiler.ir.facts import Facts, LayerFacts
 from kcc.compiler.ir.graph import Graph, Node, Port, Value, operands_first
+from kcc.compiler.ir.model_info import KerasLayerInfo, ModelInfo
 from kcc.compiler.ir.opaque import refuse_opaque
 from kcc.compiler.keras import namesakes
 from kcc.compiler.keras.binding import Binder
@@ -70,7 +70,7 @@ def _lower(stored: StoredModel, options: LoadOptions) -> Graph:
         raise InputError(f"{error}\nOr the cause is that {doubts[0]}") from None
     inliner.keras_types.warn(graph)
     layers = {spec.path: _layer_facts(spec, values) for spec, values in inliner.returned.items()}
-    graph.facts = replace(graph.facts, layers=layers)
+    graph.info = replace(graph.info, layers=layers)
     return graph
 
 
@@ -141,8 +141,8 @@ def _warn_of_namesakes(graph: Graph, root: LayerSpec, dialect: Dialect) -> None:
             graph.warn(doubt)
 
 
-def _facts(stored: StoredModel, options: LoadOptions, name: str, backend: str) -> Facts:
-    return Facts(
+def _facts(stored: StoredModel, options: LoadOptions, name: str, backend: str) -> ModelInfo:
+    return ModelInfo(
         name=name,
         source=stored.source,
         container=stored.container,
@@ -156,12 +156,12 @@ def _facts(stored: StoredModel, options: LoadOptions, name: str, backend: str) -
     )
 
 
-def _layer_facts(spec: LayerSpec, returned: Sequence[Any]) -> LayerFacts:
+def _layer_facts(spec: LayerSpec, returned: Sequence[Any]) -> KerasLayerInfo:
     """A nested model has no parameters of its own, since its layers are listed too."""
     parts = [] if spec.model else spec.walk()
     count = sum(math.prod(v.shape) for part in parts for v in part.variables.values())
     types = tuple(value.type for value in returned if isinstance(value, Value))
-    return LayerFacts(spec.path, spec.stored_class, types, count)
+    return KerasLayerInfo(spec.path, spec.stored_class, types, count)
 
 
 def _compile_pattern(pattern: str | None) -> re.Pattern[str] | None:

@@ -59,7 +59,7 @@ def lowers(*class_names: str, keeps_mask: bool = False) -> Callable[[Function], 
     return register
 
 
-def respells(*class_names: str) -> Callable[[Respelling], Respelling]:
+def normalizes(*class_names: str) -> Callable[[Respelling], Respelling]:
     """Registers a function that edits a layer's config, so that it says what this Keras meant."""
 
     def register(function: Respelling) -> Respelling:

@@ -60,7 +60,7 @@ def resize(
         raise OpenSizeError(f"{method} resizing needs a known size")
     for axis, before, after in zip(axes, space, size, strict=True):
         make = partial(_resampling_matrix, before, after, method, antialias)
-        mixed = b.linear(b.move_axis(x, axis, -1), Weight.invented((before, after), make))
+        mixed = b.linear(b.move_axis(x, axis, -1), Weight.synthetic((before, after), make))
         x = b.move_axis(mixed, -1, axis)
     return x
 

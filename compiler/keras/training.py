@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kcc.compiler.errors import InputError, UnsupportedError, UsageError, unknown_name
-from kcc.compiler.ir.facts import Facts
+from kcc.compiler.ir.model_info import ModelInfo
 from kcc.compiler.keras.dialects.detect import dicts_in, makes_masks, version_numbers
 
 _LOSS_SETTINGS = {
@@ -73,68 +73,68 @@ class Optimizer:
     """Whatever else changes its updates, such as "amsgrad=True"."""
 
 
-def read_losses(facts: Facts, outputs: Sequence[str], given: str | None) -> list[Loss | None]:
+def read_losses(info: ModelInfo, outputs: Sequence[str], given: str | None) -> list[Loss | None]:
     """One loss, or None, for each output. `given` is `--loss`, which replaces the model's own."""
-    config = _compile_config(facts)
+    config = _compile_config(info)
     specs = _loss_flag(given) if given else config.get("loss")
     if not specs:
-        raise facts.unsupported("it was saved without a loss; give one with --loss")
+        raise info.unsupported("it was saved without a loss; give one with --loss")
     try:
-        weights = _per_output(facts, config.get("loss_weights"), outputs, "loss_weights")
+        weights = _per_output(info, config.get("loss_weights"), outputs, "loss_weights")
     except UnsupportedError:
         if not given:
             raise
         weights = [None] * len(outputs)  # they were for other outputs, before `--trim`
     losses: list[Loss | None] = []
-    for spec, weight in zip(_per_output(facts, specs, outputs, "loss"), weights, strict=True):
-        scale = 1.0 if weight is None else _number(facts, "loss_weights", weight)
-        losses.append(None if spec is None else replace(_loss(facts, spec), weight=scale))
+    for spec, weight in zip(_per_output(info, specs, outputs, "loss"), weights, strict=True):
+        scale = 1.0 if weight is None else _number(info, "loss_weights", weight)
+        losses.append(None if spec is None else replace(_loss(info, spec), weight=scale))
     if not any(losses):
-        raise facts.unsupported("no output has a loss; give one with --loss")
+        raise info.unsupported("no output has a loss; give one with --loss")
     return losses
 
 
-def read_optimizer(facts: Facts, given: str | None) -> Optimizer | None:
+def read_optimizer(info: ModelInfo, given: str | None) -> Optimizer | None:
     """The optimizer that `--optimizer` gives, or else the model's own, if it has one."""
     if given:
         name, settings = _split_flag(given)
         if (name := name.lower()) not in OPTIMIZERS:
             raise UsageError(unknown_name("optimizer", name, list(OPTIMIZERS)))
         _check_keys(name, settings, [*OPTIMIZERS[name], *_EVERY_OPTIMIZER, "lr"])
-        return _optimizer(facts, name, settings)
-    config = _compile_config(facts)
+        return _optimizer(info, name, settings)
+    config = _compile_config(info)
     spec = config.get("optimizer_config") or config.get("optimizer")
     if not spec:
         return None
-    name, settings = _class_and_config(facts, spec)
+    name, settings = _class_and_config(info, spec)
     if "is_legacy_optimizer" in settings:  # tf.keras 2.11 and 2.12 register their own as custom
         name = name.removeprefix("Custom>")
-    if isinstance(spec, str) and name.lower() == "adagrad" and not _is_standalone(facts):
+    if isinstance(spec, str) and name.lower() == "adagrad" and not _is_standalone(info):
         settings = {"initial_accumulator_value": 0.1}
-    found = _optimizer(facts, name.lower() if name.lower() in OPTIMIZERS else name, settings)
+    found = _optimizer(info, name.lower() if name.lower() in OPTIMIZERS else name, settings)
     return replace(found, epsilon_in_root="use_ema" in settings or isinstance(spec, str))
 
 
-def has_masks(facts: Facts) -> bool:
+def has_masks(info: ModelInfo) -> bool:
     """Whether a mask may reach an output, where Keras would leave masked steps out of the loss."""
-    return makes_masks(facts.source_config)
+    return makes_masks(info.source_config)
 
 
-def is_stateful(facts: Facts) -> bool:
+def is_stateful(info: ModelInfo) -> bool:
     """Whether Keras would carry a recurrent state from each batch into the next."""
-    return any(item.get("stateful") for item in dicts_in(facts.source_config))
+    return any(item.get("stateful") for item in dicts_in(info.source_config))
 
 
-def _compile_config(facts: Facts) -> dict[str, Any]:
-    return facts.compile_config if isinstance(facts.compile_config, dict) else {}
+def _compile_config(info: ModelInfo) -> dict[str, Any]:
+    return info.compile_config if isinstance(info.compile_config, dict) else {}
 
 
-def _version(facts: Facts) -> tuple[int, ...]:
-    return version_numbers(facts.keras_version) or (3, 0)
+def _version(info: ModelInfo) -> tuple[int, ...]:
+    return version_numbers(info.keras_version) or (3, 0)
 
 
-def _is_standalone(facts: Facts) -> bool:
-    return _version(facts) < (2, 4) and "tf" not in facts.keras_version
+def _is_standalone(info: ModelInfo) -> bool:
+    return _version(info) < (2, 4) and "tf" not in info.keras_version
 
 
 def _loss_flag(text: str) -> Any:
@@ -181,7 +181,7 @@ def _check_keys(name: str, settings: dict[str, Any], known: Sequence[str]) -> No
             )
 
 
-def _per_output(facts: Facts, spec: Any, outputs: Sequence[str], what: str) -> list[Any]:
+def _per_output(info: ModelInfo, spec: Any, outputs: Sequence[str], what: str) -> list[Any]:
     if isinstance(spec, dict) and spec.get("class_name") == "__tuple__":
         config = spec.get("config")
         spec = config.get("value") if isinstance(config, dict) else spec.get("items", config)
@@ -193,13 +193,13 @@ def _per_output(facts: Facts, spec: Any, outputs: Sequence[str], what: str) -> l
             return [spec.get(name) for name in outputs]
     else:
         return [spec] * len(outputs)
-    raise facts.unsupported(
+    raise info.unsupported(
         f"the {what} setting does not match the outputs {list(outputs)}; "
         "give one loss for each with --loss A,B"
     )
 
 
-def _class_and_config(facts: Facts, spec: Any) -> tuple[str, dict[str, Any]]:
+def _class_and_config(info: ModelInfo, spec: Any) -> tuple[str, dict[str, Any]]:
     if isinstance(spec, str):
         return spec, {}
     if isinstance(spec, dict) and isinstance(name := spec.get("class_name"), str):
@@ -208,18 +208,18 @@ def _class_and_config(facts: Facts, spec: Any) -> tuple[str, dict[str, Any]]:
             return name, config
         if name == "function" and isinstance(config, str):
             return config, {}
-    raise InputError(f"{facts.source}: cannot read the compile setting {str(spec)[:80]!r}")
+    raise InputError(f"{info.source}: cannot read the compile setting {str(spec)[:80]!r}")
 
 
 def _letters(name: str) -> str:
     return name.lower().replace("_", "")
 
 
-def _loss(facts: Facts, spec: Any) -> Loss:
-    name, config = _class_and_config(facts, spec)
+def _loss(info: ModelInfo, spec: Any) -> Loss:
+    name, config = _class_and_config(info, spec)
     way_out = f"; give another with --loss ({', '.join(LOSSES)})"
     if _letters(name) not in _LOSS_BY_LETTERS:
-        raise facts.unsupported(f"kcc cannot write the loss {name!r}{way_out}")
+        raise info.unsupported(f"kcc cannot write the loss {name!r}{way_out}")
     usual: dict[str, tuple[Any, ...]] = {
         "reduction": ("auto", "sum_over_batch_size", "mean", "mean_with_sample_weight"),
         "axis": (-1,),
@@ -227,32 +227,32 @@ def _loss(facts: Facts, spec: Any) -> Loss:
     for key, value in config.items():
         understood = key in ("name", "dtype", "fn", "from_logits", "label_smoothing")
         if not understood and value not in usual.get(key, (None,)):
-            raise facts.unsupported(
+            raise info.unsupported(
                 f"kcc cannot write the loss {name!r} with {key!r} = {value!r}" + way_out
             )
     return Loss(
         _LOSS_BY_LETTERS[_letters(name)],
         from_logits=bool(config.get("from_logits")),
-        label_smoothing=_number(facts, "label_smoothing", config.get("label_smoothing") or 0),
-        signs_binary_labels=_version(facts) >= (2, 3) or not _is_standalone(facts),
-        borrows_logits=not _is_standalone(facts),
+        label_smoothing=_number(info, "label_smoothing", config.get("label_smoothing") or 0),
+        signs_binary_labels=_version(info) >= (2, 3) or not _is_standalone(info),
+        borrows_logits=not _is_standalone(info),
     )
 
 
-def _optimizer(facts: Facts, name: str, config: dict[str, Any]) -> Optimizer:
+def _optimizer(info: ModelInfo, name: str, config: dict[str, Any]) -> Optimizer:
     renamed = {"lr": "learning_rate"}
-    if _is_standalone(facts):  # where it clips by the norm of all the gradients together
+    if _is_standalone(info):  # where it clips by the norm of all the gradients together
         renamed["clipnorm"] = "global_clipnorm"
     settings = OPTIMIZERS.get(name, {"learning_rate": 0.001}) | _EVERY_OPTIMIZER
     schedule, unsupported = Schedule(), []
     for stored, value in config.items():
         key = renamed.get(stored, stored)
         if key == "learning_rate" and isinstance(value, dict):
-            settings[key], found = _schedule(facts, value)
+            settings[key], found = _schedule(info, value)
             schedule = found or schedule
             unsupported += [] if found else [f"the schedule {value['class_name']!r}"]
         elif key in settings and value is not None:
-            settings[key] = _number(facts, key, value)
+            settings[key] = _number(info, key, value)
         elif value and key not in _NO_EFFECT:
             unsupported.append(f"{key!r} = {value!r}")
     if decay := settings.pop("decay"):
@@ -261,12 +261,12 @@ def _optimizer(facts: Facts, name: str, config: dict[str, Any]) -> Optimizer:
     return Optimizer(name, settings, schedule, unsupported=tuple(unsupported))
 
 
-def _schedule(facts: Facts, spec: Any) -> tuple[float, Schedule | None]:
-    name, config = _class_and_config(facts, spec)
-    rate = _number(facts, "initial_learning_rate", config.get("initial_learning_rate", 0.001))
+def _schedule(info: ModelInfo, spec: Any) -> tuple[float, Schedule | None]:
+    name, config = _class_and_config(info, spec)
+    rate = _number(info, "initial_learning_rate", config.get("initial_learning_rate", 0.001))
     if name not in ("ExponentialDecay", "InverseTimeDecay"):
         return rate, None
-    factor, steps = (_number(facts, key, config.get(key)) for key in ("decay_rate", "decay_steps"))
+    factor, steps = (_number(info, key, config.get(key)) for key in ("decay_rate", "decay_steps"))
     staircase = bool(config.get("staircase"))
     if steps <= 0 or factor < 0 or (staircase and (steps % 1 or name != "ExponentialDecay")):
         return rate, None
@@ -275,7 +275,7 @@ def _schedule(facts: Facts, spec: Any) -> tuple[float, Schedule | None]:
     return rate, Schedule("staircase" if staircase else "exponential", factor, steps)
 
 
-def _number(facts: Facts, key: str, value: Any) -> float:
+def _number(info: ModelInfo, key: str, value: Any) -> float:
     if not isinstance(value, int | float) or not abs(value) < 1e38:
-        raise InputError(f"{facts.source}: the compile setting {key!r} is {str(value)[:80]!r}")
+        raise InputError(f"{info.source}: the compile setting {key!r} is {str(value)[:80]!r}")
     return float(value)

@@ -8,13 +8,13 @@ from hypothesis import given, strategies
 
 import kcc
 from kcc.compiler import ops
-from kcc.compiler.ir.check import InvariantChecker
+from kcc.compiler.ir.verifier import GraphVerifier
 from kcc.passes import rewrites
+from kcc.passes.driver import Driver, Rule
 from kcc.passes.manager import Context, run_passes
 from kcc.passes.pipeline import Pipeline
-from kcc.passes.rewrite import Driver, Rule
 from support.graphs import assert_same_outputs
-from support.passes import ToyMachine
+from support.passes import ToyTarget
 from support.random_graphs import graphs, seeded_graph
 
 SHARED_RULES = {
@@ -28,7 +28,7 @@ SHARED_RULES = {
 def rewritten_once(graph, rule):
     result = graph.copy()
     original = set(result.nodes())
-    checker = InvariantChecker(result)
+    checker = GraphVerifier(result)
     fired = Driver(result).apply([rule], wanted=original.__contains__)
     assert checker.violation() is None
     return result if fired else None
@@ -57,10 +57,10 @@ def test_every_shared_rewrite_keeps_the_outputs_of_evenly_drawn_graphs(first_see
 
 @given(graphs(), strategies.integers(0, 2), strategies.booleans(), strategies.booleans())
 def test_every_pass_keeps_the_outputs(graph, opt_level, channels_first, ports_follow_layout):
-    machine = ToyMachine(channels_first=channels_first, ports_follow_layout=ports_follow_layout)
+    target = ToyTarget(channels_first=channels_first, ports_follow_layout=ports_follow_layout)
     result = graph.copy()
-    passes = Pipeline(opt_level, machine).passes()
-    run_passes(result, passes, Context(machine), [lambda _, now: assert_same_outputs(graph, now)])
+    passes = Pipeline(opt_level, target).passes()
+    run_passes(result, passes, Context(target), [lambda _, now: assert_same_outputs(graph, now)])
     spatial = [node.op for node in result.nodes() if isinstance(node.op, ops.SpatialOp)]
     assert all(op.channels_first == channels_first for op in spatial)
 

@@ -6,27 +6,24 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from kcc.backends.barracuda.rewrites import dynamic_sizes, measured_sizes
+from kcc.backends.kerasify.emulation import step_functions
 from kcc.compiler import ops
 from kcc.compiler.errors import TypeRuleError
 from kcc.compiler.ir.types import BATCH, DType, Sym
-from kcc.passes.rewrite import Driver
-from kcc.passes.rewrites import (
+from kcc.passes.canonicalize import recognition, reordering, shapes
+from kcc.passes.decompose import (
     activations,
     arithmetic,
     convolution,
     integers,
-    matrices,
-    measured_sizes,
+    linear,
     movement,
-    open_sizes,
-    recognition,
     regularizers,
-    reordering,
     series,
-    shapes,
     sigmoids,
-    steps,
 )
+from kcc.passes.driver import Driver
 from support.graphs import assert_same_outputs, sample_inputs
 from support.random_graphs import SMOOTH, Grower
 
@@ -126,17 +123,19 @@ def wrapping(g):
 PATTERNS = {
     integers.wrap_by_casting: wrapping,
     measured_sizes.same_pads_by_choice: same_padding_of_open_sizes,
-    steps.masking_as_relus: masked,
-    steps.mean_over_mask_as_choice: masked_mean,
-    steps.nonzero_as_comparison: lambda g: g.cast(g.unary("relu", image(g)), DType.BOOL),
-    steps.one_hot_as_steps: lambda g: g.add(ops.OneHot(g.pick(3, 8)), ids(g)),
-    steps.whole_table_as_real: lambda g: g.add(ops.Gather(0), g.random.integers(-9, 9, 8), ids(g)),
+    step_functions.masking_as_relus: masked,
+    step_functions.mean_over_mask_as_choice: masked_mean,
+    step_functions.nonzero_as_comparison: lambda g: g.cast(g.unary("relu", image(g)), DType.BOOL),
+    step_functions.one_hot_as_steps: lambda g: g.add(ops.OneHot(g.pick(3, 8)), ids(g)),
+    step_functions.whole_table_as_real: lambda g: g.add(
+        ops.Gather(0), g.random.integers(-9, 9, 8), ids(g)
+    ),
     activations.unfuse_activation: activated,
     arithmetic.pow_as_power: power,
     convolution.pad_into_conv: lambda g: g.grow_conv(g.grow_pad(image(g))),
-    matrices.restore_flatten: lambda g: linear_on_several_axes(g, image(g)),
+    linear.restore_flatten: lambda g: linear_on_several_axes(g, image(g)),
     movement.one_hot_as_relu: lambda g: g.add(ops.OneHot(g.pick(3, 8)), ids(g)),
-    open_sizes.same_pads_for_any_size: same_padding_of_open_sizes,
+    dynamic_sizes.same_pads_for_any_size: same_padding_of_open_sizes,
     recognition.recognize_hard_sigmoid: hard_sigmoid_by_hand,
     regularizers.gaussian_dropout_as_mask: lambda g: g.add(ops.Noise("multiply", 0.3), image(g)),
     regularizers.penalty_over_whole_batch: lambda g: g.add(

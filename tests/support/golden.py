@@ -19,7 +19,7 @@ GOLDEN = Path(__file__).parent.parent / "golden"
 @dataclass(frozen=True)
 class Case:
     folder: Path
-    facts: dict
+    info: dict
 
     @staticmethod
     def read(folder):
@@ -31,11 +31,11 @@ class Case:
 
     @property
     def model(self):
-        return self.folder / self.facts["model"]
+        return self.folder / self.info["model"]
 
     @property
     def tags(self):
-        return self.facts["tags"]
+        return self.info["tags"]
 
     @property
     def inputs(self):
@@ -48,9 +48,9 @@ class Case:
     def load_options(self, fix_sizes=False):
         """Keywords for `kcc.load` and `kcc.compile`; `fix_sizes` gives each open size its value."""
         options = {}
-        if "weights" in self.facts:
-            options["weights"] = self.folder / self.facts["weights"]
-        words = iter(self.facts.get("args", ()))
+        if "weights" in self.info:
+            options["weights"] = self.folder / self.info["weights"]
+        words = iter(self.info.get("args", ()))
         for word in words:
             options[word[2:].replace("-", "_")] = word == "--by-name" or next(words)
         if fix_sizes and "dynamic" in self.tags:
@@ -70,7 +70,7 @@ class Case:
         assert len(outputs) == len(expected)
         for got, wanted in zip(outputs, expected, strict=True):
             # Some cases state an absolute tolerance, because Keras computed in low precision.
-            stated = self.facts.get("tolerance", 0) / max(np.abs(wanted).max(), 1e-3)
+            stated = self.info.get("tolerance", 0) / max(np.abs(wanted).max(), 1e-3)
             assert_close([got], [wanted], max(tolerance, stated))
 
     def check_in_process(self, artifact, tolerance=1e-4):
@@ -106,7 +106,7 @@ def cases(*patterns, tag=None, expect="match"):
     found = [
         case
         for case in _all_cases()
-        if case.facts["expect"] == expect
+        if case.info["expect"] == expect
         and (tag is None or tag in case.tags)
         and (not patterns or any(fnmatch(case.name, pattern) for pattern in patterns))
     ]

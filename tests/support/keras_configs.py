@@ -2,12 +2,12 @@
 
 import base64
 
-from kcc.compiler.ir.check import InvariantChecker
+from kcc.compiler.ir.verifier import GraphVerifier
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.lower import lower_model
 from kcc.compiler.keras.options import LoadOptions
 from kcc.compiler.keras.stored import ListedWeights, StoredModel
-from kcc.passes.trim import refuse_opaque
+from kcc.passes.transforms.trim import refuse_opaque
 from support.functions import code_of
 
 
@@ -57,6 +57,6 @@ def lowered(config, weights=None, version="2.13.1", backend="", **options):
     options.setdefault("init_weights", 0 if weights is None else None)
     stored = StoredModel("m.h5", "HDF5", config, weights, keras_version=version, backend=backend)
     graph = lower_model(stored, LoadOptions(**options))
-    assert InvariantChecker(graph).violation() is None
+    assert GraphVerifier(graph).violation() is None
     refuse_opaque(graph, [port.value for port in graph.outputs])
     return graph

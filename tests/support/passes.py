@@ -4,16 +4,16 @@ import textwrap
 
 from kcc.compiler import ops
 from kcc.compiler.ir.printer import format_node
-from kcc.passes.machine import Machine
+from kcc.passes.driver import Driver
 from kcc.passes.manager import Context, run_passes
 from kcc.passes.pipeline import find_pass
-from kcc.passes.rewrite import Driver
+from kcc.passes.target_info import TargetInfo
 from support.graphs import assert_same_outputs
 
 VALID, SAME = ((0, 0), (0, 0)), ((1, 1), (1, 1))
 
 
-class ToyMachine(Machine):
+class ToyTarget(TargetInfo):
     """Takes every op but those that it `lacks`."""
 
     name = "toy"
@@ -27,10 +27,10 @@ class ToyMachine(Machine):
         return "it has no such op" if lacking or node.op in self.lacks else None
 
 
-def after(graph, *names, machine=None, training=False, tolerance=1e-4):
+def after(graph, *names, target=None, training=False, tolerance=1e-4):
     """A copy after these passes, which must compute the same."""
     result = graph.copy()
-    run_passes(result, map(find_pass, names), Context(machine, training))
+    run_passes(result, map(find_pass, names), Context(target, training))
     assert_same_outputs(graph, result, tolerance)
     return result
 

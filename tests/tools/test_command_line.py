@@ -124,7 +124,7 @@ def test_weights_of_another_model_get_status_1():
 def test_what_no_compiler_could_know_is_refused_by_name(case):
     status = 1 if "weights-only" in case.name else 3
     outcome = kcc_command(case.model, "--target", "onnx", status=status)
-    assert all(word in outcome.err for word in case.facts["mentions"])
+    assert all(word in outcome.err for word in case.info["mentions"])
     assert os.listdir() == []
 
 

@@ -14,7 +14,7 @@ import kcc
 from kcc.backends.barracuda import simulator
 from kcc.backends.registry import targets
 from kcc.compiler import ops
-from kcc.compiler.ir.facts import LayerFacts
+from kcc.compiler.ir.model_info import KerasLayerInfo
 from kcc.compiler.ir.weights import Parameter, Weight
 from support.cli import DIGITS, EXAMPLES, ROOT, kcc_command
 from support.golden import case_named
@@ -71,7 +71,7 @@ def test_none_is_named_if_none_would_do():
     graph = g.finish(
         g.layer("add", ops.Binary("add"), g.batch(600, 600), table.reshape(1, 600, 600))
     )
-    graph.facts = replace(graph.facts, layers={"add": LayerFacts("add", "Lambda")})
+    graph.info = replace(graph.info, layers={"add": KerasLayerInfo("add", "Lambda")})
     (warning,) = kcc.compile(graph, "onnx").warnings
     assert "'add' (Lambda) adds the most; no other target" in warning
 

@@ -105,7 +105,7 @@ def test_the_custom_target_example():
         except kcc.UnsupportedError:
             continue
         taken.append(case.name)
-    assert any("BatchNormalization" in case_named(name).facts["layers"] for name in taken)
+    assert any("BatchNormalization" in case_named(name).info["layers"] for name in taken)
     assert "no such Pool" in kcc_command(DIGITS, "--target", "npz", status=3).err
 
 

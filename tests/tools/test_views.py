@@ -49,7 +49,7 @@ def test_the_summary_tries_the_targets_with_the_flags_given():
     assert re.search(r"caffe +no: .*no float16", text)
 
 
-@pytest.mark.parametrize("case", [c for c in cases() if "weights" in c.facts], ids=str)
+@pytest.mark.parametrize("case", [c for c in cases() if "weights" in c.info], ids=str)
 def test_an_architecture_alone_has_a_summary(case):
     report = json.loads(kcc_command(case.model, "--report", "-").out)
     assert not report["model"]["has_weights"]

@@ -132,9 +132,9 @@ def make(keras: Any, name: str, folder: Path, suffix: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     model.save(str(folder / f"model.{suffix}"))
     np.savez(folder / "io.npz", in_0=x, **outputs)
-    facts = {"model": f"model.{suffix}", "keras": keras.__version__, "tags": ["net"]}
-    facts |= {"about": f"{name} with random weights", "parameters": model.count_params()}
-    (folder / "case.json").write_text(json.dumps(facts, indent=1) + "\n")  # last: it marks success
+    info = {"model": f"model.{suffix}", "keras": keras.__version__, "tags": ["net"]}
+    info |= {"about": f"{name} with random weights", "parameters": model.count_params()}
+    (folder / "case.json").write_text(json.dumps(info, indent=1) + "\n")  # last: it marks success
 
 
 def main() -> None:

@@ -62,11 +62,11 @@ class Campaign:
     def _rereads(self, case: Case) -> bool:
         """Whether Keras itself gets its outputs back from the file that it saved."""
         with tempfile.TemporaryDirectory() as scratch:
-            request = {"recipe": case.facts["recipe"], "reload": True}
-            return bool(self._keras.make(Path(scratch, "model"), case.facts["seed"], **request))
+            request = {"recipe": case.info["recipe"], "reload": True}
+            return bool(self._keras.make(Path(scratch, "model"), case.info["seed"], **request))
 
     def _shrunk(self, subject: str, case: Case) -> Case | None:
-        seed = case.facts["seed"]
+        seed = case.info["seed"]
 
         def failing(recipes: Sequence[Recipe]) -> list[Recipe]:
             with tempfile.TemporaryDirectory() as scratch:
@@ -76,10 +76,10 @@ class Campaign:
                 )
                 cases = list(filter(None, made))
                 pairs = zip(cases, judge(subject, cases), strict=True)
-                return [each.facts["recipe"] for each, verdict in pairs if verdict.kind == FAULT]
+                return [each.info["recipe"] for each, verdict in pairs if verdict.kind == FAULT]
 
         batch_size = CANDIDATES_PER_ENGINE_START if subject in ENGINES else 1
-        recipe = shrink(case.facts["recipe"], failing, batch_size)
+        recipe = shrink(case.info["recipe"], failing, batch_size)
         folder = self._out / "faults" / f"seed-{seed}-{subject}"
         return self._keras.make(folder, seed, recipe=recipe)
 

@@ -45,13 +45,13 @@ def judge(subject: str, cases: Sequence[Case]) -> list[Verdict]:
 
 
 def _level(case: Case) -> int:
-    return (2, 0, 2, 1)[int(case.facts["seed"]) // 2 % 4]
+    return (2, 0, 2, 1)[int(case.info["seed"]) // 2 % 4]
 
 
 def _compile(target: str, case: Case, opt_level: int = 2, **options: Any) -> kcc.Artifact:
     """The options follow from the seed, which a shrunk model keeps. Its low bit picks the Keras."""
     if target == "onnx":
-        options["opset"] = (15, 13, 9, 18, 23)[case.facts["seed"] // 8 % 5]
+        options["opset"] = (15, 13, 9, 18, 23)[case.info["seed"] // 8 % 5]
     return case.compile(target, opt_level=opt_level, **options)
 
 

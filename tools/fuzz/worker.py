@@ -72,7 +72,7 @@ def make_case(request: dict[str, Any]) -> None:
     arrays = {f"in_{i}": x for i, x in enumerate(inputs)}
     arrays |= {f"out_{i}": y for i, y in enumerate(outputs)}
     np.savez(folder / "io.npz", **arrays)
-    facts = {
+    info = {
         **files,
         "keras": keras.__version__,
         "backend": "tensorflow",
@@ -83,7 +83,7 @@ def make_case(request: dict[str, Any]) -> None:
         "seed": seed,
         "recipe": recipe,
     }
-    (folder / "case.json").write_text(json.dumps(facts) + "\n")
+    (folder / "case.json").write_text(json.dumps(info) + "\n")
 
 
 def main() -> None:

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from kcc.compiler.ir.weights import Weight
     from kcc.compiler.keras.layer import Layer
     from kcc.compiler.keras.registry import lowers
+    from kcc.passes.driver import rule
     from kcc.passes.manager import graph_pass
-    from kcc.passes.rewrite import rule
     from kcc.verification.verifier import Verification
 
 __version__ = "0.1.0"
@@ -82,7 +82,7 @@ _HOMES = {
     "kcc.compiler.keras.layer": ("Layer",),
     "kcc.compiler.keras.registry": ("lowers",),
     "kcc.passes.manager": ("graph_pass",),
-    "kcc.passes.rewrite": ("rule",),
+    "kcc.passes.driver": ("rule",),
     "kcc.verification.verifier": ("Verification",),
 }
 

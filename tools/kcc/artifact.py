@@ -62,7 +62,7 @@ class Artifact:
     def report(self) -> dict[str, Any]:
         """What `--report` writes, as JSON values."""
         return {
-            "model": describe_model(self._graph.facts),
+            "model": describe_model(self._graph.info),
             "target": self._entry.name,
             "inputs": [describe_port(port) for port in self.inputs],
             "outputs": [describe_port(port) for port in self.outputs],
@@ -78,7 +78,7 @@ class Artifact:
 
     def _save(self, path: Path, check: Callable[[Path], None] | None = None) -> list[Path]:
         is_folder = not self._entry.suffix
-        protected = self._graph.facts.files
+        protected = self._graph.info.files
         files = write_output(path, is_folder, self._program.write, protected=protected, check=check)
         estimated = self._overhead.warning
         self._overhead = replace(self._overhead, bytes=sum(file.stat().st_size for file in files))
@@ -97,4 +97,4 @@ class Artifact:
             self._graph.warn(warning)
 
     def __repr__(self) -> str:
-        return f"<kcc.Artifact {self._graph.facts.name!r} for {self._entry.name}>"
+        return f"<kcc.Artifact {self._graph.info.name!r} for {self._entry.name}>"

@@ -49,7 +49,7 @@ class Compilation:
             raise UsageError(f"--{option} is an option of a target; choose one with --target")
         self.pipeline = Pipeline(
             opt_level=request.opt_level,
-            machine=self.target,
+            target=self.target,
             training=settings.train,
             compress_f16=settings.compress_f16,
             one_step=bool(settings.stateful and self.target and self.target.one_step_when_stateful),
@@ -77,7 +77,7 @@ class Compilation:
         except UnsupportedError as error:
             if error.source:
                 raise
-            raise graph.facts.unsupported(
+            raise graph.info.unsupported(
                 error.message, error.refusals, error.hint, error.other_targets
             ) from error
 

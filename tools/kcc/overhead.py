@@ -12,8 +12,8 @@ from kcc.backends.cost import Cost
 from kcc.backends.registry import targets
 from kcc.backends.target import Program, Target
 from kcc.compiler.errors import printable
-from kcc.compiler.ir.facts import Facts
 from kcc.compiler.ir.graph import Graph
+from kcc.compiler.ir.model_info import ModelInfo
 from kcc.reporting import format_bytes
 
 FAR_COSTLIER = 10
@@ -48,15 +48,15 @@ class Tally(NamedTuple):
 
 def tally_model(graph: Graph) -> Tally:
     """For a graph as it was loaded: its weights as float32, and the text of its architecture."""
-    facts = graph.facts
-    weights = [Cost(name, 4 * layer.parameters) for name, layer in facts.layers.items()]
-    text = Cost("", len(str(facts.source_config or "")))
+    info = graph.info
+    weights = [Cost(name, 4 * layer.parameters) for name, layer in info.layers.items()]
+    text = Cost("", len(str(info.source_config or "")))
     return Tally.of([*(weights or cost.graph_constants(graph)), text, *cost.graph_work(graph)])
 
 
 @dataclass(frozen=True)
 class Overhead:
-    facts: Facts
+    info: ModelInfo
     model: Tally
     output: Tally
     bytes: int
@@ -66,7 +66,7 @@ class Overhead:
     @staticmethod
     def of(model: Tally, graph: Graph, target: Target, program: Program) -> Overhead:
         output = Tally.of(target.costs(graph, program))
-        return Overhead(graph.facts, model, output, output.bytes.total())
+        return Overhead(graph.info, model, output, output.bytes.total())
 
     @property
     def is_large(self) -> bool:
@@ -105,7 +105,7 @@ class Overhead:
             )
         parts = [f"the output is far costlier than the model: {figures}"]
         if layer := self.layer_at_fault:
-            kind = printable(self.facts.class_of(layer))
+            kind = printable(self.info.class_of(layer))
             parts.append(f"layer {layer!r}{f' ({kind})' if kind else ''} adds the most")
         if self.native_target:
             return "; ".join([*parts, f"--target {self.native_target} takes it natively"])

@@ -4,20 +4,20 @@ from collections.abc import Iterable
 from typing import Any
 
 from kcc.backends.target import PortInfo
-from kcc.compiler.ir.facts import Facts
+from kcc.compiler.ir.model_info import ModelInfo
 from kcc.passes.manager import PassRecord
 
 
-def describe_model(facts: Facts) -> dict[str, Any]:
+def describe_model(info: ModelInfo) -> dict[str, Any]:
     return {
-        "name": facts.name,
-        "source": facts.source,
-        "container": facts.container,
-        "keras": facts.keras_version,
-        "backend": facts.backend,
-        "has_weights": facts.has_weights,
-        "layer_count": len(facts.layers),
-        "parameters": sum(layer.parameters for layer in facts.layers.values()),
+        "name": info.name,
+        "source": info.source,
+        "container": info.container,
+        "keras": info.keras_version,
+        "backend": info.backend,
+        "has_weights": info.has_weights,
+        "layer_count": len(info.layers),
+        "parameters": sum(layer.parameters for layer in info.layers.values()),
     }
 
 

@@ -1,12 +1,12 @@
 """The shared rewrites that a target of one's own may list."""
 
-from kcc.passes.rewrites.activations import expand_activation, fuse_activation, prelu_as_relus
-from kcc.passes.rewrites.arithmetic import (
+from kcc.passes.decompose.activations import expand_activation, fuse_activation, prelu_as_relus
+from kcc.passes.decompose.arithmetic import (
     affine_as_arithmetic,
     batchnorm_as_affine,
     expand_binary,
 )
-from kcc.passes.rewrites.convolution import (
+from kcc.passes.decompose.convolution import (
     pad_before_conv,
     pad_into_conv,
     spatial_1d_as_2d,
@@ -14,10 +14,10 @@ from kcc.passes.rewrites.convolution import (
     spread_dilation,
     transposed_as_conv,
 )
-from kcc.passes.rewrites.matrices import affine_as_diagonal, as_dense_matrix, restore_flatten
-from kcc.passes.rewrites.movement import flatten_as_reshape, resize_as_gather
-from kcc.passes.rewrites.recurrent import unroll
-from kcc.passes.rewrites.reductions import expand_attention, expand_normalize, expand_softmax
+from kcc.passes.decompose.linear import affine_as_diagonal, as_dense_matrix, restore_flatten
+from kcc.passes.decompose.movement import flatten_as_reshape, resize_as_gather
+from kcc.passes.decompose.recurrent import unroll
+from kcc.passes.decompose.reductions import expand_attention, expand_normalize, expand_softmax
 
 __all__ = [
     "affine_as_arithmetic",

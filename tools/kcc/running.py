@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from kcc.compiler.errors import InputError, UsageError, unknown_name
-from kcc.compiler.ir.graph import Graph, Tap, Value
+from kcc.compiler.ir.graph import Graph, LayerOutput, Value
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import Array
-from kcc.passes.trim import refuse_opaque
+from kcc.passes.transforms.trim import refuse_opaque
 
 
 def run_graph(graph: Graph, inputs: Sequence[Any], layer: str | None = None) -> list[Array]:
@@ -24,11 +24,11 @@ def run_graph(graph: Graph, inputs: Sequence[Any], layer: str | None = None) -> 
         key=lambda found: found[0].position,
     )
     if not taps:
-        if layer in graph.facts.layers:
+        if layer in graph.info.layers:
             raise UsageError(
                 f"a pass has removed the result of layer {layer!r}; run the graph from kcc.load"
             )
-        raise UsageError(unknown_name("layer", layer, list(graph.facts.layers)))
+        raise UsageError(unknown_name("layer", layer, list(graph.info.layers)))
     refuse_opaque(graph, [value for _, value in taps])
     results = _evaluate(graph, arrays, [value for _, value in taps])
     return [np.array(tap.to_keras(a)) for a, (tap, _) in zip(results, taps, strict=True)]
@@ -43,7 +43,7 @@ def _evaluate(graph: Graph, arrays: list[Array], wanted: list[Value] | None = No
             raise
         shapes = (f"{p.name!r} {list(x.shape)}" for p, x in zip(graph.inputs, arrays, strict=True))
         raise InputError(
-            f"cannot run {graph.facts.source} on {', '.join(shapes)}: {problem}"
+            f"cannot run {graph.info.source} on {', '.join(shapes)}: {problem}"
         ) from error
 
 
@@ -57,9 +57,9 @@ def _why_sizes_fail(graph: Graph, arrays: list[Array]) -> str:
     return ""
 
 
-def layer_results(graph: Graph) -> list[tuple[Tap, Value]]:
+def layer_results(graph: Graph) -> list[tuple[LayerOutput, Value]]:
     """The values that are still some Keras layer's result, in the graph's order."""
-    return [(tap, v) for node in graph.nodes() for v in node.results for tap in v.taps]
+    return [(tap, v) for node in graph.nodes() for v in node.results for tap in v.layer_outputs]
 
 
 def _in_port_order(graph: Graph, inputs: Sequence[Any]) -> list[Array]:

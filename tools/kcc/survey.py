@@ -15,13 +15,13 @@ from kcc.compiler.errors import KccError
 from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.weights import Weight
 from kcc.overhead import Overhead, Tally, likeliest_native_first, tally_model
-from kcc.passes.fuse_loads import replace_loads
-from kcc.passes.rewrites.constants import is_invented
+from kcc.passes.analysis.constants import is_synthetic
+from kcc.passes.transforms.fuse_loads import replace_loads
 
 
 def attempt(graph: Graph, request: Request, model: Tally) -> Overhead | KccError:
     """What it costs to compile this graph, which is used up, or what keeps it from compiling."""
-    if not graph.facts.has_weights:
+    if not graph.info.has_weights:
         _stand_in_for_weights(graph)
     try:
         compilation = Compilation(request)
@@ -40,13 +40,13 @@ def is_native(outcome: Overhead | KccError) -> bool:
 def _stand_in_for_weights(graph: Graph) -> None:
     """A writer may look at a weight to choose its layers, and an architecture has none to show."""
     for node in graph.nodes():
-        if isinstance(node.op, ops.Load) and not all(map(is_invented, node.results)):
+        if isinstance(node.op, ops.Load) and not all(map(is_synthetic, node.results)):
             replace_loads(graph, [node], ops.Load(tuple(map(_stand_in, node.results))))
 
 
 def _stand_in(value: Value) -> Weight:
     absent = value.weight
-    if is_invented(value):
+    if is_synthetic(value):
         return absent
     make = partial(np.full, absent.shape, 0.5)
     return Weight(

@@ -10,7 +10,7 @@ from kcc.backends.barracuda.network import Layer, Network
 from kcc.backends.common.dispatch import Writers
 from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.types import Shape
-from kcc.passes.rewrites.constants import scalar_of
+from kcc.passes.analysis.constants import scalar_of
 
 writes = Writers(Layer)
 

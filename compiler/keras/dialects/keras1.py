@@ -68,10 +68,10 @@ class Keras1:
     def respell(self, spec: LayerSpec) -> None:
         spec.class_name = name = CLASSES.get(spec.class_name, spec.class_name)
         config = spec.config = {_KEYS.get(key, key): value for key, value in spec.config.items()}
-        _respell_sizes(name, config)
-        _respell_training(name, config)
+        _normalize_sizes(name, config)
+        _normalize_training(name, config)
         if name in _UNRECORDED_ORDERING or "dim_ordering" in config:
-            self._respell_ordering(spec)
+            self._normalize_ordering(spec)
         if name in ("SpatialDropout2D", "SpatialDropout3D") and self._ordering:
             config.setdefault("data_format", _DATA_FORMATS[self._ordering])
         if name.startswith("ZeroPadding"):
@@ -79,7 +79,7 @@ class Keras1:
         if shape := self._shapes.get(f"{spec.name}_{_FIRST_WEIGHTS.get(name)}"):
             config.setdefault("shared_axes", [i + 1 for i, size in enumerate(shape) if size == 1])
 
-    def _respell_ordering(self, spec: LayerSpec) -> None:
+    def _normalize_ordering(self, spec: LayerSpec) -> None:
         ordering = str(spec.config.pop("dim_ordering", "default"))
         if ordering == "default" and self._ordering is None:
             # No lowering knows this word, so the layer is refused with it.
@@ -89,7 +89,7 @@ class Keras1:
         spec.config["data_format"] = _DATA_FORMATS.get(ordering, ordering)
 
 
-def _respell_sizes(class_name: str, config: Config) -> None:
+def _normalize_sizes(class_name: str, config: Config) -> None:
     if class_name != "Embedding":
         config.pop("input_dim", None)
         if "output_dim" in config:
@@ -100,7 +100,7 @@ def _respell_sizes(class_name: str, config: Config) -> None:
             config["kernel_size"] = [config.pop(key, None) for key in keys]
 
 
-def _respell_training(class_name: str, config: Config) -> None:
+def _normalize_training(class_name: str, config: Config) -> None:
     for old, new in (("init", "initializer"), ("W_regularizer", "regularizer")):
         if old in config:
             value = config.pop(old)

@@ -9,7 +9,7 @@ from typing import Any
 
 from kcc.compiler.keras.batch_dot import rule_above_rank_3
 from kcc.compiler.keras.model import LayerSpec
-from kcc.compiler.keras.registry import Dialect, ranked, respells, user_lowering
+from kcc.compiler.keras.registry import Dialect, normalizes, ranked, user_lowering
 
 Config = dict[str, Any]
 
@@ -36,7 +36,7 @@ _ALWAYS_BUILT_IN |= {"softmax", "elu", "selu", "exponential", "relu6"}
 _MERGES = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum")
 
 
-def respell_activations(spec: LayerSpec, dialect: Dialect) -> list[str]:
+def normalize_activations(spec: LayerSpec, dialect: Dialect) -> list[str]:
     """Returns warnings."""
     config = spec.config
     if spec.stored_class.startswith("CuDNN"):
@@ -64,7 +64,7 @@ def divides_penalty(dialect: Dialect) -> bool:
     return dialect.in_tensorflow or dialect.version >= PENALTY_PER_SAMPLE_SINCE
 
 
-@respells("ActivityRegularization")
+@normalizes("ActivityRegularization")
 def activity_penalty(config: Config, dialect: Dialect) -> None:
     factors = {key: config.pop(key, 0.0) for key in ("l1", "l2")}
     config["activity_regularizer"] = {"class_name": "L1L2", "config": factors}
@@ -77,13 +77,13 @@ def _own_activation(name: str) -> str:
     )
 
 
-@respells("LeakyReLU")
+@normalizes("LeakyReLU")
 def leaky_relu(config: Config, dialect: Dialect) -> None:
     if "alpha" in config:
         config["negative_slope"] = config.pop("alpha")
 
 
-@respells("Softmax")
+@normalizes("Softmax")
 def softmax(config: Config, dialect: Dialect) -> None:
     if dialect.version[:2] == (2, 4):  # TensorFlow 2.3 records this version too
         config["mask_in_doubt"] = True
@@ -93,20 +93,20 @@ def softmax(config: Config, dialect: Dialect) -> None:
         config["mask_rule"] = "replace" if config.pop("robust_masking", False) else "add"
 
 
-@respells(*ranked("Conv{}D", "Conv{}DTranspose", "SeparableConv{}D", "DepthwiseConv{}D"))
-@respells(*ranked("ConvLSTM{}D", "MaxPooling{}D", "AveragePooling{}D"))
+@normalizes(*ranked("Conv{}D", "Conv{}DTranspose", "SeparableConv{}D", "DepthwiseConv{}D"))
+@normalizes(*ranked("ConvLSTM{}D", "MaxPooling{}D", "AveragePooling{}D"))
 def theano_padding(config: Config, dialect: Dialect) -> None:
     if dialect.backend == "theano":
         config["padding_rule"] = "theano"
 
 
-@respells("AveragePooling1D", "AveragePooling2D")
+@normalizes("AveragePooling1D", "AveragePooling2D")
 def theano_average(config: Config, dialect: Dialect) -> None:
     if dialect.backend == "theano" and (2, 0, 4) <= dialect.version < (2, 1, 5):
         config["count_padding"] = True
 
 
-@respells("UpSampling2D")
+@normalizes("UpSampling2D")
 def bilinear_grid(config: Config, dialect: Dialect) -> None:
     if dialect.standalone and config.get("interpolation") == "bilinear":
         config["grid"] = "theano" if dialect.backend == "theano" else "asymmetric"
@@ -114,42 +114,42 @@ def bilinear_grid(config: Config, dialect: Dialect) -> None:
         config["grid_in_doubt"] = True
 
 
-@respells("Identity")
+@normalizes("Identity")
 def identity_mask(config: Config, dialect: Dialect) -> None:
     if dialect.in_tensorflow:
         config["keep_mask"] = False
 
 
-@respells("ReLU")
+@normalizes("ReLU")
 def relu_mask(config: Config, dialect: Dialect) -> None:
     if dialect.in_tensorflow and dialect.version < (2, 5):
         config["keep_mask"] = False
 
 
-@respells("GlobalAveragePooling1D")
+@normalizes("GlobalAveragePooling1D")
 def masked_average(config: Config, dialect: Dialect) -> None:
     if dialect.standalone and dialect.version < (2, 2, 3):
         config["ignore_mask"] = True
 
 
-@respells("Dot")
+@normalizes("Dot")
 def dot_epsilon(config: Config, dialect: Dialect) -> None:
     if dialect.version < (3,):
         config["least_norm"] = 1e-6 if dialect.backend == "tensorflow" else 1e-7**0.5
 
 
-@respells("Dot", "Merge")
+@normalizes("Dot", "Merge")
 def dot_of_images(config: Config, dialect: Dialect) -> None:
     config["above_rank_3"] = rule_above_rank_3(dialect)
 
 
-@respells("BatchNormalization")
+@normalizes("BatchNormalization")
 def frozen_statistics(config: Config, dialect: Dialect) -> None:
     if dialect.standalone:
         config["frozen_uses_batch"] = True
 
 
-@respells("BatchNormalization")
+@normalizes("BatchNormalization")
 def masked_statistics(config: Config, dialect: Dialect) -> None:
     if dialect.version >= (2, 12):  # tf.keras's fused kernel, for images, takes no mask
         config["mask_rule"] = "weigh" if dialect.version >= (3,) else "unless_fused"
@@ -157,13 +157,13 @@ def masked_statistics(config: Config, dialect: Dialect) -> None:
         config["sees_one_step"] = True
 
 
-@respells(*_MERGES, "Concatenate")
+@normalizes(*_MERGES, "Concatenate")
 def merged_masks(config: Config, dialect: Dialect) -> None:
     if dialect.version < ANY_MASK_SINCE:  # Keras 3 began by looking for a mask on the list itself
         config["mask_rule"] = "all" if dialect.version < (3,) else "none"
 
 
-@respells("SimpleRNN", "LSTM", "GRU", "RNN", *ranked("ConvLSTM{}D"))
+@normalizes("SimpleRNN", "LSTM", "GRU", "RNN", *ranked("ConvLSTM{}D"))
 def masked_output(config: Config, dialect: Dialect) -> None:
     early = dialect.version < ((2, 2, 5) if dialect.standalone else (2, 2, 4))
     if early and dialect.backend == "tensorflow" and not config.get("unroll"):
@@ -174,13 +174,13 @@ def masked_output(config: Config, dialect: Dialect) -> None:
         config["keep_mask"] = True
 
 
-@respells("StackedRNNCells")
+@normalizes("StackedRNNCells")
 def state_order(config: Config, dialect: Dialect) -> None:
     if dialect.standalone and dialect.version < (2, 2, 3):
         config["reverse_state_order"] = True
 
 
-@respells("Bidirectional")
+@normalizes("Bidirectional")
 def both_directions(config: Config, dialect: Dialect) -> None:
     forward = config.get("layer")
     if not isinstance(forward, dict) or not isinstance(forward.get("config"), dict):
@@ -198,7 +198,7 @@ def both_directions(config: Config, dialect: Dialect) -> None:
         config["keep_mask"] = True
 
 
-@respells("TimeDistributed")
+@normalizes("TimeDistributed")
 def distributed_mask(config: Config, dialect: Dialect) -> None:
     if dialect.version >= RECURRENCE_DROPS_MASKS_SINCE:
         return

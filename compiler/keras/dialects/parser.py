@@ -7,7 +7,7 @@ from typing import Any
 
 from kcc.compiler import limits
 from kcc.compiler.keras.dialects.functional import join_functional
-from kcc.compiler.keras.dialects.meanings import RENAMED_CLASSES, respell_activations
+from kcc.compiler.keras.dialects.meanings import RENAMED_CLASSES, normalize_activations
 from kcc.compiler.keras.dialects.replicas import merge_replicas
 from kcc.compiler.keras.dialects.sequential import join_sequential
 from kcc.compiler.keras.dialects.values import plain_setting
@@ -157,7 +157,7 @@ class Parser:
         if not spec.is_input:
             spec.lowering = find_lowering(key)
         if not spec.takes_objects:
-            self.warnings += respell_activations(spec, self.dialect)
+            self.warnings += normalize_activations(spec, self.dialect)
         for respell in RESPELLINGS.get(key, ()):
             respell(spec.config, self.dialect)
 

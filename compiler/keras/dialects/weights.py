@@ -27,7 +27,7 @@ def parts_per_variable(spec: LayerSpec, dialect: Dialect) -> int:
     return 1
 
 
-def respell_weights(
+def normalize_weights(
     spec: LayerSpec, variables: Sequence[Variable], stored: list[Weight], dialect: Dialect
 ) -> list[Weight]:
     if dialect.version < (2,):

@@ -20,11 +20,11 @@ from kcc.compiler.keras.layers.attention_core import (
     with_dropout,
 )
 from kcc.compiler.keras.layers.common import floats
-from kcc.compiler.keras.registry import Dialect, lowers, respells
+from kcc.compiler.keras.registry import Dialect, lowers, normalizes
 
 
-@respells("Attention", "AdditiveAttention")
-def respell_attention(config: dict[str, Any], dialect: Dialect) -> None:
+@normalizes("Attention", "AdditiveAttention")
+def normalize_attention(config: dict[str, Any], dialect: Dialect) -> None:
     config["zeroes_masked_weights"] = dialect.version >= (3, 16)
     config["passes_mask"] = not (3,) <= dialect.version < (3, 4)
 

@@ -8,7 +8,7 @@ from kcc.compiler.ir.graph import Value
 from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.layers.common import floats
 from kcc.compiler.keras.layers.noise import in_training
-from kcc.compiler.keras.registry import Dialect, lowers, respells
+from kcc.compiler.keras.registry import Dialect, lowers, normalizes
 
 _ALWAYS_FLOAT = (
     "Mosaic",
@@ -45,13 +45,13 @@ _LATELY_UNTOUCHED = (
 )
 
 
-@respells(*_LATELY_UNTOUCHED)
-def respell_augmentation(config: dict[str, Any], dialect: Dialect) -> None:
+@normalizes(*_LATELY_UNTOUCHED)
+def normalize_augmentation(config: dict[str, Any], dialect: Dialect) -> None:
     config["keeps_dtype"] = dialect.version >= (3, 6)
 
 
-@respells("Solarization")
-def respell_solarization(config: dict[str, Any], dialect: Dialect) -> None:
+@normalizes("Solarization")
+def normalize_solarization(config: dict[str, Any], dialect: Dialect) -> None:
     config["acts_at_inference"] = dialect.version < (3, 8)
 
 

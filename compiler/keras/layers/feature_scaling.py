@@ -13,13 +13,13 @@ from kcc.compiler.ir.types import expect, static
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.layers.common import floats, numbers
-from kcc.compiler.keras.registry import Dialect, lowers, respells
+from kcc.compiler.keras.registry import Dialect, lowers, normalizes
 
 _LEAST_DEVIATION = 1e-7
 
 
-@respells("Rescaling", "Normalization")
-def respell_scaling(config: dict[str, Any], dialect: Dialect) -> None:
+@normalizes("Rescaling", "Normalization")
+def normalize_scaling(config: dict[str, Any], dialect: Dialect) -> None:
     config["passes_mask"] = dialect.version >= (3,)
 
 

@@ -15,7 +15,7 @@ from kcc.compiler.ir.types import DType, known
 from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.layers.common import floats, is_channels_first, numbers
 from kcc.compiler.keras.layers.noise import in_training
-from kcc.compiler.keras.registry import Dialect, lowers, respells
+from kcc.compiler.keras.registry import Dialect, lowers, normalizes
 from kcc.compiler.keras.resizing import resize
 
 Size = tuple[int, ...]
@@ -82,8 +82,8 @@ def _require_images(layer: Layer, x: Value) -> None:
         layer.refuse("kcc takes only a batch of images here, with four axes")
 
 
-@respells("Resizing")
-def respell_resizing(config: dict[str, Any], dialect: Dialect) -> None:
+@normalizes("Resizing")
+def normalize_resizing(config: dict[str, Any], dialect: Dialect) -> None:
     config["keeps_dtype"] = dialect.version >= (3,)
     config["truncates"] = dialect.version < (3, 6)
 
@@ -127,8 +127,8 @@ def center_crop(layer: Layer, b: Builder, x: Value) -> Value:
     return images.cropped(images.aspect_crop).resized().x
 
 
-@respells("RandomCrop")
-def respell_random_crop(config: dict[str, Any], dialect: Dialect) -> None:
+@normalizes("RandomCrop")
+def normalize_random_crop(config: dict[str, Any], dialect: Dialect) -> None:
     since = {(3, 8): "identity", (3, 6): "corner", (2, 7): "crop_first", (): "resize_first"}
     config["at_inference"] = next(way for first, way in since.items() if dialect.version >= first)
 

@@ -15,7 +15,7 @@ from kcc.compiler.keras.functions.results import carried_masks, lowering, result
 from kcc.compiler.keras.functions.stored_values import named_function, restored
 from kcc.compiler.keras.functions.values import Name, refuse, text
 from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.registry import Dialect, lowers, respells
+from kcc.compiler.keras.registry import Dialect, lowers, normalizes
 
 if TYPE_CHECKING:
     from kcc.compiler.keras.bytecode.interpreter import Function
@@ -23,15 +23,15 @@ if TYPE_CHECKING:
 _WAY_OUT = "; write it with the functions in docs/lambda.md"
 
 
-@respells("Lambda")
-def respell_lambda(config: dict[str, Any], dialect: Dialect) -> None:
+@normalizes("Lambda")
+def normalize_lambda(config: dict[str, Any], dialect: Dialect) -> None:
     config["meanings"] = meanings_of(dialect)
 
 
-@respells("Merge")
-def respell_merge(config: dict[str, Any], dialect: Dialect) -> None:
+@normalizes("Merge")
+def normalize_merge(config: dict[str, Any], dialect: Dialect) -> None:
     if config.get("mode_type") in ("lambda", "function"):
-        respell_lambda(config, dialect)
+        normalize_lambda(config, dialect)
 
 
 @lowers("Lambda")

@@ -29,7 +29,7 @@ def locally_connected(layer: Layer, b: Builder, x: Value) -> Value:
     counts = [(n - k) // s + 1 for n, k, s in zip(space, window, strides, strict=True)]
     expect(min(counts) > 0, f"an input of shape {x.shape} is too small for it")
     positions, patch = math.prod(counts), math.prod(window) * channels
-    cells = Weight.invented(
+    cells = Weight.synthetic(
         (positions, 1, patch), lambda: _patches(sample, window, strides, first), np.int32
     )
     patches = b.add(ops.Gather(1), b.add(ops.Flatten(), floats(b, x)), cells)

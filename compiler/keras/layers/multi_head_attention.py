@@ -27,20 +27,20 @@ from kcc.compiler.keras.layers.attention_core import (
     with_dropout,
 )
 from kcc.compiler.keras.layers.common import floats
-from kcc.compiler.keras.registry import Dialect, lowers, respells
+from kcc.compiler.keras.registry import Dialect, lowers, normalizes
 
 _GROUPED = ("GroupedQueryAttention", "GroupQueryAttention")
 _TENSORS = ("query", "value", "key")
 
 
-@respells("MultiHeadAttention", *_GROUPED)
-def respell_heads(config: dict[str, Any], dialect: Dialect) -> None:
+@normalizes("MultiHeadAttention", *_GROUPED)
+def normalize_heads(config: dict[str, Any], dialect: Dialect) -> None:
     config["reads_masks"] = dialect.version >= (2, 10)
     config["softmax_zeroes_masked"] = dialect.version >= ZEROED_SOFTMAX_SINCE
 
 
-@respells("MultiHeadAttention")
-def respell_multi_head(config: dict[str, Any], dialect: Dialect) -> None:
+@normalizes("MultiHeadAttention")
+def normalize_multi_head(config: dict[str, Any], dialect: Dialect) -> None:
     config["takes_masks_away"] = dialect.version >= ATTENTION_ERASES_MASKS_SINCE
 
 

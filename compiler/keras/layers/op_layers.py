@@ -13,11 +13,11 @@ from kcc.compiler.keras.functions.raw_nodes import raw_call
 from kcc.compiler.keras.functions.results import carried_masks, lowering, results
 from kcc.compiler.keras.functions.stored_values import restored
 from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.registry import KERAS_OP, Dialect, lowers, respells
+from kcc.compiler.keras.registry import KERAS_OP, Dialect, lowers, normalizes
 
 
-@respells("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer", KERAS_OP)
-def respell_op_layer(config: dict[str, Any], dialect: Dialect) -> None:
+@normalizes("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer", KERAS_OP)
+def normalize_op_layer(config: dict[str, Any], dialect: Dialect) -> None:
     # An op layer gives the full name of its function, so one of TensorFlow 1 says "compat.v1".
     config["meanings"] = meanings_of(dialect)._replace(tensorflow=2)
 

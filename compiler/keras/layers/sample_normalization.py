@@ -14,7 +14,7 @@ from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.layers.common import floats, is_channels_first
 from kcc.compiler.keras.layers.noise import in_training
-from kcc.compiler.keras.registry import Dialect, lowers, respells
+from kcc.compiler.keras.registry import Dialect, lowers, normalizes
 
 
 def _axes(layer: Layer, x: Value) -> list[int]:
@@ -62,8 +62,8 @@ def rms_normalization(layer: Layer, b: Builder, x: Value) -> Value:
     return b.add(op, x, scale, Weight.zeros((1,) * x.rank))
 
 
-@respells("GroupNormalization")
-def respell_group_normalization(config: dict[str, Any], dialect: Dialect) -> None:
+@normalizes("GroupNormalization")
+def normalize_group_normalization(config: dict[str, Any], dialect: Dialect) -> None:
     config["weighs_by_mask"] = (2, 14) <= dialect.version < (3,)
 
 
@@ -90,8 +90,8 @@ def group_normalization(layer: Layer, b: Builder, x: Value) -> Value:
     return b.reshape(b.add(op, grouped, *_scale_and_shift(layer, [channels], shape)), x.shape, [x])
 
 
-@respells("UnitNormalization")
-def respell_unit_normalization(config: dict[str, Any], dialect: Dialect) -> None:
+@normalizes("UnitNormalization")
+def normalize_unit_normalization(config: dict[str, Any], dialect: Dialect) -> None:
     config["least_norm"] = 1e-12 if dialect.version >= (3, 6) else 1e-6
 
 

@@ -84,7 +84,7 @@ def mel_spectrogram(layer: Layer, b: Builder, x: Value) -> Value:
     rate = layer.get("sampling_rate", float)
     shape = (*static(power.shape[2:]), layer.size("num_mel_bins"))
     band = (layer.get("min_freq", float), layer.get("max_freq", float, rate // 2))
-    mel = b.linear(spectrum, Weight.invented(shape, partial(_mel_matrix, shape, rate, band)))
+    mel = b.linear(spectrum, Weight.synthetic(shape, partial(_mel_matrix, shape, rate, band)))
     return b.move_axis(_decibels(layer, b, mel), 1, 2)
 
 
@@ -97,7 +97,7 @@ def _centred_power(layer: Layer, b: Builder, x: Value) -> Value:
     padded = b.pad(b.expand_dims(x, 2), [(0, 0), (length // 2,) * 2, (0, 0)], "reflect")
     shape, step = (length, 1, length // 2 + 1), layer.size("sequence_stride")
     makers = (partial(_fourier_kernel, wave, length, span, window) for wave in (np.cos, np.sin))
-    return _power(b, *(_frames(b, padded, Weight.invented(shape, make), step) for make in makers))
+    return _power(b, *(_frames(b, padded, Weight.synthetic(shape, make), step) for make in makers))
 
 
 def _fourier_kernel(wave: np.ufunc, length: int, span: int, window: str | None) -> Array:

@@ -4,15 +4,15 @@ from kcc.backends.common.prototxt import Symbol, format_message
 from kcc.backends.common.solver import Decay, format_solver, plan_solver
 from kcc.backends.common.training_options import TrainingOptions
 from kcc.compiler.errors import InputError, UnsupportedError, UsageError
-from kcc.compiler.ir.facts import Facts
 from kcc.compiler.ir.graph import Graph
+from kcc.compiler.ir.model_info import ModelInfo
 from kcc.compiler.ir.weights import Parameter
 
 ADAM = {"class_name": "Adam", "config": {"lr": 0.02, "beta_1": 0.8, "decay": 0.5}}
 
 
 def solver(saved=ADAM, **options):
-    graph = Graph(Facts(keras_version="2.2.4", compile_config={"optimizer_config": saved}))
+    graph = Graph(ModelInfo(keras_version="2.2.4", compile_config={"optimizer_config": saved}))
     return plan_solver(graph, TrainingOptions(**options))
 
 
@@ -88,7 +88,7 @@ def test_the_states_of_the_replaced_network_are_dropped(tmp_path):
         "test_state: { stage: 'on-test' } test_iter: 100\n"
         "test_interval: 9 base_lr: 0.3"
     )
-    graph = Graph(Facts())
+    graph = Graph(ModelInfo())
     text = format_solver("n", plan_solver(graph, TrainingOptions(solver_file=path)))
     assert "test_iter: 500\ntest_interval: 9\n" in text
     assert "state" not in text

@@ -3,9 +3,9 @@ import pytest
 
 import kcc
 from kcc.compiler import limits
-from kcc.compiler.ir.check import InvariantChecker
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import BATCH, Sym
+from kcc.compiler.ir.verifier import GraphVerifier
 from support.graphs import Sketch, sample_inputs
 from support.passes import relu
 from support.random_graphs import seeded_graph
@@ -32,7 +32,7 @@ def test_the_checker_finds_a_cycle():
     g = Sketch()
     first = relu(g, g.batch(2))
     graph = g.finish(second := relu(g, first))
-    checker = InvariantChecker(graph)
+    checker = GraphVerifier(graph)
     assert checker.violation() is None
     graph.set_operand(first.node, 0, second)
     assert "cycle" in checker.violation()

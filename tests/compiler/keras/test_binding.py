@@ -64,7 +64,7 @@ def test_by_name_needs_a_file_that_has_names():
 
 def test_an_architecture_alone_lowers_but_cannot_be_read():
     graph = lowered(TWO, init_weights=None)
-    assert not graph.facts.has_weights
+    assert not graph.info.has_weights
     with pytest.raises(InputError, match=r"--weights.*--init-weights"):
         evaluate(graph, [X])
 
@@ -131,6 +131,6 @@ def test_a_respelled_weight_is_still_a_trainable_parameter():
     weights = listed(conv={"conv_W": kernel, "conv_b": numbers(4)})
     graph = lowered(sequential(source(1, 5, 5), conv), weights, version="1.2.2")
     weight = graph["conv"].operands[1].weight
-    assert graph.facts.backend == "theano"
+    assert graph.info.backend == "theano"
     assert weight.trainable
     assert_close([weight.read()], [kernel.transpose(2, 3, 1, 0)[::-1, ::-1]])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kcc.compiler.errors import InputError, UnsupportedError, UsageError
-from kcc.compiler.ir.check import InvariantChecker
+from kcc.compiler.ir.verifier import GraphVerifier
 from kcc.compiler.keras.containers.read import read_model
 from kcc.compiler.keras.lower import lower_model
 from kcc.compiler.keras.options import LoadOptions
@@ -72,4 +72,4 @@ def test_only_kccs_own_errors_come_out(name, random):
     except (InputError, UnsupportedError, UsageError) as error:
         assert stored.source in str(error) or stored.weights_source in str(error)
     else:
-        assert InvariantChecker(graph).violation() is None
+        assert GraphVerifier(graph).violation() is None

@@ -8,7 +8,7 @@ import pytest
 
 from kcc.compiler import ops
 from kcc.compiler.errors import InputError, InternalError, UnsupportedError, UsageError
-from kcc.compiler.ir.graph import Tap
+from kcc.compiler.ir.graph import LayerOutput
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import BATCH, DType, Sym
 from kcc.compiler.keras import registry
@@ -42,8 +42,8 @@ def test_lowering_leaves_the_passes_their_work():
     assert graph.inputs[0].value.shape == (BATCH, 5, 5, 1)
     assert isinstance(graph["conv"].op, ops.Conv)
     assert graph["conv"].operands[1].weight.name == "conv/kernel"
-    assert graph["conv/relu"].result.taps == [Tap("conv")]
-    assert [facts.parameters for facts in graph.facts.layers.values()] == [0, 20, 8, 0, 0, 38]
+    assert graph["conv/relu"].result.layer_outputs == [LayerOutput("conv")]
+    assert [info.parameters for info in graph.info.layers.values()] == [0, 20, 8, 0, 0, 38]
 
 
 def test_a_shared_layer_shares_its_loads_and_counts_its_results():
@@ -52,7 +52,7 @@ def test_a_shared_layer_shares_its_loads_and_counts_its_results():
     graph = lowered(functional(source(4, 2), shared, outputs=[["shared", 1, 0]]))
     first, second = (node for node in graph.nodes() if isinstance(node.op, ops.Conv))
     assert first.operands[1:] == second.operands[1:]
-    assert second.result.taps == [Tap("shared", 1)]
+    assert second.result.layer_outputs == [LayerOutput("shared", 1)]
 
 
 def test_ports_have_distinct_names():

@@ -1,12 +1,12 @@
 import pytest
 
 from kcc.compiler.errors import InputError, UnsupportedError, UsageError
-from kcc.compiler.ir.facts import Facts
+from kcc.compiler.ir.model_info import ModelInfo
 from kcc.compiler.keras.training import Loss, Schedule, read_losses, read_optimizer
 
 
-def facts(version="3.3.0", **config):
-    return Facts(keras_version=version, compile_config=config)
+def info(version="3.3.0", **config):
+    return ModelInfo(keras_version=version, compile_config=config)
 
 
 def saved(class_name, /, **config):
@@ -27,17 +27,17 @@ def saved(class_name, /, **config):
     ],
 )
 def test_every_spelling_of_a_loss(spec):
-    assert read_losses(facts(loss=spec), ["y"], None) == [Loss("mse")]
+    assert read_losses(info(loss=spec), ["y"], None) == [Loss("mse")]
 
 
 def test_losses_and_weights_go_by_output():
-    model = facts(loss={"c": "mae", "a": "hinge"}, loss_weights=[2, 1, 0.5])
+    model = info(loss={"c": "mae", "a": "hinge"}, loss_weights=[2, 1, 0.5])
     assert read_losses(model, "abc", None) == [Loss("hinge", 2), None, Loss("mae", 0.5)]
 
 
 @pytest.mark.parametrize("text", ["none,binary_crossentropy:from_logits", "b=bce:from_logits=true"])
 def test_the_flag_replaces_the_loss(text):
-    losses = read_losses(facts(loss="huber", loss_weights={"trimmed": 2}), "ab", text)
+    losses = read_losses(info(loss="huber", loss_weights={"trimmed": 2}), "ab", text)
     assert losses == [None, Loss("binary_crossentropy", from_logits=True)]
 
 
@@ -53,7 +53,7 @@ def test_the_flag_replaces_the_loss(text):
 )
 def test_losses_that_cannot_be_written(config, words):
     with pytest.raises(UnsupportedError, match=words):
-        read_losses(facts(**config), ["y"], None)
+        read_losses(info(**config), ["y"], None)
 
 
 @pytest.mark.parametrize(
@@ -62,12 +62,12 @@ def test_losses_that_cannot_be_written(config, words):
 )
 def test_damaged_settings(config):
     with pytest.raises(InputError, match="compile setting"):
-        read_losses(facts(**config), ["y"], None)
+        read_losses(info(**config), ["y"], None)
 
 
 def test_old_keras_has_lr_decay_and_a_global_clipnorm():
     config = saved("SGD", lr=0.5, decay=0.01, clipnorm=2.0, momentum=0.9, nesterov=True)
-    old = read_optimizer(facts("2.2.4", optimizer_config=config), None)
+    old = read_optimizer(info("2.2.4", optimizer_config=config), None)
     assert old.settings == {
         "learning_rate": 0.5,
         "momentum": 0.9,
@@ -75,7 +75,7 @@ def test_old_keras_has_lr_decay_and_a_global_clipnorm():
         "global_clipnorm": 2,
     }
     assert (old.schedule, old.unsupported) == (Schedule("inverse", 0.01), ())
-    new = read_optimizer(facts("2.2.4-tf", optimizer_config=config), None)
+    new = read_optimizer(info("2.2.4-tf", optimizer_config=config), None)
     assert new.unsupported == ("'clipnorm' = 2.0",)
 
 
@@ -90,7 +90,7 @@ def test_old_keras_has_lr_decay_and_a_global_clipnorm():
     ],
 )
 def test_what_changes_the_updates_is_noted(spec):
-    assert len(read_optimizer(facts(optimizer=spec), None).unsupported) == 1
+    assert len(read_optimizer(info(optimizer=spec), None).unsupported) == 1
 
 
 @pytest.mark.parametrize(
@@ -99,4 +99,4 @@ def test_what_changes_the_updates_is_noted(spec):
 )
 def test_bad_optimizer_flags(text, words):
     with pytest.raises(UsageError, match=words):
-        read_optimizer(facts(), text)
+        read_optimizer(info(), text)

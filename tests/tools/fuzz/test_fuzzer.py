@@ -108,7 +108,7 @@ class RecipesOnly:
 
 def plant(monkeypatch, faulty):
     def judge(subject, cases):
-        is_wrong = [subject == faulty and has_padded_pool(case.facts["recipe"]) for case in cases]
+        is_wrong = [subject == faulty and has_padded_pool(case.info["recipe"]) for case in cases]
         return [Verdict(FAULT, "planted") if wrong else Verdict(RIGHT) for wrong in is_wrong]
 
     monkeypatch.setattr(campaign, "judge", judge)
@@ -122,7 +122,7 @@ def test_a_fault_is_counted_and_kept_small(subject, kept, monkeypatch):
         trial.try_in_process(seed)
     trial.try_on_engine("bigdl", trial.sound)
     assert {key: n for key, n in trial.tally.items() if key[1] != RIGHT} == {(subject, FAULT): 5}
-    recipes = [Case.read(folder).facts["recipe"] for folder in Path("faults").iterdir()]
+    recipes = [Case.read(folder).info["recipe"] for folder in Path("faults").iterdir()]
     assert recipes == [SMALLEST] * kept
 
 
@@ -149,7 +149,7 @@ def test_columns_have_their_own_ranges_and_a_rescaling_undoes_them():
 def test_float16_may_cost_only_what_rounding_the_weights_does(share, kind, monkeypatch):
     """1% is within the tolerance of `--verify`, and far more than this model's weights explain."""
     golden = case_named("tfkeras/tf213-savedmodel-mlp")
-    case = Case(golden.folder, golden.facts | {"seed": 0})
+    case = Case(golden.folder, golden.info | {"seed": 0})
     honest = Case.run_in_process
     monkeypatch.setattr(
         Case, "run_in_process", lambda *given: [y * (1 + share) for y in honest(*given)]
@@ -195,4 +195,4 @@ def test_a_wrong_pass_is_shrunk_to_one_layer_with_real_keras(target, monkeypatch
         trial.try_on_engine("caffe", trial.sound)
     assert [subject for subject, kind in trial.tally if kind == FAULT] == [target]
     small = Case.read(tmp_path / f"faults/seed-0-{target}")
-    assert small.facts["recipe"] == recipe([step("c", "MaxPooling2D", "x")], ["c"])
+    assert small.info["recipe"] == recipe([step("c", "MaxPooling2D", "x")], ["c"])

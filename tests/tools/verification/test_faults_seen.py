@@ -9,7 +9,7 @@ import pytest
 import kcc
 from kcc import ops
 from kcc.backends.registry import Settings, find_target
-from kcc.compiler.ir.graph import Tap
+from kcc.compiler.ir.graph import LayerOutput
 from kcc.compiler.ir.types import DType
 from kcc.verification.comparing import Run
 from kcc.verification.samples import draw_trials
@@ -185,7 +185,7 @@ def test_jumps_and_domains_are_no_alarm(ending, compress_f16):
     g = Sketch()
     x = g.add(ops.Linear(), g.batch(400, 6), g.weight(6, 20), g.weight(20, name="b"))
     end = ENDINGS[ending](g, g.plus(g.times(x, 1.1), 0.3))
-    end.taps.append(Tap("end"))
+    end.layer_outputs.append(LayerOutput("end"))
     result = kcc.verify(kcc.compile(g.finish(end), "onnx", compress_f16=compress_f16))
     assert "the written onnx file" in result.checked
 

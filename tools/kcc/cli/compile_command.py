@@ -39,7 +39,7 @@ def compile_command(args: argparse.Namespace, console: Console) -> None:
     lower = files.open_model(args)
     graph = lower()
     if args.print_source_json:
-        console.data(json.dumps(graph.facts.source_config, indent=2) + "\n")
+        console.data(json.dumps(graph.info.source_config, indent=2) + "\n")
     instruments = [_progress(compilation, console)]
     try:
         if dumper:
@@ -91,7 +91,7 @@ def _compile(
     if compilation.entry is None:
         records = compilation.transform(graph, instruments)
         _print_details(args, graph, records, (), console)
-        report = {"model": describe_model(graph.facts), "passes": describe_passes(records)}
+        report = {"model": describe_model(graph.info), "passes": describe_passes(records)}
     else:
         try:
             artifact = Artifact(compilation, lower, instruments, graph)
@@ -116,7 +116,7 @@ def _save(
         nonlocal size
         size = files.check_staged(args, staged)  # a pipe or a device has no size afterwards
         if args.report and args.report != "-":
-            files.check_report_place(Path(args.report), path, staged, artifact._graph.facts.files)
+            files.check_report_place(Path(args.report), path, staged, artifact._graph.info.files)
         if verifier:
             verifier.check_written(artifact, staged)
 
@@ -137,7 +137,7 @@ def _write_report(
     if place == "-":
         console.data(text)
     else:
-        files.write_text(Path(place), text, graph.facts.files)
+        files.write_text(Path(place), text, graph.info.files)
 
 
 def _with_alternatives(

@@ -98,16 +98,16 @@ OF_LAYERS = {"layers": _layers, "layer-links": _layer_links, "tensors": _tensors
 
 def outcome(artifact: Artifact, path: Path, size: int, files: int) -> str:
     """The few lines that end a compile."""
-    facts = artifact._graph.facts
+    info = artifact._graph.info
     writer = " ".join(
-        filter(None, ["Keras", facts.keras_version, facts.backend and f"on {facts.backend}"])
+        filter(None, ["Keras", info.keras_version, info.backend and f"on {info.backend}"])
     )
-    parameters = sum(layer.parameters for layer in facts.layers.values())
+    parameters = sum(layer.parameters for layer in info.layers.values())
     written = len(artifact._program.layers or layers_of(artifact._graph))
     in_files = f" in {files} files" if files > 1 else ""
     rows = [
-        ("read", f"{facts.source}: {facts.container}, {writer}, {parameters:,} parameters"),
-        ("layers", f"{len(facts.layers)} in Keras, {written} in {artifact._entry.name}"),
+        ("read", f"{info.source}: {info.container}, {writer}, {parameters:,} parameters"),
+        ("layers", f"{len(info.layers)} in Keras, {written} in {artifact._entry.name}"),
         *(("input", _port(port)) for port in artifact.inputs),
         *(("output", _port(port)) for port in artifact.outputs),
         ("wrote", f"{path}: {format_bytes(size)}{in_files}"),

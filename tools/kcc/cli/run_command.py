@@ -32,7 +32,7 @@ def run_command(args: argparse.Namespace, console: Console) -> None:
     model_files: Sequence[str] = ()
     if outputs is None:
         graph = open_model(args)()
-        model_files = graph.facts.files
+        model_files = graph.info.files
         console.doing("running the model")
         results = run_graph(graph, [inputs] if isinstance(inputs, Mapping) else inputs)
         outputs = {port.name: array for port, array in zip(graph.outputs, results, strict=True)}

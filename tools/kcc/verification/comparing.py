@@ -85,7 +85,7 @@ class Run:
         def observe(value: Value, array: Array) -> None:
             if not _magnitude(array) < _HUGE:
                 run.out_of_range.add(value.name)
-            for tap in value.taps:
+            for tap in value.layer_outputs:
                 point = (tap.layer, tap.position)
                 run.readings[point] = Reading.of(tap.to_keras(array), point)
 

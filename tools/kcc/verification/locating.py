@@ -15,7 +15,7 @@ from kcc.backends.output import write_output
 from kcc.backends.target import Program
 from kcc.compilation import Compilation
 from kcc.compiler.errors import KccError
-from kcc.compiler.ir.graph import Graph, Port, Tap, Value
+from kcc.compiler.ir.graph import Graph, LayerOutput, Port, Value
 from kcc.compiler.ir.types import Array, inverse
 from kcc.running import layer_results
 from kcc.verification.comparing import Point, Reading
@@ -69,16 +69,16 @@ class WrittenLayers:
         return {}
 
     @cached_property
-    def _layers(self) -> list[tuple[Tap, Value]]:
+    def _layers(self) -> list[tuple[LayerOutput, Value]]:
         """The layers' results that the reference has too, in its order, and each value once."""
         found = {tap[:2]: (tap, value) for tap, value in layer_results(self.graph)}
-        firsts: dict[Value, Tap] = {}
+        firsts: dict[Value, LayerOutput] = {}
         for point in self.trial.expected.readings:
             if isinstance(point, tuple) and point in found and found[point][1].node.operands:
                 firsts.setdefault(found[point][1], found[point][0])
         return [(tap, value) for value, tap in firsts.items()]
 
-    def _read(self, tap: Tap, value: Value) -> dict[Point, Reading]:
+    def _read(self, tap: LayerOutput, value: Value) -> dict[Point, Reading]:
         """Nothing, if the target cannot end a model here."""
         assert self.compilation.entry is not None
         cut, point = self.graph.copy(), tap[:2]
@@ -102,4 +102,4 @@ def describe_layer(graph: Graph, point: tuple[str, int]) -> str:
     value = next(value for tap, value in layer_results(graph) if tap[:2] == point)
     others = [repr(other) for other in value.node.layers if other != layer]
     fused = f", computed together with {', '.join(others)}" if others else ""
-    return f"{layer!r} ({graph.facts.class_of(layer)}){fused}"
+    return f"{layer!r} ({graph.info.class_of(layer)}){fused}"

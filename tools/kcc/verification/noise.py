@@ -11,7 +11,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node, Value, operands_first
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import Array, DType
-from kcc.passes.rewrites.constants import is_invented
+from kcc.passes.analysis.constants import is_synthetic
 
 DRAWS = 6
 _FLOAT32_SHAKE = 8 * 2.0**-23
@@ -96,7 +96,7 @@ def _may_be_regrouped(graph: Graph, node: Node) -> bool:
 def _is_weight(node: Node, position: int) -> bool:
     """Whether float16 may round this operand. Means, variances and input scales stay exact."""
     value = node.operands[position]
-    if not value.is_constant or is_invented(value):
+    if not value.is_constant or is_synthetic(value):
         return False
     if isinstance(node.op, ops.BatchNorm):
         return position < 3
@@ -106,7 +106,7 @@ def _is_weight(node: Node, position: int) -> bool:
 def _is_more_bias(node: Node, position: int) -> bool:
     """Whether it is a number that a formula adds to a layer's sums, and so as good as a bias."""
     value = node.operands[position]
-    if node.op not in _OFFSETS or not (value.is_constant and is_invented(value)):
+    if node.op not in _OFFSETS or not (value.is_constant and is_synthetic(value)):
         return False
     while isinstance(node.op, ops.Binary | ops.BatchNorm | ops.TrainingOnly):
         variables = [x for x in node.operands if not x.is_constant]

@@ -12,7 +12,7 @@ from kcc.compiler import ops
 from kcc.compiler.errors import InputError, UnsupportedError
 from kcc.compiler.ir.graph import Graph, Node, Port, Value
 from kcc.compiler.ir.types import BATCH, Array, Dim, DType, inverse
-from kcc.passes.rewrites.constants import scalar_of
+from kcc.passes.analysis.constants import scalar_of
 from kcc.verification.data_range import IDS, SCALED, SMALL_IDS, TABLE, Wish, Wishes
 from kcc.verification.trial import Trial
 
@@ -91,7 +91,7 @@ def _usual_trial(graph: Graph, batch: int) -> tuple[_Plan, Trial]:
         except (ValueError, InputError) as error:  # these sizes do not fit together
             problem = str(error)
     raise UnsupportedError(
-        f"{graph.facts.source}: kcc found no inputs to verify with ({problem}); "
+        f"{graph.info.source}: kcc found no inputs to verify with ({problem}); "
         "give sizes with --input-shape, or inputs with --verify-with"
     )
 

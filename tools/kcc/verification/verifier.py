@@ -19,7 +19,7 @@ from kcc.compiler.errors import InputError, UsageError, VerificationError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import Array
 from kcc.passes.manager import PassRecord
-from kcc.passes.trim import refuse_opaque
+from kcc.passes.transforms.trim import refuse_opaque
 from kcc.verification.comparing import Point, Reading, Run, readings_of
 from kcc.verification.locating import WrittenLayers, describe_layer, run_written
 from kcc.verification.noise import follows_a_jump
@@ -146,12 +146,12 @@ class Verifier:
 
     def _check_sums(self, graph: Graph) -> None:
         try:
-            for check in graph.facts.checksums:
+            for check in graph.info.checksums:
                 check()
         except ImportError:
             self._leave_out("the checkpoint's checksums; install kcc with its 'verify' extra")
         else:
-            if graph.facts.checksums:
+            if graph.info.checksums:
                 self._checked.append("the checksums in the model's file")
 
     def _start_from(self, graph: Graph, inputs: Sequence[Array] | None = None) -> None:
@@ -202,7 +202,7 @@ class Verifier:
             point = next((point for point in wrong if isinstance(point, int)), wrong[0])
             layer = locate() or wrong[0]
             raise VerificationError(
-                f"{graph.facts.source}: {fault}{f', on {trial.about}' if trial.about else ''}: "
+                f"{graph.info.source}: {fault}{f', on {trial.about}' if trial.about else ''}: "
                 f"{_name(trial, point)} {self._difference(trial, point, readings, errors[point])}."
                 + (
                     f" The first layer that differs is {describe_layer(graph, layer)}."

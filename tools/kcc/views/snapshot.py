@@ -65,7 +65,7 @@ class Snapshot:
         nodes = tuple(map(NodeView.of, graph.nodes()))
         text = format_graph(graph)
         return Snapshot(
-            title, graph.facts.name, text, nodes, ports(graph.inputs), ports(graph.outputs)
+            title, graph.info.name, text, nodes, ports(graph.inputs), ports(graph.outputs)
         )
 
     def changed_since(self, before: Snapshot | None) -> set[str]:

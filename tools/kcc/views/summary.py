@@ -30,14 +30,14 @@ def summarize(graph: Graph, request: Request) -> dict[str, Any]:
             "parameters": layer.parameters,
             "multiply_adds": costs.get(layer.name, 0),
         }
-        for layer in graph.facts.layers.values()
+        for layer in graph.info.layers.values()
     ]
     total = None if None in costs.values() else sum(cost or 0 for cost in costs.values())
     model = tally_model(graph)
     outcomes = {n: attempt(graph.copy(), replace(request, target=n), model) for n in targets()}
     native = next((name for name in likeliest_native_first() if is_native(outcomes[name])), None)
     return {
-        "model": {**describe_model(graph.facts), "multiply_adds": total},
+        "model": {**describe_model(graph.info), "multiply_adds": total},
         "layers": layers,
         "inputs": [describe_port(PortInfo.of(port)) for port in graph.inputs],
         "outputs": [describe_port(PortInfo.of(port)) for port in graph.outputs],
@@ -99,24 +99,24 @@ def format_summary(summary: dict[str, Any]) -> str:
         counts = map(_count, (layer["parameters"], layer["multiply_adds"]))
         layers.add_row(*cells(layer["name"], layer["class"], shapes, *counts))
     layers.add_row("total", "", "", _count(model["parameters"]), _count(model["multiply_adds"]))
-    facts = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    info = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for side in ("input", "output"):
         for port in summary[f"{side}s"]:
             known = port["dtype"] != DType.UNKNOWN
             type_ = f"{port['dtype']} {_format_shape(port['shape'])}" if known else "?"
-            facts.add_row(*cells(side, f"{port['name']}: {type_}"))
-    facts.add_row()
+            info.add_row(*cells(side, f"{port['name']}: {type_}"))
+    info.add_row()
     for name, verdict in summary["targets"].items():
         first, *more = verdict["obstacles"] or [""]
         refusal = f"no: {first}" + (f" (and {len(more)} more)" if more else "")
         warning = summary["costs"].get(name, {}).get("warning")
         consent = f"yes, but {warning}" if warning else "yes"
-        facts.add_row(*cells(name, consent if verdict["accepted"] else refusal))
+        info.add_row(*cells(name, consent if verdict["accepted"] else refusal))
     text = io.StringIO()
     console = Console(
         file=text, width=shutil.get_terminal_size((120, 24)).columns, color_system=None
     )
-    console.print(*cells(_headline(model)), "", layers, "", facts, sep="\n")
+    console.print(*cells(_headline(model)), "", layers, "", info, sep="\n")
     return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())
 
 

@@ -1,0 +1,1 @@
+"""Rewrites that only Kerasify needs."""

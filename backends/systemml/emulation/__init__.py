@@ -1,0 +1,1 @@
+"""Constructions that stand in for layers that Caffe2DML lacks."""

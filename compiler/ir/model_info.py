@@ -1,0 +1,61 @@
+"""What is known of a model beside its graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kcc.compiler.errors import Refusal, UnsupportedError
+from kcc.compiler.ir.types import TensorType
+
+
+@dataclass(frozen=True)
+class KerasLayerInfo:
+    """One Keras layer, for summaries and messages. A nested one is named `model/layer`."""
+
+    name: str
+    class_name: str
+    outputs: tuple[TensorType, ...] = ()
+    parameters: int = 0
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str = "model"
+    source: str = "model"
+    """The path or URL that the model came from, for messages."""
+    container: str = ""
+    keras_version: str = ""
+    backend: str = ""
+    layers: Mapping[str, KerasLayerInfo] = field(default_factory=dict)
+    has_weights: bool = True
+    """False for an architecture alone, whose weights raise `InputError` when read."""
+    source_config: Any = None
+    """The architecture, as the JSON value that the file holds."""
+    compile_config: Any = None
+    """The loss and the optimizer, as the JSON value that the file holds."""
+    files: tuple[str, ...] = ()
+    """Every local file that the model is read from; none may be overwritten."""
+    read_warnings: dict[str, str] = field(default_factory=dict)
+    """What is odd about each weight that has been read so far, by the weight's name."""
+    checksums: tuple[Callable[[], None], ...] = ()
+    """Each reads a container through, and raises `InputError` if a checksum in it is wrong."""
+
+    def class_of(self, layer: str) -> str:
+        return self.layers[layer].class_name if layer in self.layers else ""
+
+    def refusal(self, layer: str, reason: str) -> Refusal:
+        return Refusal(layer, self.class_of(layer), reason)
+
+    def unsupported(
+        self,
+        message: str,
+        refusals: Iterable[Refusal] = (),
+        hint: str = "",
+        other_targets: str = "",
+    ) -> UnsupportedError:
+        """The error for this model, which names its file."""
+        return UnsupportedError(
+            message, refusals, hint, source=self.source, other_targets=other_targets
+        )

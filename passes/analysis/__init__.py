@@ -1,0 +1,1 @@
+"""Questions that rules ask about a graph. Nothing here changes one."""

@@ -1,0 +1,41 @@
+"""Questions that rules ask about constant operands."""
+
+import numpy as np
+
+from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.types import DType, static
+from kcc.compiler.ir.weights import Weight
+
+
+def is_real_constant(value: Value) -> bool:
+    return value.is_constant and value.type.dtype is DType.FLOAT32
+
+
+def scalar_of(value: Value) -> float | None:
+    """The number in a constant of one element that kcc or a Lambda made, not a model's weight."""
+    if value.is_constant and value.weight.size == 1 and is_synthetic(value):
+        return float(value.weight.read().item())
+    return None
+
+
+def is_synthetic(value: Value) -> bool:
+    """Whether a constant's data owes nothing to a model's weights, so that it is cheap to read."""
+    weight = value.weight
+    return weight.parameter is None and not weight.folded and not weight.name
+
+
+def is_filled_with(value: Value, number: float) -> bool:
+    """Whether it is a made-up constant, such as the bias of a layer that has none, all `number`."""
+    return value.is_constant and is_synthetic(value) and bool((value.weight.read() == number).all())
+
+
+def varying_axes(value: Value) -> list[int]:
+    return [axis for axis, size in enumerate(value.shape) if size != 1]
+
+
+def as_vector(value: Value, length: int) -> Weight:
+    """A constant that varies along at most one axis, as a vector of `length`."""
+    flat = value.weight.reshape(-1)
+    if static(flat.shape) == (length,):
+        return flat
+    return flat.map(lambda data: np.repeat(data, length), (length,))

@@ -1,0 +1,1 @@
+"""The named passes, one to a file."""

@@ -1,0 +1,242 @@
+"""Folds scales and shifts into weights. `fuse-batchnorm` uses these rules too."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kcc.compiler import ops
+from kcc.compiler.ir.graph import Graph, Node, Value
+from kcc.compiler.ir.types import Array, DType, known
+from kcc.compiler.ir.weights import Weight
+from kcc.passes.analysis.affine import Affine, Scaling, affine_of, run_before
+from kcc.passes.analysis.rounding import cancels, leaves_range
+from kcc.passes.decompose.activations import Activated
+from kcc.passes.decompose.arithmetic import constant_axis
+from kcc.passes.driver import Rewriter, rule
+from kcc.passes.manager import Context, graph_pass
+
+# Scaled by more than this, either way, an ordinary weight nears an end of float16's range.
+_FLOAT16_HEADROOM = 256.0
+_STEP_FUNCTIONS = ("floor", "ceil", "round", "sign", "thresholded_relu")
+_SEARCH_DEPTH = 6
+
+
+@graph_pass("fold-scale")
+def fold_scale(graph: Graph, context: Context) -> None:
+    """Folds a scale and a shift into the weights before or after them, if that costs no digits."""
+    context.rewrite(graph, SCALE_RULES)
+
+
+def _peek(b: Rewriter, vector: Weight) -> Array | None:
+    return vector.read() if b.graph.info.has_weights else None
+
+
+def _cancels(b: Rewriter, found: Affine) -> bool:
+    """For a scale and a shift that stay an op of their own, and so stay float32."""
+    return (offset := _peek(b, found.offset)) is not None and cancels(offset)
+
+
+def _checked(
+    b: Rewriter,
+    folded: tuple[Weight, Weight],
+    scale: Weight,
+    offset: Weight,
+    by_channel: Callable[[], Array],
+    forward: bool,
+) -> tuple[Weight, Weight] | None:
+    """The `folded` kernel and bias, unless they would cost accuracy in the type they are stored in.
+
+    `by_channel` reads the old kernel, with a row for each element of `scale` and of `offset`.
+    """
+    if not b.graph.info.has_weights:
+        return folded
+    scales, offsets = scale.read(), offset.read()
+    reader = by_channel() if forward and offsets.any() else None
+    if not np.isfinite(scales).all() or cancels(offsets, b.storage, reader):
+        return None
+    if b.storage == "float16":
+        largest = np.abs(by_channel() if reader is None else reader).max(1)
+        return None if leaves_range(largest, scales, b.storage) else folded
+    # The graph may yet be compressed by a later call, which must leave these alone.
+    sizes = np.abs(scales[scales != 0])
+    extreme = (np.maximum(sizes, 1 / sizes) > _FLOAT16_HEADROOM).any()
+    if extreme or cancels(offsets, "float16", reader):
+        folded[0].precision_sensitive = folded[1].precision_sensitive = True
+    return folded
+
+
+@rule(root=Scaling)
+def fold_backward(op: Scaling, b: Rewriter, *operands: Value) -> Value | None:
+    """affine(conv(v)) -> conv(v), and likewise for Linear."""
+    x = operands[1] if operands[0].is_constant else operands[0]
+    producer = x.op
+    if not isinstance(producer, Activated) or producer.activation != ops.LINEAR:
+        return None
+    axis = producer.channel_axis(x.rank)
+    found = affine_of(b.node, axis) if b.graph.has_one_use(x) else None
+    v, kernel, bias = x.node.operands
+    if not found or found.axis != axis or not (kernel.is_constant and bias.is_constant):
+        return None
+    old = kernel.weight
+    shift = _as_bias_of(old, bias.weight * found.scale + found.shift)
+
+    def by_filter() -> Array:
+        return old.read().reshape(-1, old.shape[-1]).T
+
+    folded = _checked(b, (old * found.scale, shift), found.scale, shift, by_filter, forward=False)
+    return b.add(producer, v, *folded) if folded else None
+
+
+def _as_bias_of(kernel: Weight, bias: Weight) -> Weight:
+    """Names a newly computed bias after its layer, which may have had none."""
+    layer, slash, _ = kernel.name.rpartition("/")
+    if slash and (bias.name == kernel.name or not bias.name.startswith(layer + slash)):
+        bias.name = f"{layer}{slash}bias"
+    return bias
+
+
+@rule(root=ops.Linear)
+def fold_into_linear(
+    op: ops.Linear, b: Rewriter, x: Value, kernel: Value, bias: Value
+) -> Value | None:
+    """linear(affine(v)) -> linear(v)."""
+    found, read = run_before(b.graph, x, x.rank - 1), known(x.shape[-op.axes :])
+    if not found or not read or found.axis < x.rank - op.axes:
+        return None
+    if not (kernel.is_constant and bias.is_constant):
+        return None
+    along = [size if axis == found.axis else 1 for axis, size in enumerate(read, x.rank - op.axes)]
+    scale, shift, offset = (
+        vector.map(
+            lambda data: np.broadcast_to(data.reshape(along), read).ravel(), kernel.weight.shape[:1]
+        )
+        for vector in (found.scale, found.shift, found.offset)
+    )
+    by_row = found._replace(scale=scale, shift=shift, offset=offset)
+    folded = _folded_matrix(b, kernel.weight, bias.weight, by_row)
+    return b.add(op, found.x, *folded) if folded else None
+
+
+@rule(root=ops.Recurrent)
+def fold_into_recurrent(
+    op: ops.Recurrent, b: Rewriter, *operands: Value
+) -> tuple[Value, ...] | None:
+    """rnn(affine(v)) -> rnn(v)."""
+    x, kernel, recurrent, bias, *rest = operands
+    found = run_before(b.graph, x, 2)
+    if not found or x.rank != 3 or found.axis != 2:
+        return None
+    if not (folded := _folded_matrix(b, kernel.weight, bias.weight, found)):
+        return None
+    return b.add_node(op, found.x, folded[0], recurrent, folded[1], *rest).results
+
+
+def _folded_matrix(
+    b: Rewriter, kernel: Weight, bias: Weight, found: Affine
+) -> tuple[Weight, Weight] | None:
+    new_bias = Weight.compute(lambda old, k, s: old + s @ k, bias.shape, bias, kernel, found.shift)
+    folded = kernel * found.scale.reshape(-1, 1), _as_bias_of(kernel, new_bias)
+    return _checked(b, folded, found.scale, found.offset, kernel.read, forward=True)
+
+
+@rule(root=ops.Conv)
+def fold_into_conv(op: ops.Conv, b: Rewriter, x: Value, kernel: Value, bias: Value) -> Value | None:
+    """conv(affine(v)) -> conv(v). A shift cannot cross padding, which it would have to change."""
+    axis = op.channel_axis(x.rank)
+    padded = op.pads == "same" or any(map(any, op.pads))
+    found = run_before(b.graph, x, axis, longest=1 if padded else None)
+    if not found or found.axis != axis or not (kernel.is_constant and bias.is_constant):
+        return None
+    if padded and ((data := _peek(b, found.shift)) is None or data.any()):
+        return None
+    *_, fan_in, filters = kernel.weight.shape
+
+    def per_tap(vector: Array) -> Array:
+        return np.repeat(vector.reshape(op.groups, fan_in).T, filters // op.groups, axis=1)
+
+    def shifted(old: Array, taps: Array, shift: Array) -> Array:
+        return np.asarray(old + (taps.reshape(-1, fan_in, filters).sum(0) * per_tap(shift)).sum(0))
+
+    def by_channel() -> Array:
+        taps = kernel.weight.read().reshape(-1, fan_in, op.groups, filters // op.groups)
+        return np.asarray(np.linalg.norm(taps, axis=0).swapaxes(0, 1).reshape(-1, taps.shape[-1]))
+
+    new_bias = Weight.compute(shifted, (filters,), bias.weight, kernel.weight, found.shift)
+    new_kernel = kernel.weight * found.scale.map(per_tap, (fan_in, filters))
+    weights = new_kernel, _as_bias_of(kernel.weight, new_bias)
+    folded = _checked(b, weights, found.scale, found.offset, by_channel, forward=True)
+    return b.add(op, found.x, *folded) if folded else None
+
+
+@rule(root=Scaling)
+def merge_scales(op: Scaling, b: Rewriter, *operands: Value) -> Value | None:
+    """affine(affine(v)) -> affine(v), unless both are plain arithmetic with one number."""
+    x = operands[1] if operands[0].is_constant else operands[0]
+    if not isinstance(x.op, Scaling):
+        return None
+    first = second = None
+    axis = next(
+        (found for node in (b.node, x.node) if (found := _own_axis(node)) is not None), None
+    )
+    if axis is not None:
+        first, second = run_before(b.graph, x, axis), affine_of(b.node, axis)
+    if not first or not second or first.axis != second.axis:
+        return None
+    both = first.then(second)
+    if _cancels(b, both) or _reaches_step_function(b.graph, b.result):
+        return None
+    return b.add(ops.ChannelAffine(both.axis), both.x, both.scale, both.shift)
+
+
+def _own_axis(node: Node) -> int | None:
+    if isinstance(node.op, ops.ChannelAffine):
+        return node.op.axis
+    left, right = node.operands
+    axis = constant_axis(left, right, -1)
+    return axis if axis >= 0 and (left.is_constant or right.is_constant) else None
+
+
+def _reaches_step_function(graph: Graph, start: Value) -> bool:
+    """Real data lies on the steps: in `floor((year - 1900) / 10)` the last digit decides."""
+    values = [start]
+    for _ in range(_SEARCH_DEPTH):
+        users = {u for x in values for u in graph.users(x) if not isinstance(u.op, Activated)}
+        values = [user.result for user in users]
+        if any(x.type.dtype is not DType.FLOAT32 for x in values):
+            return True
+        if any(isinstance(x.op, ops.Unary) and x.op.fn in _STEP_FUNCTIONS for x in values):
+            return True
+    return False
+
+
+@rule(root=ops.Pool | ops.Reduce)
+def scale_after_pool(op: ops.Pool | ops.Reduce, b: Rewriter, x: Value) -> Value | None:
+    """pool(affine(v)) -> affine(pool(v)), which is less work and may meet a Linear or a Conv."""
+    found = run_before(b.graph, x, 0, longest=1) if isinstance(x.op, ops.ChannelAffine) else None
+    if not found or op.fn not in ("mean", "max"):
+        return None
+    if op.fn == "max" and ((data := _peek(b, found.scale)) is None or not (data > 0).all()):
+        return None
+    if op.fn == "mean" and _cancels(b, found):
+        return None
+    if isinstance(op, ops.Pool):
+        axis = op.channel_axis(x.rank)
+        if found.axis != axis or op.count_pads:
+            return None
+    elif found.axis in op.axes:
+        return None
+    else:
+        axis = found.axis - (0 if op.keepdims else sum(a < found.axis for a in op.axes))
+    return b.repeat(
+        x.node, b.repeat(b.node, found.x), *x.node.operands[1:], op=ops.ChannelAffine(axis)
+    )
+
+
+SCALE_RULES = (
+    fold_backward,
+    merge_scales,
+    scale_after_pool,
+    fold_into_linear,
+    fold_into_conv,
+    fold_into_recurrent,
+)

@@ -1,0 +1,39 @@
+"""The `fuse-pad` pass."""
+
+from dataclasses import replace
+
+from kcc.compiler import ops
+from kcc.compiler.ir.graph import Graph, Value
+from kcc.passes.decompose.convolution import pad_into_conv
+from kcc.passes.driver import Rewriter, rule
+from kcc.passes.manager import Context, graph_pass
+
+
+@graph_pass("fuse-pad", preserves_training=True)
+def fuse_pad(graph: Graph, context: Context) -> None:
+    """Moves zero padding into the convolution after it, or into a max pool that follows a ReLU."""
+    context.rewrite(graph, PAD_RULES)
+
+
+@rule(root=ops.Pool)
+def pad_into_max_pool(op: ops.Pool, b: Rewriter, x: Value) -> Value | None:
+    """A pool ignores its padding, which is the same as padding with 0 if nothing is below 0."""
+    pad = x.op
+    if op.fn != "max" or not isinstance(pad, ops.Pad) or (pad.mode, pad.value) != ("constant", 0):
+        return None
+    (v,) = x.node.operands
+    pads = tuple(pad.pads[axis] for axis in op.spatial_axes(x.rank))
+    if op.pads == "same" or any(map(any, op.pads)) or op.on_all_axes(pads) != pad.pads:
+        return None
+    every_window_has_data = all(max(p) < size for p, size in zip(pads, op.window, strict=True))
+    return (
+        b.add(replace(op, pads=pads), v) if every_window_has_data and _never_negative(v) else None
+    )
+
+
+def _never_negative(x: Value) -> bool:
+    op = x.op
+    return isinstance(op, ops.Unary) and (op.fn == "relu" or (op.fn == "clip" and op.alpha >= 0))
+
+
+PAD_RULES = (pad_into_conv, pad_into_max_pool)

@@ -1,0 +1,25 @@
+"""The `trim` pass."""
+
+from kcc.compiler import ops
+from kcc.compiler.ir.graph import Graph, Value
+from kcc.compiler.ir.opaque import refuse_opaque
+from kcc.passes.driver import Rewriter, rule
+from kcc.passes.manager import Context, graph_pass
+
+__all__ = ["drop_training_op", "refuse_opaque", "trim"]
+
+
+@graph_pass("trim", preserves_training=True)
+def trim(graph: Graph, context: Context) -> None:
+    """Deletes what the outputs do not need, which without `--train` includes Dropout.
+
+    Unknown layers that remain are refused.
+    """
+    graph.remove_dead(graph.nodes())
+    refuse_opaque(graph, [port.value for port in graph.outputs])
+    context.rewrite(graph, [drop_training_op])
+
+
+@rule(root=ops.TrainingOnly, preserves_training=False)
+def drop_training_op(op: ops.TrainingOnly, b: Rewriter, x: Value) -> Value:
+    return x
