@@ -10,7 +10,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node
 from kcc.compiler.ir.types import BATCH, Dim, product
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.decompose.loops import Loop
+from kcc.compiler.ops import Loop
 
 _OPERAND_BYTES = 40
 

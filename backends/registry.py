@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 import importlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from kcc.backends.settings import Settings
 from kcc.compiler.errors import UsageError, unknown_name
 
 if TYPE_CHECKING:
@@ -16,25 +16,6 @@ if TYPE_CHECKING:
 Factory = TypeVar("Factory", bound="Callable[[Settings], Target]")
 
 _BUILT_IN = ("barracuda", "kerasify", "caffe", "systemml", "systemds", "bigdl", "onnx")
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What the user asked of a target. `options` is an instance of the target's own dataclass."""
-
-    options: Any = None
-    batch_size: int | None = None
-    compress_f16: bool = False
-    stateful: bool = False
-    train: bool = False
-
-
-def flag(default: Any, help: str, **argparse_keywords: Any) -> Any:
-    """A field of a target's options: `max_iter` is `--max-iter`, and a keyword of `kcc.compile`.
-
-    A bool is a switch. Other keywords (`type`, `choices`, `metavar`, `action`) go to argparse.
-    """
-    return dataclasses.field(default=default, metadata={"help": help, **argparse_keywords})
 
 
 class TargetEntry(NamedTuple):
@@ -69,7 +50,9 @@ class TargetEntry(NamedTuple):
         return created
 
 
-_TARGETS: dict[str, TargetEntry] = {}
+_BUILT_IN_TARGETS: dict[str, TargetEntry] = {}
+PLUGIN_TARGETS: dict[str, TargetEntry] = {}
+"""Each hides a built-in target of the same name."""
 
 
 def target(
@@ -87,7 +70,8 @@ def target(
     """
 
     def register(factory: Factory) -> Factory:
-        _TARGETS[name] = TargetEntry(name, summary, suffix, options, factory, float_integers)
+        table = PLUGIN_TARGETS if _rank(factory) == len(_BUILT_IN) else _BUILT_IN_TARGETS
+        table[name] = TargetEntry(name, summary, suffix, options, factory, float_integers)
         return factory
 
     return register
@@ -97,12 +81,15 @@ def targets() -> dict[str, TargetEntry]:
     """The built-in ones first, in a fixed order, whichever was imported first."""
     for package in _BUILT_IN:
         importlib.import_module(f"kcc.backends.{package}")
-    ranks = {f"kcc.backends.{package}": rank for rank, package in enumerate(_BUILT_IN)}
+    built_in = sorted(_BUILT_IN_TARGETS.values(), key=lambda entry: _rank(entry.factory))
+    return {entry.name: entry for entry in built_in} | PLUGIN_TARGETS
 
-    def rank_of(entry: TargetEntry) -> int:
-        return ranks.get(getattr(entry.factory, "__module__", ""), len(ranks))
 
-    return {entry.name: entry for entry in sorted(_TARGETS.values(), key=rank_of)}
+def _rank(factory: object) -> int:
+    """Where the package that defines it stands among the built-in ones; last if it is not there."""
+    packages = [f"kcc.backends.{package}" for package in _BUILT_IN]
+    module = getattr(factory, "__module__", "")
+    return packages.index(module) if module in packages else len(packages)
 
 
 def find_target(name: str) -> TargetEntry:

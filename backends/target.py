@@ -1,22 +1,26 @@
-"""What a target is: a statement of what it takes, a choice of shared rewrites, and a writer."""
+"""What a target is: a table of the ops that it takes, passes of its own, and a writer."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kcc.backends import cost
+from kcc.backends.common.op_table import OpTable
 from kcc.backends.cost import Cost
 from kcc.backends.output import Destination
-from kcc.backends.registry import Settings
+from kcc.backends.settings import Settings
 from kcc.compiler.errors import InputError
-from kcc.compiler.ir.graph import Graph, Port
+from kcc.compiler.ir.graph import Graph, Node, Port
 from kcc.compiler.ir.types import Array, Dim, inverse
+from kcc.passes.driver import Rule
+from kcc.passes.manager import Pass
+from kcc.passes.pipeline import PREPARE
 from kcc.passes.target_info import TargetInfo
 
 
@@ -82,8 +86,8 @@ class Program:
     inputs: Sequence[PortInfo]
     outputs: Sequence[PortInfo]
     write: Callable[[Destination], None]
-    layers: Sequence[dict[str, Any]] = ()
-    """The artifact's own layers as JSON values: "name", "type", "inputs", "tensors" and so on."""
+    layers: Sequence[Mapping[str, Any]] = ()
+    """The artifact's own layers, each with the keys of a `LayerInfo`."""
     details: dict[str, Any] = field(default_factory=dict)
     """Further entries for the report."""
     costs: Sequence[Cost] | None = None
@@ -91,7 +95,10 @@ class Program:
 
 
 class Target(TargetInfo):
-    """Subclass this, give `why_illegal` and `emit`, and register it with `@target`."""
+    """Subclass this, give a `table` and `emit`, and register it with `@target`."""
+
+    table: OpTable | None = None
+    """Without one, give `why_illegal` and `rewrites`; the target gets no default decompositions."""
 
     supports_training: bool = False
     supports_state: bool = False
@@ -105,6 +112,40 @@ class Target(TargetInfo):
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+
+    def why_illegal(self, node: Node) -> str | None:
+        if self.table is None:
+            raise NotImplementedError("a target needs a table, or a why_illegal of its own")
+        return self.table.why_illegal(node, self.settings)
+
+    @property
+    def decompositions(self) -> Sequence[Rule]:
+        return self.table.decompositions if self.table else ()
+
+    @property
+    def early_passes(self) -> Sequence[Pass]:
+        """They run just before the graph is first legalized."""
+        if type(self).prepare is Target.prepare:
+            return ()
+
+        def prepare(graph: Graph) -> None:
+            self.prepare(graph)
+            graph.remove_dead(graph.nodes())
+
+        return [replace(PREPARE, function=prepare, changes_results=self.prepare_changes_results)]
+
+    @property
+    def late_passes(self) -> Sequence[Pass]:
+        """They run on the legal graph, after its fusions, and must leave it legal."""
+        return ()
+
+    def prepare(self, graph: Graph) -> None:
+        """The short way to have one early pass, which is named "prepare"."""
+
+    @property
+    def prepare_changes_results(self) -> bool:
+        """Whether the user asked `prepare` for other results than Keras's, such as logits."""
+        return False
 
     def emit(self, graph: Graph) -> Program:
         """Plans the artifact for a legal graph, with ports in the graph's order.

@@ -13,55 +13,42 @@ from kcc import ops
 
 FUNCTIONS = {
     "Linear": lambda x, kernel, bias: x @ kernel + bias,
-    "relu": lambda x: np.maximum(x, 0),
+    "Unary": lambda x: np.maximum(x, 0),
     "Softmax": lambda x: np.exp(x - np.logaddexp.reduce(x, axis=-1, keepdims=True)),
     "Flatten": lambda x: x.reshape(len(x), -1),
 }
+table = kcc.OpTable()
 
 
-def kind(node: kcc.Node) -> str:
-    return node.op.fn if isinstance(node.op, ops.Unary) else type(node.op).__name__
+@table.op(ops.Linear, why_illegal=lambda op, *_: "it reads one axis" if op.axes > 1 else None)
+@table.op(ops.Unary, why_illegal=lambda op, *_: None if op.fn == "relu" else f"it has no {op.fn}")
+@table.op(ops.Softmax, why_illegal=lambda op, _, x: "wrong axis" if op.axis < x.rank - 1 else None)
+@table.op(ops.Flatten)
+def layer(op: object, e: kcc.InstructionEmitter, *operands: kcc.Value) -> object:
+    return e.add(type(op).__name__, *operands)
 
 
 @kcc.target("npz", summary="a chain of matrices, for NumPy", suffix=".npz")
 class NumpyTarget(kcc.Target):
-    rewrites = (
-        kcc.rewrites.restore_flatten,
-        kcc.rewrites.batchnorm_as_affine,
-        kcc.rewrites.affine_as_diagonal,
-    )
-
-    def why_illegal(self, node: kcc.Node) -> str | None:
-        if isinstance(node.op, ops.Input | ops.Load):
-            return None
-        if kind(node) not in FUNCTIONS or getattr(node.op, "axes", 1) > 1:
-            return f"it has no such {kind(node)}"
-        if isinstance(node.op, ops.Softmax) and node.op.axis != node.result.rank - 1:
-            return "its softmax is over the last axis"
-        return None
+    table = table
 
     def emit(self, graph: kcc.Graph) -> kcc.Program:
         if len(graph.inputs) > 1 or len(graph.outputs) > 1:
             raise kcc.UnsupportedError("the npz target has one input and one output")
-        steps = [node for node in graph.nodes() if node.operands]
+        e = kcc.InstructionEmitter(graph, self).run()
+        steps = [step for step in e.live_layers() if step.kind in FUNCTIONS]
 
         def write(destination: kcc.Destination) -> None:
-            arrays = {
-                f"{step}_{position}": constant.weight.read()
-                for step, node in enumerate(steps)
-                for position, constant in enumerate(node.operands[1:])
-            }
+            weights = [(i, j, w) for i, s in enumerate(steps) for j, w in enumerate(s.weights)]
+            arrays = {f"{i}_{j}": weight.read() for i, j, weight in weights}
             with destination.open() as file:
-                np.savez(file, kinds=[kind(node) for node in steps], **arrays)
+                np.savez(file, kinds=[step.kind for step in steps], **arrays)
 
-        ports = [[kcc.PortInfo.of(port) for port in side] for side in (graph.inputs, graph.outputs)]
-        return kcc.Program(ports[0], ports[1], write)
+        return e.program(write)
 
-    def execute(
-        self, path: Path, program: kcc.Program, inputs: Sequence[np.ndarray]
-    ) -> list[np.ndarray]:
+    def execute(self, path: Path, _: kcc.Program, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         (x,) = inputs
         with np.load(path) as saved:
-            for step, name in enumerate(saved["kinds"]):
-                x = FUNCTIONS[name](x, *(saved[key] for key in saved if key.startswith(f"{step}_")))
+            for i, kind in enumerate(saved["kinds"]):
+                x = FUNCTIONS[kind](x, *(saved[key] for key in saved if key.startswith(f"{i}_")))
         return [x]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from types import UnionType
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from kcc.compiler import ops
 from kcc.compiler.errors import InternalError, TypeRuleError, UnsupportedError
@@ -16,7 +16,7 @@ from kcc.compiler.ir.op import Op
 Replacement: TypeAlias = Value | Sequence[Value] | None
 Root: TypeAlias = type[Op] | UnionType
 
-# Rules that undo each other would never end, so a node's line of descent is cut off here.
+# A node that descends from this many rewrites, none of which shrank the graph, is going in circles.
 _MAX_GENERATIONS = 200
 
 
@@ -81,6 +81,15 @@ def rule(
     return decorate
 
 
+class Attempt(NamedTuple):
+    """What a rule has built, before anything reads it."""
+
+    rule: Rule
+    builder: Rewriter
+    results: list[Value]
+    added: list[Node]
+
+
 class Driver:
     """Applies rules until none fires. It owns rewiring, names, and the removal of dead nodes."""
 
@@ -104,46 +113,63 @@ class Driver:
         rules: Iterable[Rule],
         wanted: Callable[[Node], bool] | None = None,
         allowed: Callable[[Node], bool] | None = None,
+        accept: Callable[[Attempt], bool] | None = None,
     ) -> int:
-        """Tries the rules in order on each `wanted` node, keeping a rewrite only if every node it
-        adds is `allowed`. Returns how many fired.
+        """Tries the rules in order on each `wanted` node, and returns how many fired.
+
+        A rewrite is kept only if every node that it adds is `allowed`, and if `accept` agrees.
         """
-        usable = [rule for rule in rules if rule.preserves_training or not self._training]
-        by_class: dict[type[Op], list[Rule]] = {}
-        generations: dict[Node, int] = {}
+        rules_for = self.index(rules)
+        descent: dict[Node, tuple[str, ...]] = {}
         pending = self.graph.nodes()[::-1]
         queued = set(pending)
         fired = 0
         while pending:
             node = pending.pop()
             queued.discard(node)
-            kind = type(node.op)
-            if kind not in by_class:
-                by_class[kind] = [rule for rule in usable if issubclass(kind, rule.root)]
-            if not by_class[kind] or node not in self.graph or (wanted and not wanted(node)):
+            candidates = rules_for(node.op)
+            if not candidates or node not in self.graph or (wanted and not wanted(node)):
                 continue
-            generation = generations.get(node, 0) + 1
-            if generation > _MAX_GENERATIONS:
-                continue
-            for candidate in by_class[kind]:
-                if (change := self._try(candidate, node, allowed)) is None:
+            size = len(self.graph)
+            for candidate in candidates:
+                mark = self.graph.name_mark()
+                if (attempt := self.attempt(candidate, node)) is None:
                     continue
-                added, affected = change
-                generations.update(dict.fromkeys(added, generation))
-                fresh = [n for n in dict.fromkeys(added + affected) if n not in queued]
+                if (allowed and not all(map(allowed, attempt.added))) or (
+                    accept and not accept(attempt)
+                ):
+                    self.discard(attempt, mark)
+                    continue
+                affected = self._commit(candidate, attempt.builder, attempt.results, attempt.added)
+                line = descent.pop(node, ()) + (candidate.name,) * (len(self.graph) >= size)
+                if len(line) > _MAX_GENERATIONS:
+                    raise _unsettled(self.graph, node, line)
+                descent.update(dict.fromkeys(attempt.added, line))
+                fresh = [n for n in dict.fromkeys(attempt.added + affected) if n not in queued]
                 pending += reversed(fresh)
                 queued.update(fresh)
                 fired += 1
                 break
         return fired
 
-    def _try(
-        self, rule: Rule, node: Node, allowed: Callable[[Node], bool] | None
-    ) -> tuple[list[Node], list[Node]] | None:
-        """If the rule fires: the nodes that it added, and the old ones worth another look."""
+    def index(self, rules: Iterable[Rule]) -> Callable[[Op], list[Rule]]:
+        """A function from an op to those of the rules that may be tried on it, in order."""
+        usable = [rule for rule in rules if rule.preserves_training or not self._training]
+        by_class: dict[type[Op], list[Rule]] = {}
+
+        def rules_for(op: Op) -> list[Rule]:
+            if type(op) not in by_class:
+                by_class[type(op)] = [rule for rule in usable if isinstance(op, rule.root)]
+            return by_class[type(op)]
+
+        return rules_for
+
+    def attempt(self, rule: Rule, node: Node) -> Attempt | None:
+        """Builds the rule's replacement beside the node. None if it declines."""
         if rule.condition and not rule.condition(node):
             return None
         b = Rewriter(self.graph, node, self._training, self._storage)
+        mark = self.graph.name_mark()
         try:
             found = rule.function(node.op, b, *node.operands)
         except UnsupportedError as error:
@@ -153,13 +179,17 @@ class Driver:
         if found is None and not b.added:
             return None
         values = [found] if isinstance(found, Value) else list(found or ())
-        added = self._drop_unneeded(b.added, values)
-        if self._training and _upsets_training(self.graph, node, added):
+        attempt = Attempt(rule, b, values, self._drop_unneeded(b.added, values))
+        if self._training and _upsets_training(self.graph, node, attempt.added):
             self.gave_up[node] = "working round that would change how its weights train"
-        elif values and (allowed is None or all(map(allowed, added))):
-            return added, self._commit(rule, b, values, added)
-        self._drop_unneeded(added, [])
+        elif values:
+            return attempt
+        self.discard(attempt, mark)
         return None
+
+    def discard(self, attempt: Attempt, name_mark: int) -> None:
+        self._drop_unneeded(attempt.added, [])
+        self.graph.rewind_names(name_mark)
 
     def _drop_unneeded(self, added: list[Node], results: list[Value]) -> list[Node]:
         needed = {value.node for value in results}
@@ -182,19 +212,28 @@ class Driver:
         for old, new in zip(node.results, values, strict=True):
             graph.replace(old, new)
         removed = graph.remove_dead([node])
-        for twin, original in b.repeats.items():
-            if twin in graph and original not in graph:
-                graph.rename(twin, original.name)
+        for clone, original in b.repeats.items():
+            if clone in graph and original not in graph:
+                graph.rename(clone, original.name)
         if node not in b.repeats.values():
-            heirs = [new for new in added if new not in b.repeats]
+            successors = [new for new in added if new not in b.repeats]
             gone = [old for old in removed if old not in b.repeats.values()]
-            _inherit(graph, node, values[0].node, heirs, gone)
+            _inherit(graph, node, values[0].node, successors, gone)
         graph.remove_dead(value.node for value in values)
         # A value left with one reader may now fuse into it.
         for operand in {v: 0 for gone in removed for v in gone.operands if v.node in graph}:
             if not operand.is_constant and graph.has_one_use(operand):
                 affected += graph.users(operand)
         return affected
+
+
+def _unsettled(graph: Graph, node: Node, line: Sequence[str]) -> InternalError:
+    names = list(dict.fromkeys(line[len(line) // 2 :]))
+    subject = f"rule {names[0]!r} does" if len(names) == 1 else f"rules {names} do"
+    return InternalError(
+        f"{graph.info.source}: {subject} not settle: layer {node.origin!r} has been rewritten "
+        f"{len(line)} times over. A rule must return None for the nodes that it has made"
+    )
 
 
 def _upsets_training(graph: Graph, node: Node, added: list[Node]) -> bool:
@@ -208,23 +247,25 @@ def _upsets_training(graph: Graph, node: Node, added: list[Node]) -> bool:
     return any(u.op != node.op and u not in added for x in shared for u in graph.users(x))
 
 
-_BYSTANDERS = ops.Load | ops.Transpose | ops.Reshape
+_AUXILIARY = ops.Load | ops.Transpose | ops.Reshape
 
 
 def _inherit(graph: Graph, old: Node, last: Node, added: list[Node], removed: list[Node]) -> None:
-    """Gives the layers of what went, and the name that a user would look for, to its heir."""
-    computing = [node for node in added if not isinstance(node.op, _BYSTANDERS)]
+    """Gives the layers and the name of what went to the node that a user would look for."""
+    computing = [node for node in added if not isinstance(node.op, _AUXILIARY)]
     for node in added:
         name = node.op.weights[0].name if isinstance(node.op, ops.Load) else ""
         if name and not graph.has_name(name):
             graph.rename(node, name)
-    sources = [n for n in reversed(removed) if n is old or not isinstance(n.op, _BYSTANDERS)]
+    sources = [n for n in reversed(removed) if n is old or not isinstance(n.op, _AUXILIARY)]
     kinds = {type(node.op) for node in sources}
-    weighty = [
+    primary = [
         n for n in computing if type(n.op) in kinds or isinstance(n.op, ops.Conv | ops.Linear)
     ]
-    heir = weighty[0] if len(weighty) == 1 else computing[-1] if computing else last
-    if heir not in added or isinstance(heir.op, ops.Load):
+    replacement = primary[0] if len(primary) == 1 else computing[-1] if computing else last
+    if replacement not in added or isinstance(replacement.op, ops.Load):
         return
-    heir.layers = tuple(dict.fromkeys(layer for node in sources for layer in node.layers))
-    graph.rename(heir, next((n for n in sources if type(n.op) is type(heir.op)), old).name)
+    replacement.layers = tuple(dict.fromkeys(layer for node in sources for layer in node.layers))
+    graph.rename(
+        replacement, next((n for n in sources if type(n.op) is type(replacement.op)), old).name
+    )

@@ -5,16 +5,15 @@ from __future__ import annotations
 import inspect
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
+from kcc.compiler import ops
 from kcc.compiler.errors import InternalError, KccError, UsageError
 from kcc.compiler.ir.graph import Graph, Node
 from kcc.compiler.ir.verifier import GraphVerifier
 from kcc.passes.driver import Driver, Rule
 from kcc.passes.target_info import TargetInfo
-
-Function = TypeVar("Function", bound=Callable[..., object])
 
 
 @dataclass
@@ -29,8 +28,21 @@ class Context:
     fired: list[tuple[str, str]] = field(default_factory=list)
     """The rule and the node of each rewrite that the current pass has made."""
 
-    earlier: set[str] = field(default_factory=set)
+    history: list[Pass] = field(default_factory=list)
     """The passes that have run."""
+
+    in_body: bool = False
+    """Whether the graph at hand is the body of a Loop."""
+
+    @property
+    def machine(self) -> TargetInfo | None:
+        """The earlier name of `target`."""
+        return self.target
+
+    @property
+    def earlier(self) -> set[str]:
+        """The names of the passes that have run."""
+        return {name for each in self.history for name in each.names}
 
     def driver(self, graph: Graph) -> Driver:
         return Driver(graph, training=self.training, storage=self.storage, on_fire=self._record)
@@ -43,7 +55,7 @@ class Context:
         self.fired.append((rule, node.name))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pass:
     """`function(graph)` or `function(graph, context)` changes the graph in place."""
 
@@ -53,38 +65,48 @@ class Pass:
     needs_target: bool = False
     changes_results: bool = False
     """Whether it is meant to change what the graph computes, as pruning does."""
+    enters_bodies: bool = False
+    """Whether it also runs on the body of each Loop."""
+    aliases: tuple[str, ...] = ()
+    rules: Sequence[Rule] = ()
+    """All that it does, if it only applies rules."""
+
+    @staticmethod
+    def of(name: str, **properties: Any) -> Callable[[Callable[..., object]], Pass]:
+        """Makes a function a pass, whose summary is the first paragraph of its docstring."""
+        return lambda function: Pass(name, function, **properties)
+
+    @staticmethod
+    def of_rules(name: str, *, summary: str, rules: Sequence[Rule], **properties: Any) -> Pass:
+        def apply_rules(graph: Graph, context: Context) -> None:
+            context.rewrite(graph, rules)
+
+        apply_rules.__doc__ = summary
+        return Pass(name, apply_rules, rules=rules, **properties)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self.aliases)
 
     @property
     def summary(self) -> str:
         return (inspect.getdoc(self.function) or "").split("\n\n")[0].replace("\n", " ")
 
     def run(self, graph: Graph, context: Context) -> None:
-        parameters = inspect.signature(self.function).parameters.values()
-        wants_context = sum(p.default is p.empty for p in parameters) > 1
-        self.function(*(graph, context)[: 1 + wants_context])
-
-
-PASSES: dict[str, Pass] = {}
-
-
-def graph_pass(
-    name: str,
-    *,
-    preserves_training: bool = False,
-    needs_target: bool = False,
-    changes_results: bool = False,
-) -> Callable[[Function], Function]:
-    """Registers a function of a graph as a pass that `--passes` and `kcc.optimize` can name.
-
-    It changes the graph in place. `--train` runs only passes that declare `preserves_training`.
-    `--verify` takes the graph after a pass that declares `changes_results` as its new reference.
-    """
-
-    def register(function: Function) -> Function:
-        PASSES[name] = Pass(name, function, preserves_training, needs_target, changes_results)
-        return function
-
-    return register
+        parameters = inspect.signature(self.function).parameters
+        if sum(p.default is p.empty for p in parameters.values()) > 1 and not any(
+            p.kind is p.KEYWORD_ONLY and p.name == "context" for p in parameters.values()
+        ):
+            self.function(graph, context)
+        elif "context" in parameters:
+            self.function(graph, context=context)
+        else:  # any other parameter with a default is the pass's own
+            self.function(graph)
+        for node in graph.nodes() if self.enters_bodies else ():
+            if isinstance(node.op, ops.Loop):
+                body = node.op.body.copy()  # ops are shared by the copies of a graph
+                self.run(body, replace(context, in_body=True))
+                node.op = replace(node.op, body=body)
 
 
 class PassRecord(NamedTuple):
@@ -108,7 +130,7 @@ def run_passes(
     passes = list(passes)
     if any(each.name == "compress-f16" for each in passes):
         context.storage = "float16"
-    checker = GraphVerifier(graph)
+    verifier = GraphVerifier(graph)
     records = []
     for current in passes:
         context.fired = []
@@ -122,10 +144,10 @@ def run_passes(
             raise InternalError(f"pass {current.name!r} failed: {problem}") from error
         seconds = time.perf_counter() - started
         if current.changes_results:
-            checker = GraphVerifier(graph)
-        if violation := checker.violation():
+            verifier = GraphVerifier(graph)
+        if violation := verifier.violation():
             raise InternalError(f"pass {current.name!r} broke the graph: {violation}")
-        context.earlier.add(current.name)
+        context.history.append(current)
         records.append(PassRecord(current.name, seconds, before, len(graph), context.fired))
         for instrument in instruments:
             instrument(records[-1], graph)

@@ -2,71 +2,56 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from kcc.compiler.errors import UsageError, unknown_name
-from kcc.passes.manager import PASSES, Pass
+from kcc.passes.manager import Pass
+from kcc.passes.registry import PLUGIN_PASSES
 from kcc.passes.target_info import TargetInfo
+from kcc.passes.transforms.assign_layout import assign_layout
+from kcc.passes.transforms.canonicalize import canonicalize
+from kcc.passes.transforms.cleanup import cleanup
+from kcc.passes.transforms.compress_f16 import compress_f16
+from kcc.passes.transforms.cse import cse
+from kcc.passes.transforms.elide_flatten import elide_flatten
+from kcc.passes.transforms.fold_constants import fold_constants
+from kcc.passes.transforms.fold_scale import fold_scale
+from kcc.passes.transforms.fuse_activation import fuse_activation
+from kcc.passes.transforms.fuse_batchnorm import fuse_batchnorm
+from kcc.passes.transforms.fuse_loads import fuse_loads
+from kcc.passes.transforms.fuse_pad import fuse_pad
+from kcc.passes.transforms.insert_input import insert_input
+from kcc.passes.transforms.legalize import legalize
+from kcc.passes.transforms.one_step import one_step
+from kcc.passes.transforms.simplify import simplify
+from kcc.passes.transforms.toposort import toposort
+from kcc.passes.transforms.trim import trim
 
-PassLike = str | Callable[..., object]
+PassLike = str | Pass | Callable[..., object]
 
-# The passes in order, each with the lowest -O level that runs it. `--passes` go between the two.
-_EARLY = (
-    ("insert-input", 0),
-    ("elide-flatten", 1),
-    ("toposort", 0),
-    ("trim", 0),
-    ("one-step", 0),
-    ("fuse-batchnorm", 1),
-    ("fold-constants", 2),
-    ("simplify", 2),
-    ("cse", 2),
-    ("fuse-pad", 2),
-    ("fold-scale", 2),
-    ("settle", 2),
-)
-_LATE = (
-    ("prepare", 0),
-    ("legalize", 0),
-    ("assign-layout", 0),
-    ("legalize", 0),
-    ("cleanup", 2),
-    ("fuse-activation", 1),
-    ("fuse-loads", 1),
-    ("compress-f16", 0),
-    ("toposort", 0),
-)
-_BUILT_IN = dict(_EARLY + _LATE)
-_FLAGS = {"compress-f16": "--compress-f16", "one-step": "--stateful"}
-_REQUIRED = ("insert-input", "trim", "prepare", "legalize", "assign-layout", "one-step")
+PREPARE = Pass("prepare", lambda graph: None, preserves_training=True, needs_target=True)
+"""Stands for a target's early passes, whatever their own names."""
+PREPARE.function.__doc__ = "Makes the changes that a target asks for before it is legalized."
 
 
-def find_pass(wanted: PassLike) -> Pass:
-    if not isinstance(wanted, str):
-        if not callable(wanted):
-            raise UsageError(f"a pass is a name or a function of a graph, not {wanted!r}")
-        registered = (known for known in PASSES.values() if known.function is wanted)
-        return next(registered, Pass(getattr(wanted, "__name__", "pass"), wanted))
-    if wanted not in PASSES and wanted in _BUILT_IN:
-        importlib.import_module(f"kcc.passes.{wanted.replace('-', '_')}")
-    if wanted not in PASSES:
-        raise UsageError(unknown_name("pass", wanted, [each.name for each in all_passes()]))
-    return PASSES[wanted]
+class Step(NamedTuple):
+    """A place in the pipeline, and when the pass there runs."""
 
+    pass_: Pass
+    level: int = 0
+    """The lowest -O level that runs it. `--passes` leaves only level 0."""
+    required: bool = False
+    """Whether the output would not be sound without it."""
+    flag: str = ""
+    """The option that asks for it, if one must."""
+    asked: bool = True
 
-def all_passes() -> list[Pass]:
-    built_in = [find_pass(name) for name in _BUILT_IN]
-    return built_in + [each for name, each in PASSES.items() if name not in _BUILT_IN]
-
-
-def when_it_runs(name: str) -> str:
-    if name not in _BUILT_IN or name in _FLAGS:
-        return _FLAGS.get(name, "--passes")
-    conditions = [f"-O{_BUILT_IN[name]}"] * bool(_BUILT_IN[name])
-    conditions += ["--target"] * find_pass(name).needs_target
-    return " and ".join(conditions) or "always"
+    @property
+    def condition(self) -> str:
+        needs = [f"-O{self.level}"] * bool(self.level) + ["--target"] * self.pass_.needs_target
+        return self.flag or " and ".join(needs) or "always"
 
 
 @dataclass(frozen=True)
@@ -80,51 +65,119 @@ class Pipeline:
     one_step: bool = False
     chosen: Sequence[PassLike] | None = None
     disabled: Sequence[str] = ()
+    early_passes: Sequence[Pass] = ()
+    late_passes: Sequence[Pass] = ()
+
+    def _stages(self) -> tuple[list[Step], list[Step]]:
+        """The whole pipeline. `--passes` go between its two stages."""
+        optimizing = [
+            Step(insert_input, required=True),
+            Step(elide_flatten, level=1),
+            Step(toposort),
+            Step(trim, required=True),
+            Step(one_step, required=True, flag="--stateful", asked=self.one_step),
+            Step(fuse_batchnorm, level=1),
+            Step(fold_constants, level=2),
+            Step(simplify, level=2),
+            Step(cse, level=2),
+            Step(fuse_pad, level=2),
+            Step(fold_scale, level=2),
+            Step(canonicalize, level=2),
+        ]
+        lowering = [
+            *self._early_steps(),
+            Step(legalize, required=True),
+            Step(assign_layout, required=True),
+            Step(legalize, required=True),
+            Step(cleanup, level=2),
+            Step(fuse_activation, level=1),
+            Step(fuse_loads, level=1),
+            *(Step(each, required=True) for each in self.late_passes),
+            Step(compress_f16, flag="--compress-f16", asked=self.compress_f16),
+            Step(toposort),
+        ]
+        return _overridden(optimizing), _overridden(lowering)
+
+    def _early_steps(self) -> list[Step]:
+        *others, last = self.early_passes or [PREPARE]
+        last = replace(last, aliases=(*last.aliases, PREPARE.name))
+        asked = bool(self.early_passes)
+        return [Step(each, required=True, asked=asked) for each in (*others, last)]
+
+    def steps(self) -> list[Step]:
+        """Every step that there is, whether it will run or not, and then the plugins' passes."""
+        built_in = [step for stage in self._stages() for step in stage]
+        placed = {name for step in built_in for name in step.pass_.names}
+        extra = [each for name, each in PLUGIN_PASSES.items() if name not in placed]
+        return [*built_in, *(Step(each, flag="--passes", asked=False) for each in extra)]
+
+    def find(self, wanted: PassLike) -> Pass:
+        if isinstance(wanted, str):
+            return self._step(wanted).pass_
+        if isinstance(wanted, Pass):
+            return wanted
+        if not callable(wanted):
+            raise UsageError(f"a pass is a name or a function of a graph, not {wanted!r}")
+        registered = (known for known in PLUGIN_PASSES.values() if known.function is wanted)
+        return next(registered, Pass(getattr(wanted, "__name__", "pass"), wanted))
 
     def passes(self) -> list[Pass]:
+        """Those that will run, in order."""
         for name in self.disabled:
-            if find_pass(name).name in _REQUIRED:
+            if self._step(name).required:
                 raise UsageError(f"{name} cannot be disabled: the output would not be sound")
-        chosen = [find_pass(each) for each in self.chosen or ()]
+        chosen = [self.find(each) for each in self.chosen or ()]
         for each in chosen:
             if obstacle := self._obstacle(each):
                 raise UsageError(f"{each.name} cannot run: {obstacle}")
+        optimizing, lowering = self._stages()
         # A pass that needs a legal graph runs at its usual place, however it was asked for.
-        placed = {each.name for each in chosen if each.needs_target and each.name in _BUILT_IN}
-        early, late = (
-            [find_pass(name) for name, level in stage if name in placed or self._wants(name, level)]
-            for stage in (_EARLY, _LATE)
+        placed = {s.pass_.name for s in lowering} & {p.name for p in chosen if p.needs_target}
+        level = self.opt_level if self.chosen is None else 0
+        before, after = (
+            [s.pass_ for s in stage if s.pass_.name in placed or (s.asked and s.level <= level)]
+            for stage in (optimizing, lowering)
         )
-        planned = [*early, *(each for each in chosen if each.name not in placed), *late]
+        planned = [*before, *(each for each in chosen if each.name not in placed), *after]
         return [each for each in planned if not self._obstacle(each)]
 
     def why_not(self, name: str) -> str | None:
-        """Why this pass will not run, or None if it will."""
-        wanted = find_pass(name)
-        if wanted in self.passes():
+        """Why the pass of this name will not run, or None if it will."""
+        if any(name in each.names for each in self.passes()):
             return None
-        if obstacle := self._obstacle(wanted):
+        step = self._step(name)
+        if obstacle := self._obstacle(step.pass_):
             return obstacle
-        if name == "prepare" or (name == "one-step" and self.target):
+        if step.required and self.target:
             return "this target, with these options, has no use for it"
-        if self.chosen is not None and name not in _FLAGS:
+        if self.chosen is not None and (step.asked or step.flag == "--passes"):
             return "it is not among --passes"
-        return f"it runs only with {when_it_runs(name)}"
+        return f"it runs only with {step.condition}"
 
-    def _wants(self, name: str, level: int) -> bool:
-        if name == "prepare":
-            return self.target is not None and type(self.target).prepare is not TargetInfo.prepare
-        if name in _FLAGS:
-            return self.compress_f16 if name == "compress-f16" else self.one_step
-        return level <= (self.opt_level if self.chosen is None else 0)
+    def _step(self, name: str) -> Step:
+        steps = self.steps()
+        if found := next((step for step in steps if name in step.pass_.names), None):
+            return found
+        names = list(dict.fromkeys(step.pass_.name for step in steps))
+        raise UsageError(unknown_name("pass", name, names))
 
     def _obstacle(self, each: Pass) -> str | None:
-        if each.name in self.disabled:
+        if any(name in self.disabled for name in each.names):
             return "--disable-pass names it"
         if each.needs_target and not self.target:
             return "it needs a --target"
-        if each.name == "compress-f16" and self.target and not self.compress_f16:
+        if each.name == compress_f16.name and self.target and not self.compress_f16:
             return "with a target, ask for it with --compress-f16"
         if self.training and not each.preserves_training:
             return "it does not preserve training, and --train is given"
         return None
+
+
+def _overridden(steps: list[Step]) -> list[Step]:
+    """With each pass that a plugin has registered in the place of its namesake."""
+
+    def override(original: Pass) -> Pass:
+        own = next((PLUGIN_PASSES[n] for n in original.names if n in PLUGIN_PASSES), None)
+        return replace(own, aliases=original.names) if own else original
+
+    return [step._replace(pass_=override(step.pass_)) for step in steps]

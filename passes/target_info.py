@@ -7,7 +7,7 @@ from kcc.passes.driver import Rule
 
 
 class TargetInfo:
-    """A statement of what a runtime takes, and of the rewrites that get a graph there."""
+    """A statement of what a runtime takes, and of the rules that get a graph there."""
 
     name: str = ""
 
@@ -22,14 +22,29 @@ class TargetInfo:
     keeps_small_constants_exact: bool = True
     """False if float16 must be for every real constant or for none."""
 
-    absorbing: Sequence[Rule] = ()
-    """Tried first, on any node that reads an illegal one: a Conv taking in a Pad, say."""
-
     rewrites: Sequence[Rule] = ()
-    """Tried in order on each illegal node, and on whatever illegal nodes they make."""
+    """Tried in order on each illegal node. The first that fires is kept, wherever it leads."""
+
+    absorbing: Sequence[Rule] = ()
+    """The earlier name of `folds`."""
 
     cleanups: Sequence[Rule] = ()
-    """Tried on any node of the legal graph from -O1 up; kept only if what they make is legal."""
+    """The earlier name of `fusions`."""
+
+    @property
+    def decompositions(self) -> Sequence[Rule]:
+        """Tried in order after `rewrites`. One is kept only if it leads to legal ops."""
+        return ()
+
+    @property
+    def folds(self) -> Sequence[Rule]:
+        """Tried first, on any node that reads an illegal one: a Conv taking in a Pad, say."""
+        return self.absorbing
+
+    @property
+    def fusions(self) -> Sequence[Rule]:
+        """Tried on any node of the legal graph from -O1 up, and kept if the result is legal."""
+        return self.cleanups
 
     for_more_ports: str = ""
     """Which target to try if `why_not_ports` gives a reason."""
@@ -48,11 +63,3 @@ class TargetInfo:
 
     def takes(self, node: Node) -> bool:
         return self.why_illegal(node) is None
-
-    def prepare(self, graph: Graph) -> None:
-        """Changes to the whole graph that the target needs before it is first legalized."""
-
-    @property
-    def prepare_changes_results(self) -> bool:
-        """Whether the user asked `prepare` for other results than Keras's, such as logits."""
-        return False

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import kcc
-from kcc.passes.pipeline import _BUILT_IN
+from kcc.passes.pipeline import Pipeline
 from support.cli import DIGITS, EXAMPLES, ROOT, kcc_command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -66,7 +66,8 @@ def test_links_lead_somewhere(page):
 
 def test_every_pass_is_in_the_reference():
     reference = (ROOT / "docs/passes.md").read_text()
-    assert re.findall(r"^\| `([\w-]+)` \|", reference, re.M) == list(_BUILT_IN)
+    names = dict.fromkeys(step.pass_.name for step in Pipeline().steps())
+    assert re.findall(r"^\| `([\w-]+)` \|", reference, re.M) == list(names)
 
 
 def test_every_public_name_is_documented():

@@ -11,7 +11,7 @@ from kcc.backends.barracuda.rewrites import dynamic_sizes, measured_sizes
 from kcc.backends.barracuda.subpixel import transposed_as_subpixel_conv
 from kcc.backends.barracuda.writer import describe, write_model
 from kcc.backends.output import Destination
-from kcc.backends.registry import Settings
+from kcc.backends.settings import Settings
 from kcc.backends.target import PortInfo, Program, Target
 from kcc.compiler import ops
 from kcc.compiler.errors import UsageError

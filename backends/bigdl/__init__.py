@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from kcc.backends import registry
+from kcc.backends.registry import target
+from kcc.backends.settings import Settings, flag
 
 if TYPE_CHECKING:
     from kcc.backends.target import Target
@@ -13,19 +14,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Options:
-    separate_weights: bool = registry.flag(
+    separate_weights: bool = flag(
         False, "put the weights in OUTPUT.weights, as a model past 2 GB does anyway"
     )
 
 
-@registry.target(
+@target(
     "bigdl",
     summary="BigDL model file, for Spark",
     suffix=".bigdl",
     options=Options,
     float_integers=True,
 )
-def _create(settings: registry.Settings) -> Target:
+def _create(settings: Settings) -> Target:
     from kcc.backends.bigdl.target import BigDL
 
     return BigDL(settings)

@@ -16,7 +16,7 @@ from kcc.backends.common.dispatch import computing_nodes
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Dim, product
-from kcc.passes.decompose.loops import Loop
+from kcc.compiler.ops import Loop
 
 # RnnCell's constructor allocates a square matrix as wide as the state, though the step replaces it.
 MAX_RNN_CELL_WIDTH = 2048

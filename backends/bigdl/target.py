@@ -11,7 +11,7 @@ from kcc.backends.bigdl.net import NEEDS_SIZES, writes
 from kcc.backends.bigdl.translate import translate
 from kcc.backends.common.protobuf import byte_size, write_chunks
 from kcc.backends.output import Destination
-from kcc.backends.registry import Settings
+from kcc.backends.settings import Settings
 from kcc.backends.target import PortInfo, Program, Target
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node, Value
@@ -28,7 +28,7 @@ from kcc.passes.decompose import (
     series,
     shifted_conv,
 )
-from kcc.passes.decompose.loops import recurrent_as_loop
+from kcc.passes.decompose.recurrent import recurrent_as_loop
 
 MAX_INLINE_BYTES = 2_000_000_000
 """BigDL reads the model file into one Java array, and protobuf stops at 2 GiB."""
@@ -45,7 +45,7 @@ class BigDL(Target):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.rewrites = (
-            recurrent_as_loop(self),
+            recurrent_as_loop,
             training.tied_linear_as_matmul,
             regularizers.shared_dropout_as_mask,
             regularizers.gaussian_dropout_as_mask,

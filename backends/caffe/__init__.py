@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from kcc.backends.common.training_options import TrainingOptions
-from kcc.backends.registry import Settings, target
+from kcc.backends.registry import target
+from kcc.backends.settings import Settings
 
 if TYPE_CHECKING:
     from kcc.backends.target import Target

@@ -31,3 +31,8 @@ def identifier(text: str) -> str:
     """`text` as `[A-Za-z][A-Za-z0-9_]*`, short enough for a file name."""
     cleaned = re.sub(r"[^A-Za-z0-9_]", "_", text)[:100]
     return cleaned if cleaned[:1].isalpha() else f"v{cleaned}"
+
+
+def utf8_name(text: str) -> str:
+    """`text` as valid UTF-8 with no NUL, and never empty."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "_") or "unnamed"

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from os import PathLike
 
-from kcc.backends.registry import Settings, flag
+from kcc.backends.settings import Settings, flag
 from kcc.compiler.errors import UsageError
 
 DEFAULT_BATCH_SIZE = 32

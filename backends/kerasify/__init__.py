@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from kcc.backends.registry import Settings, flag, target
+from kcc.backends.registry import target
+from kcc.backends.settings import Settings, flag
 
 if TYPE_CHECKING:
     from kcc.backends.target import Target

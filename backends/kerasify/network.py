@@ -11,13 +11,13 @@ from kcc.backends.kerasify import images
 from kcc.backends.kerasify.emulation.growth import check_growth
 from kcc.backends.kerasify.format import Layer, activation_layer
 from kcc.backends.kerasify.kernels import check_scattered, kernel_by_step, scattered
+from kcc.backends.kerasify.rewrites.extrema import Form
 from kcc.backends.kerasify.rewrites.hidden_layers import blocks
 from kcc.backends.kerasify.views import View, positions, size_of
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.types import Array, Dim, known, static
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.ops import LINEAR, Unary
-from kcc.passes.decompose.extrema import Form
 
 NEEDS_SHAPE = "it needs sizes that are unknown; give them with --input-shape"
 

@@ -17,6 +17,7 @@ from kcc.backends.kerasify.inputs import input_layout
 from kcc.backends.kerasify.kernels import kernel_by_step
 from kcc.backends.kerasify.lstm import lstm, simple_cell_as_lstm
 from kcc.backends.kerasify.network import NEEDS_SHAPE, Network
+from kcc.backends.kerasify.rewrites import extrema
 from kcc.backends.kerasify.rewrites.hidden_layers import blocks
 from kcc.backends.kerasify.views import (
     View,
@@ -34,7 +35,6 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Graph, Node, Port, Value
 from kcc.compiler.ir.types import Axes, inverse, known, product
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.decompose import extrema
 
 _EXACT_FLOATS = 1 << 24
 

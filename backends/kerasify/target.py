@@ -16,7 +16,7 @@ from kcc.backends.kerasify.planner import MisplacedError
 from kcc.backends.kerasify.rewrites.order import REWRITES
 from kcc.backends.kerasify.writer import write_model
 from kcc.backends.output import Destination
-from kcc.backends.registry import Settings
+from kcc.backends.settings import Settings
 from kcc.backends.target import Program, Target
 from kcc.compiler import ops
 from kcc.compiler.errors import UnsupportedError
@@ -89,7 +89,7 @@ class Kerasify(Target):
                 return assemble(graph, self.dialect, self._exact_layers)
             except MisplacedError as error:
                 self._obstacles |= error.obstacles
-                legalize(graph, Context(self))
+                legalize.run(graph, Context(self))
             except UnsupportedError as error:
                 raise cannot_express(graph, self.name, error.refusals) from None
 

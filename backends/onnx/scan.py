@@ -7,7 +7,7 @@ from kcc.backends.onnx.emitter import Emitter, Tensor, writes
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.types import static
-from kcc.passes.decompose.loops import Loop
+from kcc.compiler.ops import Loop
 
 
 @writes(Loop)

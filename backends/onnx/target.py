@@ -15,14 +15,14 @@ from kcc.backends.onnx import (  # noqa: F401 (`linear` and `scan` register thei
 from kcc.backends.onnx.emitter import Emitter, Tensor
 from kcc.backends.onnx.model import Model, newest_opset
 from kcc.backends.onnx.tuning import scale_after_transposing
-from kcc.backends.registry import Settings
+from kcc.backends.settings import Settings
 from kcc.backends.target import PortInfo, Program, Target
 from kcc.compiler import ops
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph, Node, Port
 from kcc.compiler.ir.types import Array
 from kcc.passes.decompose import activations, convolution, movement, pooling, recurrent, reductions
-from kcc.passes.decompose.loops import recurrent_as_loop
+from kcc.passes.decompose.recurrent import recurrent_as_loop
 
 _REWRITES = (
     activations.expand_activation,
@@ -60,7 +60,7 @@ class OnnxTarget(Target):
                 "upgrade it, or choose a lower --opset"
             )
         self.ports_follow_layout = self.options.channels_first_ports
-        self.rewrites = _REWRITES if self.options.unroll else (*_REWRITES, recurrent_as_loop(self))
+        self.rewrites = _REWRITES if self.options.unroll else (*_REWRITES, recurrent_as_loop)
 
     def why_illegal(self, node: Node) -> str | None:
         return legality.why_illegal(node, self.options)

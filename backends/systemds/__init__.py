@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from kcc.backends import registry
+from kcc.backends.registry import target
+from kcc.backends.settings import Settings
 
 if TYPE_CHECKING:
     from kcc.backends.target import Target
 
 
-@registry.target("systemds", summary="DML script and weights, for SystemDS or SystemML on Spark")
-def _create(settings: registry.Settings) -> Target:
+@target("systemds", summary="DML script and weights, for SystemDS or SystemML on Spark")
+def _create(settings: Settings) -> Target:
     from kcc.backends.systemds.target import SystemDS
 
     return SystemDS(settings)

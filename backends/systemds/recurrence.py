@@ -8,7 +8,7 @@ from kcc.backends.systemds.script import Matrix, Script, block, writes
 from kcc.backends.systemds.selection import fixed
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import product
-from kcc.passes.decompose.loops import Loop
+from kcc.compiler.ops import Loop
 
 
 @writes(Loop)

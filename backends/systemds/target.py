@@ -5,7 +5,7 @@ from __future__ import annotations
 from kcc.backends.common.fixed_sizes import refuse_open_inputs
 from kcc.backends.common.matrices import write_matrix
 from kcc.backends.output import Destination
-from kcc.backends.registry import Settings
+from kcc.backends.settings import Settings
 from kcc.backends.systemds import elementwise, text
 from kcc.backends.systemds.script import writes
 from kcc.backends.systemds.translate import Translation
@@ -22,7 +22,7 @@ from kcc.passes.decompose import (
     reductions,
 )
 from kcc.passes.decompose.conv3d import conv_3d_as_2d
-from kcc.passes.decompose.loops import recurrent_as_loop
+from kcc.passes.decompose.recurrent import recurrent_as_loop
 
 
 class SystemDS(Target):
@@ -32,7 +32,7 @@ class SystemDS(Target):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.rewrites = (
-            recurrent_as_loop(self),
+            recurrent_as_loop,
             activations.expand_activation,
             activations.prelu_as_relus,
             arithmetic.batchnorm_as_affine,

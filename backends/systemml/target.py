@@ -15,7 +15,7 @@ from kcc.backends.common.training_options import (
     training_options,
 )
 from kcc.backends.output import Destination
-from kcc.backends.registry import Settings
+from kcc.backends.settings import Settings
 from kcc.backends.systemml import files
 from kcc.backends.systemml.legality import spans_the_row, split_in_two, why_illegal
 from kcc.backends.systemml.movement import to_front

@@ -14,10 +14,9 @@ from kcc.compiler import limits
 from kcc.compiler.errors import Refusal, UnsupportedError
 from kcc.compiler.ir.model_info import ModelInfo
 from kcc.compiler.ir.op import Op
+from kcc.compiler.ir.sources import Input, Load
 from kcc.compiler.ir.types import Array, Axes, Shape, TensorType, inverse
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.ops.movement import Transpose
-from kcc.compiler.ops.structure import Input, Load
 
 
 class LayerOutput(NamedTuple):
@@ -56,6 +55,11 @@ class Value:
     def op(self) -> Op:
         """The op that produces it."""
         return self.node.op
+
+    @property
+    def taps(self) -> list[LayerOutput]:
+        """The earlier name of `layer_outputs`."""
+        return self.layer_outputs
 
     @property
     def is_constant(self) -> bool:
@@ -147,6 +151,7 @@ class Graph:
         self._by_name: dict[str, Node] = {}
         self._labels: set[str] = set()
         self._last_suffix: dict[str, int] = {}
+        self._suffix_log: list[tuple[str, int]] = []
         self._loads: dict[Weight, Value] = {}
         self._order: list[Node] | None = None
 
@@ -154,6 +159,11 @@ class Graph:
     def networkx(self) -> nx.MultiDiGraph[Node]:
         """A read-only view for analysis. Its nodes are `Node`s; edge keys are operand positions."""
         return self._edges.copy(as_view=True)
+
+    @property
+    def facts(self) -> ModelInfo:
+        """The earlier name of `info`."""
+        return self.info
 
     def __len__(self) -> int:
         return len(self._by_name)
@@ -268,8 +278,7 @@ class Graph:
 
     def remove(self, node: Node) -> None:
         """Deletes a node that nothing reads."""
-        if isinstance(node.op, Transpose):
-            perm = node.op.perm
+        if perm := node.op.permutation():
             node.operands[0].layer_outputs += [
                 tap._replace(axes=tuple(perm[axis] for axis in tap.axes) if tap.axes else perm)
                 for tap in node.result.layer_outputs
@@ -330,6 +339,15 @@ class Graph:
         if message not in self.warnings:
             self.warnings.append(message)
 
+    def name_mark(self) -> int:
+        return len(self._suffix_log)
+
+    def rewind_names(self, mark: int) -> None:
+        """Frees the numbers given out since `name_mark`, so an abandoned rewrite leaves no gaps."""
+        while len(self._suffix_log) > mark:
+            wanted, suffix = self._suffix_log.pop()
+            self._last_suffix[wanted] = suffix - 1
+
     def _insert(self, node: Node) -> None:
         node.graph = self
         self._by_name[node.name] = node
@@ -344,6 +362,7 @@ class Graph:
         name = wanted
         while name in self._by_name or name in self._labels:
             self._last_suffix[wanted] = suffix = self._last_suffix.get(wanted, 1) + 1
+            self._suffix_log.append((wanted, suffix))
             name = f"{wanted}.{suffix}"
         return name
 

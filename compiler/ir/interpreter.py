@@ -7,8 +7,8 @@ import numpy as np
 
 from kcc.compiler.errors import InputError
 from kcc.compiler.ir.graph import Graph, Value, operands_first
+from kcc.compiler.ir.sources import Input, Load
 from kcc.compiler.ir.types import Array, DType, inverse, shapes_fit
-from kcc.compiler.ops import Input, Load
 
 Observer = Callable[[Value, Array], None]
 

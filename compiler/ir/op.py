@@ -21,6 +21,16 @@ class Op:
         """The reference result, from each operand's array."""
         raise NotImplementedError
 
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        """The axes of the first operand along which it combines or moves elements, or treats each
+        position in its own way. The tensor could be cut along any other, and done in parts.
+        """
+        return tuple(range(operands[0].rank)) if operands else ()
+
+    def permutation(self) -> Axes | None:
+        """If it does nothing but reorder its operand's axes, their new order."""
+        return None
+
     def permuted(self, perm: Axes) -> Op | None:
         """The same op for operands transposed by `perm`, or None if it depends on the layout.
 

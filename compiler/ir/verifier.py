@@ -2,8 +2,8 @@
 
 from kcc.compiler.errors import TypeRuleError
 from kcc.compiler.ir.graph import Graph, Node
+from kcc.compiler.ir.sources import Input
 from kcc.compiler.ir.types import TensorType
-from kcc.compiler.ops import Input
 
 
 class GraphVerifier:

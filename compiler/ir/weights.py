@@ -90,6 +90,8 @@ class Weight:
             )
         return Weight(shape, make, dtype=dtype)
 
+    invented = synthetic
+
     @staticmethod
     def full(shape: int | Sequence[int], value: float) -> Weight:
         sizes = (shape,) if isinstance(shape, int) else tuple(shape)

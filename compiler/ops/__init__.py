@@ -1,5 +1,7 @@
 """The ops. Every Keras layer is lowered to these, and every target is written from them."""
 
+from kcc.compiler.ir.sources import ImplicitInput, Input, Load
+from kcc.compiler.ir.traits import AlongAxis, DataMovement, Elementwise, Rearrangement, Reshaping
 from kcc.compiler.ops.elementwise import (
     LINEAR,
     Binary,
@@ -10,6 +12,7 @@ from kcc.compiler.ops.elementwise import (
     Where,
 )
 from kcc.compiler.ops.linear import Attention, Linear, MatMul
+from kcc.compiler.ops.loop import Loop
 from kcc.compiler.ops.movement import (
     Broadcast,
     Concat,
@@ -31,9 +34,6 @@ from kcc.compiler.ops.spatial import Conv, ConvTranspose, Pads, Pool, Resize, Sp
 from kcc.compiler.ops.structure import (
     ActivityPenalty,
     Dropout,
-    ImplicitInput,
-    Input,
-    Load,
     Noise,
     Opaque,
     Remedy,
@@ -44,6 +44,7 @@ from kcc.compiler.ops.structure import (
 __all__ = [
     "LINEAR",
     "ActivityPenalty",
+    "AlongAxis",
     "ArgReduce",
     "Attention",
     "BatchNorm",
@@ -57,7 +58,9 @@ __all__ = [
     "ConvLstmCell",
     "ConvTranspose",
     "CumSum",
+    "DataMovement",
     "Dropout",
+    "Elementwise",
     "Flatten",
     "Gather",
     "GruCell",
@@ -65,6 +68,7 @@ __all__ = [
     "Input",
     "Linear",
     "Load",
+    "Loop",
     "LstmCell",
     "MatMul",
     "Noise",
@@ -75,10 +79,12 @@ __all__ = [
     "Pad",
     "Pads",
     "Pool",
+    "Rearrangement",
     "Recurrent",
     "Reduce",
     "Remedy",
     "Reshape",
+    "Reshaping",
     "Resize",
     "SimpleCell",
     "Size",

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kcc.compiler.ir.op import Op
+from kcc.compiler.ir.traits import AlongAxis, Elementwise
 from kcc.compiler.ir.types import (
     Array,
     Axes,
@@ -75,7 +75,7 @@ UNARY_FUNCTIONS = (*_PLAIN, *_PARAMETRIC)
 
 
 @dataclass(frozen=True)
-class Unary(Op):
+class Unary(Elementwise):
     """A function of one float, or "not" of a bool. "round" takes halves to even.
 
     `alpha` is the slope of leaky_relu, the scale of elu, the threshold of thresholded_relu and the
@@ -98,9 +98,6 @@ class Unary(Op):
             return _PLAIN[self.fn](x)
         return _PARAMETRIC[self.fn](x, self.alpha, self.beta)
 
-    def permuted(self, perm: Axes) -> Unary:
-        return self
-
 
 LINEAR = Unary("linear")
 
@@ -111,7 +108,7 @@ LOGIC = ("and", "or", "xor")
 
 
 @dataclass(frozen=True)
-class Binary(Op):
+class Binary(Elementwise):
     """A function in ARITHMETIC, COMPARISONS or LOGIC. div and pow take floats only."""
 
     fn: str
@@ -129,12 +126,9 @@ class Binary(Op):
         name = f"logical_{self.fn}" if self.fn in LOGIC else self.fn
         return np.asarray((ARITHMETIC.get(name) or getattr(np, name))(left, right))
 
-    def permuted(self, perm: Axes) -> Binary:
-        return self
-
 
 @dataclass(frozen=True)
-class Where(Op):
+class Where(Elementwise):
     """`yes` where the bool `condition` holds, else `no`."""
 
     def infer(self, condition: TensorType, yes: TensorType, no: TensorType) -> TensorType:
@@ -145,12 +139,9 @@ class Where(Op):
     def evaluate(self, condition: Array, yes: Array, no: Array) -> Array:
         return np.where(condition, yes, no)
 
-    def permuted(self, perm: Axes) -> Where:
-        return self
-
 
 @dataclass(frozen=True)
-class Cast(Op):
+class Cast(Elementwise):
     """To an integer it truncates towards zero; to bool it is `x != 0`."""
 
     dtype: DType
@@ -161,12 +152,9 @@ class Cast(Op):
     def evaluate(self, x: Array) -> Array:
         return x.astype(self.dtype)
 
-    def permuted(self, perm: Axes) -> Cast:
-        return self
-
 
 @dataclass(frozen=True)
-class PRelu(Op):
+class PRelu(Elementwise):
     """`x` where it is positive, else `slope * x`. The slope broadcasts to `x`."""
 
     def infer(self, x: TensorType, slope: TensorType) -> TensorType:
@@ -177,12 +165,9 @@ class PRelu(Op):
     def evaluate(self, x: Array, slope: Array) -> Array:
         return np.where(x > 0, x, slope * x)
 
-    def permuted(self, perm: Axes) -> PRelu:
-        return self
-
 
 @dataclass(frozen=True)
-class ChannelAffine(Op):
+class ChannelAffine(AlongAxis):
     """`x * scale + shift`, with one scale and one shift for each index along `axis`."""
 
     axis: int

@@ -9,6 +9,7 @@ import numpy as np
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import (
     Array,
+    Axes,
     Dim,
     TensorType,
     broadcast_shapes,
@@ -42,6 +43,9 @@ class Linear(Op):
         expect_shape(kernel, (product(x.shape[-self.axes :]), bias.shape[0]))
         return x.with_shape((*x.shape[: -self.axes], bias.shape[0]))
 
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return tuple(range(operands[0].rank - self.axes, operands[0].rank))
+
     def evaluate(self, x: Array, kernel: Array, bias: Array) -> Array:
         y = x.reshape(-1, len(kernel)) @ kernel + bias
         return self.activation.evaluate(y.reshape(*x.shape[: -self.axes], len(bias)))
@@ -62,6 +66,9 @@ class MatMul(Op):
         )
         leading = broadcast_shapes(left.shape[:-2], right.shape[:-2])
         return left.with_shape((*leading, left.shape[-2], right.shape[-1]))
+
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return (operands[0].rank - 2, operands[0].rank - 1)
 
     def evaluate(self, left: Array, right: Array) -> Array:
         return np.asarray(left @ right)
@@ -90,6 +97,9 @@ class Attention(Op):
             expect_float(bias)
             broadcast_shapes(bias.shape, (*query.shape[:3], key.shape[2]))
         return query.with_size(3, value.shape[3])
+
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return (2, 3)
 
     def evaluate(self, query: Array, key: Array, value: Array, bias: Array | None = None) -> Array:
         scores = (query * self.scale) @ key.swapaxes(2, 3)

@@ -10,6 +10,7 @@ import numpy as np
 
 from kcc.compiler.errors import InputError, OpenSizeError
 from kcc.compiler.ir.op import Op
+from kcc.compiler.ir.traits import AlongAxis, DataMovement, Rearrangement, Reshaping
 from kcc.compiler.ir.types import (
     Array,
     Axes,
@@ -51,7 +52,7 @@ def _resolve(sizes: Sequence[Size], operands: Sequence[TensorType | Array]) -> l
 
 
 @dataclass(frozen=True)
-class Reshape(Op):
+class Reshape(Reshaping):
     """The same elements in another shape, one size of which may be -1.
 
     Further operands only lend their sizes, and are there only if several sizes are symbolic.
@@ -77,19 +78,22 @@ class Reshape(Op):
 
 
 @dataclass(frozen=True)
-class Flatten(Op):
+class Flatten(Reshaping):
     """Joins all axes after the first, in memory order."""
 
     def infer(self, x: TensorType) -> TensorType:
         expect_axis(x, 0)
         return x.with_shape((x.shape[0], product(x.shape[1:])))
 
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return tuple(range(1, operands[0].rank))
+
     def evaluate(self, x: Array) -> Array:
         return x.reshape(len(x), -1)
 
 
 @dataclass(frozen=True)
-class Broadcast(Op):
+class Broadcast(DataMovement):
     """Repeats axes of size 1 up to `shape`. Further operands only lend their sizes."""
 
     shape: tuple[Size, ...]
@@ -101,12 +105,16 @@ class Broadcast(Op):
         expect_shape(result, broadcast_shapes(x.shape, result.shape))
         return result
 
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        sizes = zip(operands[0].shape, _resolve(self.shape, operands), strict=True)
+        return tuple(axis for axis, (before, after) in enumerate(sizes) if before != after)
+
     def evaluate(self, x: Array, *like: Array) -> Array:
         return np.broadcast_to(x, _resolve(self.shape, (x, *like)))
 
 
 @dataclass(frozen=True)
-class Transpose(Op):
+class Transpose(Rearrangement):
     """Axis `i` of the result is axis `perm[i]` of the operand."""
 
     perm: Axes
@@ -115,12 +123,18 @@ class Transpose(Op):
         expect(sorted(self.perm) == list(range(x.rank)), f"{self.perm} does not permute {x.shape}")
         return x.with_shape(x.shape[axis] for axis in self.perm)
 
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return tuple(axis for axis, source in enumerate(self.perm) if axis != source)
+
+    def permutation(self) -> Axes:
+        return self.perm
+
     def evaluate(self, x: Array) -> Array:
         return x.transpose(self.perm)
 
 
 @dataclass(frozen=True)
-class Concat(Op):
+class Concat(AlongAxis, DataMovement):
     """Joins its operands along `axis`."""
 
     axis: int
@@ -143,7 +157,7 @@ class Concat(Op):
 
 
 @dataclass(frozen=True)
-class Slice(Op):
+class Slice(AlongAxis, DataMovement):
     """`x[start:stop:step]` along one axis.
 
     On an axis of known size, `Builder.slice` gives bounds that are in range and not negative, and
@@ -180,7 +194,7 @@ class Slice(Op):
 
 
 @dataclass(frozen=True)
-class Pad(Op):
+class Pad(DataMovement):
     """Adds (before, after) cells on each axis: "constant", "reflect", "symmetric" or "edge"."""
 
     pads: tuple[tuple[int, int], ...]
@@ -193,6 +207,9 @@ class Pad(Op):
         expect(self.mode in ("constant", "reflect", "symmetric", "edge"), f"no mode {self.mode!r}")
         return x.with_shape(dim + sum(pair) for dim, pair in zip(x.shape, self.pads, strict=True))
 
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return tuple(axis for axis, pair in enumerate(self.pads) if any(pair))
+
     def evaluate(self, x: Array) -> Array:
         if self.mode == "constant":
             return np.pad(x, self.pads, constant_values=self.value)
@@ -204,7 +221,7 @@ class Pad(Op):
 
 
 @dataclass(frozen=True)
-class Tile(Op):
+class Tile(DataMovement):
     """The whole tensor, `counts[i]` times along axis `i`."""
 
     counts: tuple[int, ...]
@@ -212,6 +229,9 @@ class Tile(Op):
     def infer(self, x: TensorType) -> TensorType:
         expect(len(self.counts) == x.rank and min(self.counts) > 0, f"cannot tile by {self.counts}")
         return x.with_shape(dim * count for dim, count in zip(x.shape, self.counts, strict=True))
+
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return tuple(axis for axis, count in enumerate(self.counts) if count != 1)
 
     def evaluate(self, x: Array) -> Array:
         return np.tile(x, self.counts)
@@ -221,7 +241,7 @@ class Tile(Op):
 
 
 @dataclass(frozen=True)
-class Gather(Op):
+class Gather(AlongAxis, DataMovement):
     """`np.take(x, indices, axis)`, for indices from 0 up. An embedding gathers from a constant."""
 
     axis: int
@@ -248,6 +268,9 @@ class OneHot(Op):
         expect(indices.dtype in _INDEX_TYPES, f"indices are {indices.dtype}")
         expect(self.depth > 0, f"the depth is {self.depth}")
         return TensorType((*indices.shape, self.depth))
+
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return ()
 
     def evaluate(self, indices: Array) -> Array:
         return np.asarray(indices[..., None] == np.arange(self.depth), np.float32)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kcc.compiler.ir.op import Op
+from kcc.compiler.ir.traits import AlongAxis
 from kcc.compiler.ir.types import (
     Array,
     Axes,
@@ -19,7 +20,7 @@ from kcc.compiler.ir.types import (
 
 
 @dataclass(frozen=True)
-class BatchNorm(Op):
+class BatchNorm(AlongAxis):
     """`gamma * (x - mean) / sqrt(variance + epsilon) + beta`, with vectors along `axis`.
 
     In training it uses the batch's statistics and updates its own by `momentum`, unless `frozen`.
@@ -69,6 +70,9 @@ class Normalize(Op):
         expect_shape(x, broadcast_shapes(x.shape, scale.shape, shift.shape))
         return x
 
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return self.axes
+
     def evaluate(self, x: Array, scale: Array, shift: Array) -> Array:
         d = x.astype(np.float64)
         if self.center:
@@ -81,7 +85,7 @@ class Normalize(Op):
 
 
 @dataclass(frozen=True)
-class Softmax(Op):
+class Softmax(AlongAxis):
     """Softmax along one axis, or its logarithm."""
 
     axis: int

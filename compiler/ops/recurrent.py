@@ -11,6 +11,7 @@ import numpy as np
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import (
     Array,
+    Axes,
     Dim,
     DType,
     TensorType,
@@ -241,6 +242,9 @@ class Recurrent(Op):
             expect_shape(w.mask, (batch, steps))
         output = state.with_shape((batch, steps, *state.shape[1:])) if self.sequences else state
         return (output, *(state,) * self.cell.states)
+
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return tuple(range(1, operands[0].rank))
 
     def evaluate(self, *operands: Array) -> tuple[Array, ...]:
         w = self.unpack(operands)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kcc.compiler.ir.op import Op
+from kcc.compiler.ir.traits import AlongAxis
 from kcc.compiler.ir.types import Array, Axes, DType, TensorType, expect, expect_axis, expect_float
 
 
@@ -29,6 +30,9 @@ class Reduce(Op):
         expect_float(x)
         return _reduced(x, self.axes, self.keepdims)
 
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return self.axes
+
     def evaluate(self, x: Array) -> Array:
         wide = x.astype(np.float64)  # float32 sums along an outer axis drift
         return np.asarray(
@@ -44,7 +48,7 @@ class Reduce(Op):
 
 
 @dataclass(frozen=True)
-class ArgReduce(Op):
+class ArgReduce(AlongAxis):
     """The int32 index of the first "max" or "min" along `axis`, which stays, with size 1."""
 
     fn: str
@@ -63,7 +67,7 @@ class ArgReduce(Op):
 
 
 @dataclass(frozen=True)
-class CumSum(Op):
+class CumSum(AlongAxis):
     """Running sums of floats along `axis`, each including its own element."""
 
     axis: int
@@ -95,6 +99,9 @@ class TopK(Op):
         )
         values = x.with_size(x.rank - 1, self.k)
         return values, TensorType(values.shape, DType.INT32)
+
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return (operands[0].rank - 1,)
 
     def evaluate(self, x: Array) -> tuple[Array, Array]:
         indices = np.argsort(-x, axis=-1, kind="stable")[..., : self.k]

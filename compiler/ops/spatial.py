@@ -12,6 +12,7 @@ import numpy as np
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import (
     Array,
+    Axes,
     Dim,
     Shape,
     TensorType,
@@ -32,6 +33,9 @@ class SpatialOp(Op):
     """An op that `assign-layout` gives the target's layout. Kernels are the same in both."""
 
     channels_first: bool = field(default=False, kw_only=True)
+
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return tuple(range(1, operands[0].rank))
 
     def channel_axis(self, rank: int) -> int:
         return 1 if self.channels_first else rank - 1

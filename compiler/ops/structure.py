@@ -1,4 +1,4 @@
-"""Ops that compute nothing at inference: sources, placeholders, and marks for training."""
+"""Ops that compute nothing at inference: placeholders, and marks for training."""
 
 from __future__ import annotations
 
@@ -7,35 +7,8 @@ from enum import Enum, auto
 
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.op import Op
-from kcc.compiler.ir.types import UNKNOWN_TYPE, Array, Axes, DType, TensorType
-from kcc.compiler.ir.weights import Weight
-
-_DTYPE_OF_STORED = {"f2": DType.FLOAT32, "f4": DType.FLOAT32, "i4": DType.INT32}
-_DTYPE_OF_STORED |= {"i8": DType.INT64, "u1": DType.UINT8, "b1": DType.BOOL}
-
-
-@dataclass(frozen=True)
-class Input(Op):
-    """A tensor that the caller provides."""
-
-    type: TensorType = field(repr=False)
-
-    def infer(self) -> TensorType:
-        return self.type
-
-
-class ImplicitInput(Input):
-    """The input of a Sequential model that has no InputLayer, until `insert-input` makes one."""
-
-
-@dataclass(frozen=True)
-class Load(Op):
-    """Constants, one result for each. One stored as float16 is widened when loaded."""
-
-    weights: tuple[Weight, ...]
-
-    def infer(self) -> tuple[TensorType, ...]:
-        return tuple(TensorType(w.shape, _DTYPE_OF_STORED[w.dtype.str[1:]]) for w in self.weights)
+from kcc.compiler.ir.traits import Elementwise
+from kcc.compiler.ir.types import UNKNOWN_TYPE, Array, Axes, TensorType
 
 
 class Remedy(Enum):
@@ -65,7 +38,7 @@ class Opaque(Op):
         raise UnsupportedError(f"cannot run a {self.class_name!r} layer: {self.reason}")
 
 
-class TrainingOnly(Op):
+class TrainingOnly(Elementwise):
     """The identity at inference. With `--train` a target writes it or refuses it."""
 
     def infer(self, x: TensorType) -> TensorType:
@@ -74,9 +47,6 @@ class TrainingOnly(Op):
     def evaluate(self, x: Array) -> Array:
         return x
 
-    def permuted(self, perm: Axes) -> Op:
-        return self
-
 
 @dataclass(frozen=True)
 class Dropout(TrainingOnly):
@@ -84,6 +54,9 @@ class Dropout(TrainingOnly):
 
     rate: float
     shared_axes: Axes = ()
+
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return self.shared_axes
 
     def permuted(self, perm: Axes) -> Dropout:
         return replace(self, shared_axes=tuple(sorted(map(perm.index, self.shared_axes))))

@@ -35,7 +35,7 @@ def _untransposed(x: Value, axes: int) -> tuple[Value, Array] | None:
 def _reordered(b: Rewriter, x: Value, depth: int) -> tuple[Value, Array] | None:
     """`x[..., order]` computed without a Transpose, and that order."""
     node = x.node
-    if isinstance(node.op, ops.Flatten | ops.Reshape):
+    if isinstance(node.op, ops.Reshaping):
         source = node.operands[0]
         if source.rank <= x.rank or source.shape[: x.rank - 1] != x.shape[:-1]:
             return None
@@ -47,7 +47,7 @@ def _reordered(b: Rewriter, x: Value, depth: int) -> tuple[Value, Array] | None:
         )
         flat = next(twins, None) or b.repeat(node, found[0], *node.operands[1:])
         return flat, found[1]
-    on_last_axis = getattr(node.op, "axis", x.rank - 1) == x.rank - 1
+    on_last_axis = not isinstance(node.op, ops.AlongAxis) or node.op.axis == x.rank - 1
     if not (depth and on_last_axis and b.graph.has_one_use(x)):
         return None
     if isinstance(node.op, ops.Concat):

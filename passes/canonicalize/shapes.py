@@ -8,8 +8,6 @@ from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import Shape, Sym
 from kcc.passes.driver import Rewriter, rule
 
-Reshaping = ops.Reshape | ops.Flatten
-
 
 def ignores_shape(op: Op) -> bool:
     """Whether it treats all elements alike, so that a Flatten may move across it."""
@@ -23,12 +21,12 @@ def _can_tell(shape: Shape, source: Value) -> bool:
     return sum(isinstance(size, Sym) and size not in source.shape for size in shape) <= 1
 
 
-@rule(root=Reshaping)
-def merge_reshapes(op: Reshaping, b: Rewriter, x: Value, *like: Value) -> Value | None:
+@rule(root=ops.Reshaping)
+def merge_reshapes(op: ops.Reshaping, b: Rewriter, x: Value, *like: Value) -> Value | None:
     shape = b.result.shape
     if shape == x.shape:
         return x
-    if not isinstance(x.op, Reshaping):
+    if not isinstance(x.op, ops.Reshaping):
         return None
     source = x.node.operands[0]
     if isinstance(op, ops.Flatten) and source.shape[:1] == shape[:1]:
@@ -50,8 +48,8 @@ def transpose_as_reshape(op: ops.Transpose, b: Rewriter, x: Value) -> Value | No
     return b.reshape(x, b.result.shape) if wide == sorted(wide) else None
 
 
-@rule(root=Reshaping)
-def reshape_into_reduce(op: Reshaping, b: Rewriter, x: Value, *like: Value) -> Value | None:
+@rule(root=ops.Reshaping)
+def reshape_into_reduce(op: ops.Reshaping, b: Rewriter, x: Value, *like: Value) -> Value | None:
     """A Reshape that only puts back, or takes away, the axes of a reduction."""
     if not isinstance(x.op, ops.Reduce) or not b.graph.has_one_use(x):
         return None

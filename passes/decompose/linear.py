@@ -104,7 +104,7 @@ def as_dense_matrix(op: Op, b: Rewriter, *operands: Value) -> Value | None:
     sample, result = known(x.shape[1:]), known(y.shape[1:])
     if not sample or not result or x.shape[0] != y.shape[0] or isinstance(x.shape[0], int):
         return None
-    if x.type.dtype is not DType.FLOAT32 or getattr(op, "axis", 1) == 0:
+    if x.type.dtype is not DType.FLOAT32 or (isinstance(op, ops.AlongAxis) and op.axis == 0):
         return None
     rows, columns = int(np.prod(sample)), int(np.prod(result))
     check_dense(rows, max(rows, columns))

@@ -59,7 +59,7 @@ def step_graph(op: ops.Recurrent, operands: Sequence[Value]) -> Graph:
     """
     w = op.unpack(operands)
     state = op.infer(*(operand.type for operand in operands))[1].shape
-    b = Builder(Graph())
+    b = Builder(Graph(operands[0].node.graph.info))
     x = b.input("x", (*state[:-1], state[-1] * op.cell.gates))
     states = [b.input(f"state_{index}", state) for index in range(op.cell.states)]
     real = b.input("real", (state[0], 1)) if op.has_mask else None
@@ -136,3 +136,12 @@ def reverse_by_flipping(op: ops.Recurrent, b: Rewriter, *operands: Value) -> lis
         rest[-1] = b.reverse(rest[-1], 1)
     output, *states = b.add_node(replace(op, reverse=False), b.reverse(x, 1), *rest).results
     return [b.reverse(output, 1) if op.sequences else output, *states]
+
+
+@rule(root=ops.Recurrent)
+def recurrent_as_loop(op: ops.Recurrent, b: Rewriter, *operands: Value) -> Sequence[Value]:
+    """A Loop over the projected steps, for a target that can repeat a subgraph."""
+    w = op.unpack(operands)
+    masks = [] if w.mask is None else [b.expand_dims(b.cast(w.mask, DType.FLOAT32), -1)]
+    loop = ops.Loop(step_graph(op, operands), op.sequences, op.reverse)
+    return b.add_node(loop, project_steps(op, b, w), *masks, *w.states).results

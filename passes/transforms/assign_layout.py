@@ -1,4 +1,4 @@
-"""The `assign-layout` pass."""
+"""Moves a graph to the layout, channels first or last, that its target wants."""
 
 from dataclasses import replace
 
@@ -10,11 +10,11 @@ from kcc.compiler.ir.types import Axes, inverse, to_channels_first, to_channels_
 from kcc.passes.canonicalize.reordering import reorder_linear_rows
 from kcc.passes.canonicalize.shapes import MOVE_RULES, merge_transposes
 from kcc.passes.driver import Rewriter, Rule
-from kcc.passes.manager import Context, graph_pass
+from kcc.passes.manager import Context, Pass
 from kcc.passes.target_info import TargetInfo
 
 
-@graph_pass("assign-layout", preserves_training=True, needs_target=True)
+@Pass.of("assign-layout", preserves_training=True, needs_target=True)
 def assign_layout(graph: Graph, context: Context) -> None:
     """Gives spatial ops the target's layout, and lets elementwise ops follow their operands.
 

@@ -1,4 +1,4 @@
-"""The `compress-f16` pass."""
+"""Chooses the weights to store as float16."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from kcc.compiler.ir.model_info import ModelInfo
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.analysis.constants import is_synthetic
-from kcc.passes.manager import Context, graph_pass
+from kcc.passes.manager import Context, Pass
 from kcc.passes.transforms.fuse_loads import replace_loads
 
 _OWNS_WEIGHTS = ops.Conv | ops.ConvTranspose | ops.Linear | ops.Recurrent | ops.Gather | ops.MatMul
@@ -17,7 +17,7 @@ _SMALL_CONSTANT = 1024
 _FLOAT16 = np.finfo(np.float16)
 
 
-@graph_pass("compress-f16")
+@Pass.of("compress-f16", enters_bodies=True)
 def compress_f16(graph: Graph, context: Context) -> None:
     """Stores weights as float16. Indices, statistics, scales and small constants stay exact."""
     selective = context.target is None or context.target.keeps_small_constants_exact

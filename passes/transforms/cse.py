@@ -1,16 +1,16 @@
-"""The `cse` pass."""
+"""Common subexpression elimination."""
 
 from collections.abc import Callable, Hashable
 
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.passes.analysis.constants import is_synthetic
-from kcc.passes.manager import Context, graph_pass
+from kcc.passes.manager import Context, Pass
 
 _SMALL_CONSTANT = 16
 
 
-@graph_pass("cse")
+@Pass.of("cse", enters_bodies=True)
 def cse(graph: Graph, context: Context) -> None:
     """Computes once what the graph computes twice: the same op on the same operands."""
     merge_duplicates(graph, context)

@@ -1,18 +1,12 @@
-"""The `elide-flatten` pass."""
+"""Lets a Linear read several axes, in place of a Flatten."""
 
 from dataclasses import replace
 
 from kcc.compiler import ops
-from kcc.compiler.ir.graph import Graph, Value
+from kcc.compiler.ir.graph import Value
 from kcc.passes.canonicalize.shapes import ignores_shape
 from kcc.passes.driver import Rewriter, rule
-from kcc.passes.manager import Context, graph_pass
-
-
-@graph_pass("elide-flatten", preserves_training=True)
-def elide_flatten(graph: Graph, context: Context) -> None:
-    """Removes a Flatten whose users can do without; a Linear then reads several axes."""
-    context.rewrite(graph, FLATTEN_RULES)
+from kcc.passes.manager import Pass
 
 
 @rule(root=ops.Flatten)
@@ -38,3 +32,12 @@ def flatten_into_linear(
 
 
 FLATTEN_RULES = (flatten_of_matrix, flatten_into_linear)
+
+
+elide_flatten = Pass.of_rules(
+    "elide-flatten",
+    preserves_training=True,
+    enters_bodies=True,
+    summary="Removes a Flatten whose users can do without; a Linear then reads several axes.",
+    rules=FLATTEN_RULES,
+)

@@ -1,27 +1,21 @@
-"""The `fold-constants` pass."""
+"""Constant folding."""
 
 import math
 
 import numpy as np
 
 from kcc.compiler import limits, ops
-from kcc.compiler.ir.graph import Graph, Node, Value
+from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import Array, DType, known, static
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.analysis.constants import is_synthetic
 from kcc.passes.driver import Rewriter, rule
-from kcc.passes.manager import Context, graph_pass
+from kcc.passes.manager import Pass
 
 # A result up to this size is stored even if it is larger than what it is computed from.
 _ALWAYS_WORTH_STORING = 1 << 20
 _LARGEST_STORED_GRID = 1 << 16
-
-
-@graph_pass("fold-constants", preserves_training=True)
-def fold_constants(graph: Graph, context: Context) -> None:
-    """Computes, once, every op whose operands are all constants."""
-    context.rewrite(graph, [fold_constant])
 
 
 def has_constant_operands(node: Node) -> bool:
@@ -85,3 +79,12 @@ def _lazy_result(op: Op, result: Value, weights: list[Weight], dtypes: list[DTyp
         return found[index] if isinstance(found, tuple) else found
 
     return Weight.compute(compute, static(result.shape), *weights, dtype=result.type.dtype)
+
+
+fold_constants = Pass.of_rules(
+    "fold-constants",
+    preserves_training=True,
+    enters_bodies=True,
+    summary="Computes, once, every op whose operands are all constants.",
+    rules=(fold_constant,),
+)

@@ -13,18 +13,12 @@ from kcc.passes.analysis.rounding import cancels, leaves_range
 from kcc.passes.decompose.activations import Activated
 from kcc.passes.decompose.arithmetic import constant_axis
 from kcc.passes.driver import Rewriter, rule
-from kcc.passes.manager import Context, graph_pass
+from kcc.passes.manager import Pass
 
 # Scaled by more than this, either way, an ordinary weight nears an end of float16's range.
 _FLOAT16_HEADROOM = 256.0
 _STEP_FUNCTIONS = ("floor", "ceil", "round", "sign", "thresholded_relu")
 _SEARCH_DEPTH = 6
-
-
-@graph_pass("fold-scale")
-def fold_scale(graph: Graph, context: Context) -> None:
-    """Folds a scale and a shift into the weights before or after them, if that costs no digits."""
-    context.rewrite(graph, SCALE_RULES)
 
 
 def _peek(b: Rewriter, vector: Weight) -> Array | None:
@@ -239,4 +233,12 @@ SCALE_RULES = (
     fold_into_linear,
     fold_into_conv,
     fold_into_recurrent,
+)
+
+
+fold_scale = Pass.of_rules(
+    "fold-scale",
+    enters_bodies=True,
+    summary="Folds a scale and a shift into the weights beside them, if that costs no digits.",
+    rules=SCALE_RULES,
 )

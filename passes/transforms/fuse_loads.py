@@ -1,11 +1,11 @@
-"""The `fuse-loads` pass."""
+"""Fewer Load nodes."""
 
 from itertools import groupby
 
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.passes.analysis.constants import is_synthetic
-from kcc.passes.manager import Context, graph_pass
+from kcc.passes.manager import Context, Pass
 from kcc.passes.transforms.cse import merge_equal_constants
 from kcc.passes.transforms.toposort import canonical_order
 
@@ -14,7 +14,7 @@ _MAX_COMPARED_WEIGHT = 16
 _MAX_COMPARED_SYNTHETIC = 1 << 16
 
 
-@graph_pass("fuse-loads")
+@Pass.of("fuse-loads", enters_bodies=True)
 def fuse_loads(graph: Graph, context: Context) -> None:
     """Merges equal constants, and joins neighbouring Loads into one node with several results."""
 

@@ -1,18 +1,12 @@
-"""The `fuse-pad` pass."""
+"""Moves a Pad into the op that reads it."""
 
 from dataclasses import replace
 
 from kcc.compiler import ops
-from kcc.compiler.ir.graph import Graph, Value
+from kcc.compiler.ir.graph import Value
 from kcc.passes.decompose.convolution import pad_into_conv
 from kcc.passes.driver import Rewriter, rule
-from kcc.passes.manager import Context, graph_pass
-
-
-@graph_pass("fuse-pad", preserves_training=True)
-def fuse_pad(graph: Graph, context: Context) -> None:
-    """Moves zero padding into the convolution after it, or into a max pool that follows a ReLU."""
-    context.rewrite(graph, PAD_RULES)
+from kcc.passes.manager import Pass
 
 
 @rule(root=ops.Pool)
@@ -37,3 +31,12 @@ def _never_negative(x: Value) -> bool:
 
 
 PAD_RULES = (pad_into_conv, pad_into_max_pool)
+
+
+fuse_pad = Pass.of_rules(
+    "fuse-pad",
+    preserves_training=True,
+    enters_bodies=True,
+    summary="Moves zero padding into the convolution after it, or a max pool that follows a ReLU.",
+    rules=PAD_RULES,
+)

@@ -1,13 +1,13 @@
-"""The `insert-input` pass."""
+"""Gives a Sequential model its InputLayer."""
 
 from dataclasses import replace
 
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph
-from kcc.passes.manager import graph_pass
+from kcc.passes.manager import Pass
 
 
-@graph_pass("insert-input", preserves_training=True)
+@Pass.of("insert-input", preserves_training=True)
 def insert_input(graph: Graph) -> None:
     """Makes the named InputLayer that a Sequential model leaves implicit."""
     for position, port in enumerate(graph.inputs):

@@ -1,4 +1,4 @@
-"""The `one-step` pass."""
+"""Turns a model of sequences into a model of one step, with its states as ports."""
 
 from dataclasses import replace
 from enum import Enum
@@ -8,7 +8,7 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Node, Port, Value, operands_first
 from kcc.compiler.ir.types import BATCH, Dim
-from kcc.passes.manager import graph_pass
+from kcc.passes.manager import Pass
 
 
 class _Time(Enum):
@@ -19,7 +19,7 @@ class _Time(Enum):
     LAST_ONLY = -1
 
 
-@graph_pass("one-step", changes_results=True)
+@Pass.of("one-step", changes_results=True)
 def one_step(graph: Graph) -> None:
     """Makes a recurrent model take one step per call, with every state a pair of ports.
 
@@ -69,7 +69,7 @@ def _time_after(node: Node, time: _Time, steps: Dim, times: dict[Value, _Time]) 
     op, x, axis = node.op, node.operands[0], time.value
     if time is _Time.LAST_ONLY:
         return time
-    if isinstance(op, ops.Reshape | ops.Flatten | ops.Broadcast):
+    if isinstance(op, ops.Reshaping | ops.Broadcast):
         shape = node.result.shape
         if isinstance(op, ops.Broadcast) and x not in times and x.shape[axis] != 1:
             return None
@@ -90,22 +90,8 @@ def _time_after(node: Node, time: _Time, steps: Dim, times: dict[Value, _Time]) 
         return time if axis < x.rank - op.axes else None
     if any(y not in times and y.rank == x.rank and y.shape[axis] != 1 for y in node.operands):
         return None
-    return time if min(_axes_mixed(node), default=x.rank) > axis else None
-
-
-def _axes_mixed(node: Node) -> tuple[int, ...]:
-    op, rank = node.op, node.operands[0].rank
-    if isinstance(op, ops.Transpose):
-        return tuple(axis for axis, source in enumerate(op.perm) if axis != source)
-    if isinstance(op, ops.Pad):
-        return tuple(axis for axis, pair in enumerate(op.pads) if any(pair))
-    if isinstance(op, ops.Tile):
-        return tuple(axis for axis, count in enumerate(op.counts) if count != 1)
-    if isinstance(op, ops.MatMul | ops.Attention | ops.TopK):
-        return (rank - 1 if isinstance(op, ops.TopK) else rank - 2,)
-    if isinstance(op, ops.Unary | ops.Binary | ops.Where | ops.Cast | ops.PRelu | ops.OneHot):
-        return ()
-    return tuple(getattr(op, "axes", None) or (getattr(op, "axis", 0),))
+    mixed = op.mixed_axes(*(y.type for y in node.operands))
+    return time if min(mixed, default=x.rank) > axis else None
 
 
 def _refuse(graph: Graph, node: Node, reason: str) -> None:

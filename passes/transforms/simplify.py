@@ -1,24 +1,18 @@
-"""The `simplify` pass."""
+"""Algebraic simplification."""
 
 import math
 
 from kcc.compiler import ops
-from kcc.compiler.ir.graph import Graph, Value
+from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType
 from kcc.passes.analysis.constants import is_filled_with, scalar_of
 from kcc.passes.canonicalize.recognition import recognize_gate, recognize_hard_sigmoid
 from kcc.passes.canonicalize.shapes import SHAPE_RULES
 from kcc.passes.driver import Rewriter, rule
-from kcc.passes.manager import Context, graph_pass
+from kcc.passes.manager import Pass
 
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "pow": 1}
 _MAX_INSPECTED = 1 << 16
-
-
-@graph_pass("simplify", preserves_training=True)
-def simplify(graph: Graph, context: Context) -> None:
-    """Cancels reshapes and transposes, drops `x + 0` and its kin, and finds swish and GELU."""
-    context.rewrite(graph, SIMPLIFYING_RULES)
 
 
 @rule(root=ops.Binary)
@@ -75,4 +69,13 @@ SIMPLIFYING_RULES = (
     extremum_as_clip,
     recognize_gate,
     recognize_hard_sigmoid,
+)
+
+
+simplify = Pass.of_rules(
+    "simplify",
+    preserves_training=True,
+    enters_bodies=True,
+    summary="Cancels reshapes and transposes, drops `x + 0` and its kin, and finds swish and GELU.",
+    rules=SIMPLIFYING_RULES,
 )

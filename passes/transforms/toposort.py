@@ -1,10 +1,10 @@
-"""The `toposort` pass."""
+"""The canonical order of a graph's nodes."""
 
 from kcc.compiler.ir.graph import Graph, Node, operands_first
-from kcc.passes.manager import graph_pass
+from kcc.passes.manager import Pass
 
 
-@graph_pass("toposort", preserves_training=True)
+@Pass.of("toposort", preserves_training=True, enters_bodies=True)
 def toposort(graph: Graph) -> None:
     """Gives the canonical order: inputs, then what each output needs, depth first.
 

@@ -1,15 +1,13 @@
-"""The `trim` pass."""
+"""Dead code elimination."""
 
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.opaque import refuse_opaque
 from kcc.passes.driver import Rewriter, rule
-from kcc.passes.manager import Context, graph_pass
-
-__all__ = ["drop_training_op", "refuse_opaque", "trim"]
+from kcc.passes.manager import Context, Pass
 
 
-@graph_pass("trim", preserves_training=True)
+@Pass.of("trim", preserves_training=True)
 def trim(graph: Graph, context: Context) -> None:
     """Deletes what the outputs do not need, which without `--train` includes Dropout.
 

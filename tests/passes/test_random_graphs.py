@@ -3,13 +3,12 @@
 import importlib
 import pkgutil
 
-import pytest
 from hypothesis import given, strategies
 
 import kcc
 from kcc.compiler import ops
 from kcc.compiler.ir.verifier import GraphVerifier
-from kcc.passes import rewrites
+from kcc.passes.decompose.defaults import DEFAULT_DECOMPOSITIONS
 from kcc.passes.driver import Driver, Rule
 from kcc.passes.manager import Context, run_passes
 from kcc.passes.pipeline import Pipeline
@@ -17,11 +16,30 @@ from support.graphs import assert_same_outputs
 from support.passes import ToyTarget
 from support.random_graphs import graphs, seeded_graph
 
+# Those that one backend keeps to itself are plain rewrites too, and must hold on any graph.
+PACKAGES = ["passes.decompose", "passes.canonicalize", "backends.barracuda.rewrites"]
+PACKAGES += [
+    f"backends.{t}.{p}" for t in ("kerasify", "systemml") for p in ("rewrites", "emulation")
+]
 SHARED_RULES = {
     found.name: found
-    for module in pkgutil.iter_modules(rewrites.__path__)
-    for found in vars(importlib.import_module(f"{rewrites.__name__}.{module.name}")).values()
-    if isinstance(found, Rule)
+    for package in (importlib.import_module(f"kcc.{name}") for name in PACKAGES)
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+    for found in vars(importlib.import_module(module.name)).values()
+    if isinstance(found, Rule) and found.function.__module__ == module.name
+}
+# Random graphs seldom or never hold what these rules need, so other tests try them.
+TESTED_BY_PATTERN = {
+    "gaussian-dropout-as-mask",
+    "one-hot-as-relu",
+    "penalty-over-whole-batch",
+    "pow-as-exp",
+    "pow-as-power",
+    "restore-flatten",
+    "shared-dropout-as-mask",
+    "top-k-in-rounds",
+    "trigonometry-as-series",
+    "wrap-by-casting",
 }
 
 
@@ -35,13 +53,17 @@ def rewritten_once(graph, rule):
 
 
 def check_every_rewrite(graph):
+    """Returns the names of those that fired."""
+    fired = set()
     for rule in SHARED_RULES.values():
         if result := rewritten_once(graph, rule):
+            fired.add(rule.name)
             try:
                 assert_same_outputs(graph, result)
             except AssertionError as error:
                 error.add_note(f"{rule.name} turned\n{graph}into\n{result}")
                 raise
+    return fired
 
 
 @given(graphs())
@@ -49,10 +71,12 @@ def test_every_shared_rewrite_keeps_the_outputs(graph):
     check_every_rewrite(graph)
 
 
-@pytest.mark.parametrize("first_seed", range(0, 200, 50))
-def test_every_shared_rewrite_keeps_the_outputs_of_evenly_drawn_graphs(first_seed):
-    for seed in range(first_seed, first_seed + 50):
-        check_every_rewrite(kcc.optimize(seeded_graph(seed), opt_level=seed % 2))
+def test_every_default_decomposition_is_tried_on_evenly_drawn_graphs():
+    fired = set()
+    for seed in range(200):
+        fired |= check_every_rewrite(kcc.optimize(seeded_graph(seed), opt_level=seed % 2))
+    defaults = {rule.name for rules in DEFAULT_DECOMPOSITIONS.values() for rule in rules}
+    assert defaults - fired <= TESTED_BY_PATTERN
 
 
 @given(graphs(), strategies.integers(0, 2), strategies.booleans(), strategies.booleans())

@@ -2,12 +2,12 @@
 
 import base64
 
+from kcc.compiler.ir.opaque import refuse_opaque
 from kcc.compiler.ir.verifier import GraphVerifier
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.lower import lower_model
 from kcc.compiler.keras.options import LoadOptions
 from kcc.compiler.keras.stored import ListedWeights, StoredModel
-from kcc.passes.transforms.trim import refuse_opaque
 from support.functions import code_of
 
 

@@ -6,7 +6,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.printer import format_node
 from kcc.passes.driver import Driver
 from kcc.passes.manager import Context, run_passes
-from kcc.passes.pipeline import find_pass
+from kcc.passes.pipeline import Pipeline
 from kcc.passes.target_info import TargetInfo
 from support.graphs import assert_same_outputs
 
@@ -30,7 +30,7 @@ class ToyTarget(TargetInfo):
 def after(graph, *names, target=None, training=False, tolerance=1e-4):
     """A copy after these passes, which must compute the same."""
     result = graph.copy()
-    run_passes(result, map(find_pass, names), Context(target, training))
+    run_passes(result, map(Pipeline().find, names), Context(target, training))
     assert_same_outputs(graph, result, tolerance)
     return result
 

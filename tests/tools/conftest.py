@@ -3,16 +3,15 @@ import pytest
 from kcc.backends import registry
 from kcc.compiler.keras.layers import all_lowerings
 from kcc.compiler.keras.registry import LOWERINGS
-from kcc.passes.manager import PASSES
-from kcc.passes.pipeline import all_passes
+from kcc.passes.registry import PLUGIN_PASSES
 
 
 @pytest.fixture(autouse=True)
 def scratch_folder_and_registries(tmp_path, monkeypatch):
     """Each test works in an empty folder, and what its plugins register is forgotten."""
     monkeypatch.chdir(tmp_path)
-    all_passes(), all_lowerings(), registry.targets()
-    tables = (PASSES, LOWERINGS, registry._TARGETS)
+    all_lowerings()
+    tables = (PLUGIN_PASSES, LOWERINGS, registry.PLUGIN_TARGETS)
     saved = [dict(table) for table in tables]
     yield
     for table, entries in zip(tables, saved, strict=True):

@@ -1,6 +1,7 @@
 import json
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,9 @@ from support.golden import case_named, cases
 from support.graphs import assert_close
 
 IMAGES, SCORES = (np.load(RECORDING)[key] for key in ("in_0", "out_0"))
+RELEASED = Path(__file__).with_name("released")
+"""The example plugins of version 0.1.0, which must keep working as they are."""
+with_each_examples = pytest.mark.parametrize("examples", [EXAMPLES, RELEASED], ids=["now", "0.1.0"])
 
 
 def test_run_gives_kerass_outputs_by_position_or_by_name():
@@ -83,22 +87,27 @@ def test_an_argument_of_the_wrong_kind_is_bad_usage():
         kcc.compile(DIGITS, "onnx", passes="cse")
 
 
-def test_the_pruning_example(capsys):
-    runpy.run_path(EXAMPLES / "prune.py", run_name="__main__")
+@with_each_examples
+def test_the_pruning_example(examples, capsys):
+    shutil.copytree(EXAMPLES, "copy")
+    shutil.copy(examples / "prune.py", "copy")
+    runpy.run_path(Path("copy") / "prune.py", run_name="__main__")
     assert "whole: 16 of 16" in capsys.readouterr().out
     graph = kcc.optimize(kcc.load(DIGITS), passes=["prune"])
     assert np.mean(graph["conv"].operands[1].weight.read() == 0) == 0.5
 
 
-def test_the_custom_layer_example():
+@with_each_examples
+def test_the_custom_layer_example(examples):
     case = case_named("keras2/refuse-custom-layer")
-    words = ("--plugin", EXAMPLES / "custom_layer.py", "--verify-with", case.folder / "io.npz")
+    words = ("--plugin", examples / "custom_layer.py", "--verify-with", case.folder / "io.npz")
     assert "written onnx" in kcc_command(case.model, "--target", "onnx", *words).err
 
 
-def test_the_custom_target_example():
+@with_each_examples
+def test_the_custom_target_example(examples):
     taken = []
-    runpy.run_path(EXAMPLES / "numpy_target.py")
+    runpy.run_path(examples / "numpy_target.py")
     for case in cases(tag="core"):
         try:
             case.check_in_process(case.compile("npz"))
@@ -106,7 +115,7 @@ def test_the_custom_target_example():
             continue
         taken.append(case.name)
     assert any("BatchNormalization" in case_named(name).info["layers"] for name in taken)
-    assert "no such Pool" in kcc_command(DIGITS, "--target", "npz", status=3).err
+    assert "(MaxPooling2D): it has no" in kcc_command(DIGITS, "--target", "npz", status=3).err
 
 
 def test_an_entry_point_registers_a_layer():

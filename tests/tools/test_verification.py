@@ -7,7 +7,8 @@ import pytest
 
 import kcc
 from kcc import ops
-from kcc.backends.registry import Settings, find_target
+from kcc.backends.registry import find_target
+from kcc.backends.settings import Settings
 from kcc.verification.samples import draw_trials
 from support.cli import DIGITS, RECORDING, kcc_command
 from support.golden import case_named, cases

@@ -11,8 +11,11 @@ if TYPE_CHECKING:
     from kcc import rewrites
     from kcc.api import compile, draw, load, optimize, run, verify
     from kcc.artifact import Artifact
+    from kcc.backends.common.emitter import Emitter, InstructionEmitter
+    from kcc.backends.common.op_table import OpTable
     from kcc.backends.output import Destination
-    from kcc.backends.registry import flag, target
+    from kcc.backends.registry import target
+    from kcc.backends.settings import flag
     from kcc.backends.target import PortInfo, Program, Target
     from kcc.compiler import ops
     from kcc.compiler.errors import (
@@ -29,7 +32,8 @@ if TYPE_CHECKING:
     from kcc.compiler.keras.layer import Layer
     from kcc.compiler.keras.registry import lowers
     from kcc.passes.driver import rule
-    from kcc.passes.manager import graph_pass
+    from kcc.passes.manager import Pass
+    from kcc.passes.registry import graph_pass
     from kcc.verification.verifier import Verification
 
 __version__ = "0.1.0"
@@ -38,12 +42,16 @@ __all__ = [
     "Artifact",
     "Builder",
     "Destination",
+    "Emitter",
     "Graph",
     "InputError",
+    "InstructionEmitter",
     "InternalError",
     "KccError",
     "Layer",
     "Node",
+    "OpTable",
+    "Pass",
     "PortInfo",
     "Program",
     "Target",
@@ -73,7 +81,10 @@ _HOMES = {
     "kcc.api": ("compile", "draw", "load", "optimize", "run", "verify"),
     "kcc.artifact": ("Artifact",),
     "kcc.backends.output": ("Destination",),
-    "kcc.backends.registry": ("flag", "target"),
+    "kcc.backends.registry": ("target",),
+    "kcc.backends.settings": ("flag",),
+    "kcc.backends.common.emitter": ("Emitter", "InstructionEmitter"),
+    "kcc.backends.common.op_table": ("OpTable",),
     "kcc.backends.target": ("PortInfo", "Program", "Target"),
     "kcc.compiler.errors": tuple(name for name in __all__ if name.endswith("Error")),
     "kcc.compiler.ir.builder": ("Builder",),
@@ -81,7 +92,8 @@ _HOMES = {
     "kcc.compiler.ir.weights": ("Weight",),
     "kcc.compiler.keras.layer": ("Layer",),
     "kcc.compiler.keras.registry": ("lowers",),
-    "kcc.passes.manager": ("graph_pass",),
+    "kcc.passes.manager": ("Pass",),
+    "kcc.passes.registry": ("graph_pass",),
     "kcc.passes.driver": ("rule",),
     "kcc.verification.verifier": ("Verification",),
 }

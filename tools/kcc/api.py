@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from kcc.artifact import Artifact
-from kcc.backends.registry import Settings
+from kcc.backends.settings import Settings
 from kcc.compilation import Compilation, Request
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kcc.backends.registry import Settings, TargetEntry, find_target
+from kcc.backends.registry import TargetEntry, find_target
+from kcc.backends.settings import Settings
 from kcc.backends.target import Program, Target
 from kcc.compiler.errors import UnsupportedError, UsageError
 from kcc.compiler.ir.graph import Graph
@@ -55,6 +56,8 @@ class Compilation:
             one_step=bool(settings.stateful and self.target and self.target.one_step_when_stateful),
             chosen=request.passes,
             disabled=request.disabled,
+            early_passes=self.target.early_passes if self.target else (),
+            late_passes=self.target.late_passes if self.target else (),
         )
         self.passes: list[Pass] = self.pipeline.passes()
 

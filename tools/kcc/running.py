@@ -10,8 +10,8 @@ import numpy as np
 from kcc.compiler.errors import InputError, UsageError, unknown_name
 from kcc.compiler.ir.graph import Graph, LayerOutput, Value
 from kcc.compiler.ir.interpreter import evaluate
+from kcc.compiler.ir.opaque import refuse_opaque
 from kcc.compiler.ir.types import Array
-from kcc.passes.transforms.trim import refuse_opaque
 
 
 def run_graph(graph: Graph, inputs: Sequence[Any], layer: str | None = None) -> list[Array]:

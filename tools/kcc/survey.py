@@ -8,7 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from kcc.backends.registry import Settings, targets
+from kcc.backends.registry import targets
+from kcc.backends.settings import Settings
 from kcc.compilation import Compilation, Request
 from kcc.compiler import ops
 from kcc.compiler.errors import KccError

@@ -8,13 +8,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from kcc.backends.kerasify.rewrites import extrema
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.types import Array, DType, broadcast_shapes, known, product
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.analysis.constants import as_vector, scalar_of, varying_axes
 from kcc.passes.analysis.rounding import cancels
-from kcc.passes.decompose import extrema
 from kcc.passes.decompose.arithmetic import as_scale_and_shift
 from kcc.passes.decompose.linear import check_dense
 from kcc.passes.driver import Rewriter, rule

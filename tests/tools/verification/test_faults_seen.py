@@ -8,7 +8,8 @@ import pytest
 
 import kcc
 from kcc import ops
-from kcc.backends.registry import Settings, find_target
+from kcc.backends.registry import find_target
+from kcc.backends.settings import Settings
 from kcc.compiler.ir.graph import LayerOutput
 from kcc.compiler.ir.types import DType
 from kcc.verification.comparing import Run

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kcc.artifact import Artifact
-from kcc.backends.registry import Settings
+from kcc.backends.settings import Settings
 from kcc.cli import files, listings
 from kcc.cli.console import Console
 from kcc.compilation import Compilation, Request
@@ -170,7 +170,7 @@ def _print_details(
     args: argparse.Namespace,
     graph: Graph,
     records: Sequence[PassRecord],
-    written: Sequence[dict[str, Any]],
+    written: Sequence[Mapping[str, Any]],
     console: Console,
 ) -> None:
     if args.time_passes:

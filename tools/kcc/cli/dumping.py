@@ -30,11 +30,14 @@ class Dumper:
         self._folder = Path(args.dump_dir) if args.dump_dir else None
         self._args = args
         self._console = console
-        names = [LOWER, *(each.name for each in pipeline.passes())]
+        names = [(LOWER,), *(each.names for each in pipeline.passes())]
         for name in args.dump_after:
             if name not in ("all", LOWER) and (reason := pipeline.why_not(name)):
                 raise UsageError(f"there is nothing to dump after {name}: {reason}")
-        self._wanted = [name in args.dump_after or "all" in args.dump_after for name in names]
+        asked = [[name for name in each if name in args.dump_after] for each in names]
+        self._wanted = [bool(each) or "all" in args.dump_after for each in asked]
+        self._titles = [(*given, *own)[0] for given, own in zip(asked, names, strict=True)]
+        """A pass that was asked for by an alias is shown under it."""
         if self._format in ("svg", "html"):
             require_graphviz()
         if self._format == "svg" and not self._folder and sum(self._wanted) > 1:
@@ -48,7 +51,7 @@ class Dumper:
 
     def after_pass(self, record: PassRecord, graph: Graph) -> None:
         self._position += 1
-        self._observe(record.name, graph)
+        self._observe(self._titles[self._position], graph)
 
     def finish(self) -> None:
         """Writes the formats that hold every step. It runs after a failed compile too."""

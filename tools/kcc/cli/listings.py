@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from kcc.compiler.ir.graph import Graph
     from kcc.passes.manager import PassRecord
 
-Layers = Sequence[dict[str, Any]]
+Layers = Sequence[Mapping[str, Any]]
 
 
 def _columns(rows: Iterable[Sequence[object]]) -> str:
@@ -29,9 +29,10 @@ def _columns(rows: Iterable[Sequence[object]]) -> str:
 
 
 def passes() -> str:
-    from kcc.passes.pipeline import all_passes, when_it_runs
+    from kcc.passes.pipeline import Pipeline
 
-    return _columns((p.name, when_it_runs(p.name), p.summary) for p in all_passes()).rstrip()
+    rows = {s.pass_.name: (s.pass_.name, s.condition, s.pass_.summary) for s in Pipeline().steps()}
+    return _columns(rows.values()).rstrip()
 
 
 def targets() -> str:
@@ -55,7 +56,7 @@ def patterns(records: Sequence[PassRecord]) -> str:
     return _columns((record.name, rule, node) for record in records for rule, node in record.fired)
 
 
-def layers_of(graph: Graph) -> list[dict[str, Any]]:
+def layers_of(graph: Graph) -> list[Mapping[str, Any]]:
     """A graph's nodes, in the form of `Program.layers`."""
     return [
         {
@@ -74,7 +75,7 @@ def _layers(described: Layers) -> str:
 
 
 def _layer_links(described: Layers) -> str:
-    def reads(layer: dict[str, Any]) -> str:
+    def reads(layer: Mapping[str, Any]) -> str:
         return f"<- {', '.join(layer['inputs'])}" if layer.get("inputs") else ""
 
     return _columns((layer["name"], layer["type"], reads(layer)) for layer in described)

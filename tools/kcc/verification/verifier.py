@@ -17,9 +17,9 @@ from kcc.artifact import Artifact
 from kcc.compilation import Compilation
 from kcc.compiler.errors import InputError, UsageError, VerificationError
 from kcc.compiler.ir.graph import Graph
+from kcc.compiler.ir.opaque import refuse_opaque
 from kcc.compiler.ir.types import Array
 from kcc.passes.manager import PassRecord
-from kcc.passes.transforms.trim import refuse_opaque
 from kcc.verification.comparing import Point, Reading, Run, readings_of
 from kcc.verification.locating import WrittenLayers, describe_layer, run_written
 from kcc.verification.noise import follows_a_jump
@@ -88,9 +88,7 @@ class Verifier:
         current = self._compilation.passes[self._passes]
         self._passes += 1
         state, self._state = self._state, _state_of(graph)
-        target = self._compilation.target
-        asked_for = current.name == "prepare" and target and target.prepare_changes_results
-        if current.changes_results or asked_for:
+        if current.changes_results:
             self._check_other_scales()
             self._start_from(graph)
             self._leave_out(f"pass {record.name}, which is meant to change the results")

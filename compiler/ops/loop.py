@@ -1,4 +1,4 @@
-"""Recurrence as a loop whose body is a graph, for targets that can repeat a subgraph."""
+"""A loop over the steps of a sequence, whose body is a graph."""
 
 from __future__ import annotations
 
@@ -8,17 +8,10 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from kcc.compiler import ops
-from kcc.compiler.errors import UnsupportedError
-from kcc.compiler.ir.graph import Graph, Value
+from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.op import Op
-from kcc.compiler.ir.types import Array, Dim, DType, TensorType
-from kcc.passes.decompose.recurrent import project_steps, step_graph
-from kcc.passes.driver import Rewriter, Rule
-from kcc.passes.manager import Context
-from kcc.passes.target_info import TargetInfo
-from kcc.passes.transforms.legalize import legalize
+from kcc.compiler.ir.types import Array, Axes, Dim, TensorType
 
 T = TypeVar("T")
 
@@ -32,7 +25,10 @@ class LoopOperands(NamedTuple, Generic[T]):
 
 @dataclass(frozen=True)
 class Loop(Op):
-    """Runs `body`, a `step_graph`, along axis 1. Its results are those of `Recurrent`.
+    """Runs `body` on each step along axis 1. Its results are those of `Recurrent`.
+
+    The body takes "x", one step; "state_0" and so on; perhaps "real", one step of the mask; and
+    perhaps "previous", its last output. It gives "output", and then the new states.
 
     Operands: the projected steps; the mask as floats (batch, steps, 1) if the body takes one; and
     the first states, if any.
@@ -64,6 +60,9 @@ class Loop(Op):
             total += node.op.multiply_adds(node.result.type, *(x.type for x in node.operands))
         return total * operands[0].shape[1] if total else 0
 
+    def mixed_axes(self, *operands: TensorType) -> Axes:
+        return tuple(range(1, operands[0].rank))
+
     def evaluate(self, *operands: Array) -> tuple[Array, ...]:
         sequences, first = self.unpack(operands)
         x, units = operands[0], self.body.outputs[0].value.shape[-1]
@@ -78,21 +77,3 @@ class Loop(Op):
             outputs[step] = held["previous"]
         output = np.stack(outputs, 1) if self.sequences else held["previous"]
         return (output, *(held[name] for name in self.states))
-
-
-def recurrent_as_loop(target: TargetInfo) -> Rule:
-    """The rule that turns a recurrent layer into a Loop whose body `target` takes."""
-
-    def as_loop(op: ops.Recurrent, b: Rewriter, *operands: Value) -> Sequence[Value]:
-        body = step_graph(op, operands)
-        try:
-            legalize(body, Context(target, b.training))
-        except UnsupportedError as error:
-            reasons = dict.fromkeys(refusal.reason for refusal in error.refusals)
-            raise UnsupportedError(f"in its step, {'; '.join(reasons)}") from error
-        w = op.unpack(operands)
-        masks = [] if w.mask is None else [b.expand_dims(b.cast(w.mask, DType.FLOAT32), -1)]
-        loop = Loop(body, op.sequences, op.reverse)
-        return b.add_node(loop, project_steps(op, b, w), *masks, *w.states).results
-
-    return Rule("recurrent-as-loop", ops.Recurrent, as_loop)
