@@ -12,9 +12,10 @@ from kcc.compilation import Compilation, Request
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.keras.options import InputShape
-from kcc.loading import LOAD_KEYWORDS, read
+from kcc.loading import LOAD_KEYWORDS, open_source
 from kcc.passes.pipeline import PassLike
 from kcc.plugins import load_installed_plugins
+from kcc.survey import warn_of_cost
 
 if TYPE_CHECKING:
     from kcc.verification.verifier import Verification
@@ -42,7 +43,7 @@ def load(
     a shape for each input, or a mapping from input names.
     """
     load_installed_plugins()
-    return read(
+    return open_source(
         model,
         weights=weights,
         by_name=by_name,
@@ -69,9 +70,8 @@ def optimize(
     `insert-input`, `toposort` and `trim` run in either case.
     """
     load_installed_plugins()
-    result = _as_graph(graph).copy()
-    Compilation(Request(None, opt_level, passes, (), Settings(train=train))).transform(result)
-    return result
+    compilation = Compilation(Request(None, opt_level, passes, (), Settings(train=train)))
+    return compilation.run(_as_graph(graph).copy()).graph
 
 
 def compile(
@@ -97,14 +97,8 @@ def compile(
     for_loading = {key: options.pop(key) for key in LOAD_KEYWORDS if key in options}
     settings = Settings(None, batch_size, compress_f16, stateful, train)
     compilation = Compilation(Request(target, opt_level, passes, disable_passes, settings, options))
-    if not isinstance(model, Graph):
-        return Artifact(compilation, read(model, stateful=stateful, **for_loading))
-    if for_loading:
-        raise UsageError(
-            f"give {next(iter(for_loading))} to kcc.load; this graph is already loaded"
-        )
-    as_given = model.copy()  # `verify` starts from it, whatever becomes of `model`
-    return Artifact(compilation, as_given.copy)
+    source = open_source(model, stateful=stateful, **for_loading)
+    return Artifact(warn_of_cost(compilation.run(source()), source), source)
 
 
 def run(model: Graph | PathLike | object, *inputs: Any, layer: str | None = None) -> Any:
@@ -130,17 +124,12 @@ def verify(
     `recorded` holds inputs and outputs from Keras (`in_0`, `out_0`, ...) to check against as well.
     Raises `VerificationError`, which names the pass and the first layer that differs.
     """
-    from kcc.verification.verifier import Verifier
+    from kcc.verification.verifier import verify_passes
 
     if isinstance(subject, Artifact):
-        compilation, graph = subject._compilation, subject._lower()
-    else:
-        compilation, graph = Compilation(Request()), _as_graph(subject).copy()
-    verifier = Verifier(graph, compilation, recorded, tolerance)
-    compilation.transform(graph, [verifier.after_pass])
-    if isinstance(subject, Artifact):
-        verifier.check_unsaved(subject)
-    return verifier.result()
+        return subject.verify(recorded=recorded, tolerance=tolerance)
+    graph = _as_graph(subject).copy()
+    return verify_passes(graph, Compilation(Request()), recorded, tolerance).result()
 
 
 def draw(model: Graph | PathLike | object, *, format: str = "svg") -> str:

@@ -3,46 +3,49 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import tempfile
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kcc.backends.output import write_output
-from kcc.backends.target import PortInfo
-from kcc.compilation import Compilation
+from kcc.backends.target import PortInfo, Program, Target
+from kcc.compilation import Result
 from kcc.compiler.ir.graph import Graph
-from kcc.overhead import Overhead, tally_model
-from kcc.passes.manager import Instrument
+from kcc.loading import Source
 from kcc.reporting import describe_model, describe_passes, describe_port
+from kcc.survey import warn_of_cost
+
+if TYPE_CHECKING:
+    from kcc.verification.verifier import Verification
 
 
 class Artifact:
     """What `kcc.compile` returns. The weights stay in the model's file until `save` reads them."""
 
-    def __init__(
-        self,
-        compilation: Compilation,
-        lower: Callable[[], Graph],
-        instruments: Sequence[Instrument] = (),
-        graph: Graph | None = None,
-    ) -> None:
-        assert compilation.entry is not None and compilation.target is not None
-        self._compilation = compilation
-        self._entry = compilation.entry
+    def __init__(self, result: Result, source: Source) -> None:
+        compilation = result.compilation
+        assert compilation.entry and compilation.target and result.program
+        self._result = result
+        self._source = source
+        self._is_folder = not compilation.entry.suffix
         self._target = compilation.target
-        self._lower = lower
-        self._graph = lower() if graph is None else graph
-        model = tally_model(self._graph)
-        self._records = compilation.transform(self._graph, instruments)
-        self._program = compilation.emit(self._graph)
-        self._overhead = Overhead.of(model, self._graph, self._target, self._program)
-        self._warn_of_cost(None)
+        self._program = result.program
+
+    @property
+    def target(self) -> Target:
+        return self._target
+
+    @property
+    def program(self) -> Program:
+        """What the target's `emit` returned."""
+        return self._program
 
     @property
     def graph(self) -> Graph:
         """A copy of the graph as the target's writer saw it."""
-        return self._graph.copy()
+        return self._result.graph.copy()
 
     @property
     def inputs(self) -> tuple[PortInfo, ...]:
@@ -56,45 +59,49 @@ class Artifact:
     @property
     def warnings(self) -> tuple[str, ...]:
         """Those about the weights' values come once `save` has read them."""
-        return tuple(self._graph.all_warnings())
+        return tuple(self._result.graph.all_warnings())
 
     @property
     def report(self) -> dict[str, Any]:
         """What `--report` writes, as JSON values."""
+        assert self._result.overhead
         return {
-            "model": describe_model(self._graph.info),
-            "target": self._entry.name,
+            "model": describe_model(self._result.graph.info),
+            "target": self._target.name,
             "inputs": [describe_port(port) for port in self.inputs],
             "outputs": [describe_port(port) for port in self.outputs],
             **self._program.details,
-            "cost": self._overhead.as_json(),
-            "passes": describe_passes(self._records),
+            "cost": self._result.overhead.as_json(),
+            "passes": describe_passes(self._result.records),
             "warnings": list(self.warnings),
         }
 
-    def save(self, path: str | os.PathLike[str]) -> list[Path]:
-        """Writes the file or folder, whole or not at all, and returns the files written."""
-        return self._save(Path(path))
+    def save(
+        self, path: str | os.PathLike[str], *, check: Callable[[Path], None] | None = None
+    ) -> list[Path]:
+        """Writes the file or folder, whole or not at all, and returns the files written.
 
-    def _save(self, path: Path, check: Callable[[Path], None] | None = None) -> list[Path]:
-        is_folder = not self._entry.suffix
-        protected = self._graph.info.files
-        files = write_output(path, is_folder, self._program.write, protected=protected, check=check)
-        estimated = self._overhead.warning
-        self._overhead = replace(self._overhead, bytes=sum(file.stat().st_size for file in files))
-        self._warn_of_cost(estimated)
+        `check` is called on a staged copy. If it raises, `path` is left as it was.
+        """
+        write, protected = self._program.write, self._result.graph.info.files
+        files = write_output(Path(path), self._is_folder, write, protected=protected, check=check)
+        size = sum(file.stat().st_size for file in files)
+        self._result = warn_of_cost(self._result, self._source, size)
         return files
 
-    def _warn_of_cost(self, outdated: str | None) -> None:
-        if outdated:
-            self._graph.warnings.remove(outdated)
-        elif self._overhead.is_costly:
-            from kcc.survey import native_target
+    def verify(
+        self,
+        *,
+        recorded: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        tolerance: float | None = None,
+    ) -> Verification:
+        """The same as `kcc.verify(artifact)`."""
+        from kcc.verification.verifier import verify_passes
 
-            native = native_target(self._lower(), self._compilation.request)
-            self._overhead = replace(self._overhead, native_target=native)
-        if warning := self._overhead.warning:
-            self._graph.warn(warning)
+        verifier = verify_passes(self._source(), self._result.compilation, recorded, tolerance)
+        with tempfile.TemporaryDirectory() as scratch:
+            self.save(Path(scratch, "model"), check=partial(verifier.check_written, self._result))
+        return verifier.result()
 
     def __repr__(self) -> str:
-        return f"<kcc.Artifact {self._graph.info.name!r} for {self._entry.name}>"
+        return f"<kcc.Artifact {self._result.graph.info.name!r} for {self._target.name}>"

@@ -1,4 +1,4 @@
-"""One compile: the target and the passes that the user's options choose."""
+"""Runs the passes and the target that the options choose. Every compile goes through here."""
 
 from __future__ import annotations
 
@@ -12,12 +12,15 @@ from kcc.backends.target import Program, Target
 from kcc.compiler.errors import UnsupportedError, UsageError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.large_integers import warn_of_large_integers
+from kcc.overhead import Overhead, Tally, tally_model
 from kcc.passes.manager import Context, Instrument, Pass, PassRecord, run_passes
 from kcc.passes.pipeline import PassLike, Pipeline
 
 
 @dataclass(frozen=True)
 class Request:
+    """The options of a compile. Without a target, only the passes run."""
+
     target: str | None = None
     opt_level: int = 2
     passes: Sequence[PassLike] | None = None
@@ -26,8 +29,19 @@ class Request:
     target_options: Mapping[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Result:
+    """What `Compilation.run` made. `program` and `overhead` are None if it has no target."""
+
+    compilation: Compilation
+    graph: Graph
+    records: Sequence[PassRecord]
+    program: Program | None = None
+    overhead: Overhead | None = None
+
+
 class Compilation:
-    """Checks a request as soon as it is made, before any model is read."""
+    """A request, checked before any model is read, and ready to run on any number of graphs."""
 
     def __init__(self, request: Request) -> None:
         settings = request.settings
@@ -61,8 +75,23 @@ class Compilation:
         )
         self.passes: list[Pass] = self.pipeline.passes()
 
+    def run(
+        self, graph: Graph, instruments: Sequence[Instrument] = (), baseline: Tally | None = None
+    ) -> Result:
+        """Runs the passes on `graph`, in place, and plans the target's output. Writes nothing.
+
+        The output's cost is compared with that of `graph`, or with `baseline` if it is given.
+        """
+        if self.target is None:
+            return Result(self, graph, self.transform(graph, instruments))
+        baseline = baseline or tally_model(graph)
+        records = self.transform(graph, instruments)
+        program = self.emit(graph)
+        overhead = Overhead.of(baseline, graph, self.target, program)
+        return Result(self, graph, records, program, overhead)
+
     def transform(self, graph: Graph, instruments: Sequence[Instrument] = ()) -> list[PassRecord]:
-        """Runs the passes on `graph`, in place."""
+        """The first half of `run`: the passes."""
         settings = self.request.settings
         as_floats = self.entry is not None and self.entry.float_integers
         warn_of_large_integers(graph, self.request.target if as_floats else None)
@@ -72,6 +101,7 @@ class Compilation:
         return records
 
     def emit(self, graph: Graph) -> Program:
+        """The second half of `run`: the target's plan for a legal graph."""
         assert self.target is not None
         if any(port.state for port in graph.inputs) and not self.target.supports_state:
             raise UnsupportedError(f"the {self.target.name} target has no ports for a state")
@@ -87,11 +117,11 @@ class Compilation:
 
 def _check_abilities(target: Target) -> None:
     settings = target.settings
-    wishes = (
+    features = (
         (settings.compress_f16, target.supports_f16, "has no float16", "--compress-f16"),
         (settings.train, target.supports_training, "is for inference only", "--train"),
         (settings.stateful, target.supports_state, "has no ports for a state", "--stateful"),
     )
-    if unmet := {option: lack for asked, able, lack, option in wishes if asked and not able}:
+    if unmet := {option: lack for asked, able, lack, option in features if asked and not able}:
         lacks, options = " and ".join(unmet.values()), " and ".join(unmet)
         raise UnsupportedError(f"the {target.name} target {lacks}; leave out {options}")

@@ -1,15 +1,19 @@
-"""Checks the options of the front end, and runs it."""
+"""Opens what the user gave as a model: tells what it is, and checks the options for reading it."""
 
 from __future__ import annotations
 
 import numbers
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.keras.options import InputShape, LoadOptions
+
+Source = Callable[[], Graph]
+"""An opened model. Each call returns a new graph of it, before any pass."""
 
 LOAD_KEYWORDS = (
     "weights",
@@ -25,15 +29,28 @@ LOAD_KEYWORDS = (
 _RELEASE = re.compile(r"[123]\.\d{1,4}(\.\d{1,4}[\w.+-]*|-tf)?", re.ASCII)
 
 
-def read(
+def open_source(model: object, *, stateful: bool = False, **options: Any) -> Source:
+    """Chooses a reader by what `model` holds, never by its name. `options` are `LOAD_KEYWORDS`."""
+    if isinstance(model, Graph):
+        if given := given_options(options):
+            raise UsageError(f"give {given[0]} to kcc.load; this graph is already loaded")
+        return model.copy().copy  # later changes to `model` must not reach the source
+    return _open_keras(model, stateful=stateful, **options)
+
+
+def given_options(options: Mapping[str, Any]) -> list[str]:
+    """The names of those that are not at their defaults."""
+    return [key for key, value in options.items() if value is not None and value is not False]
+
+
+def _open_keras(
     model: object,
     *,
     weights: Any = None,
     input_shape: Any = None,
     keras_version: Any = None,
     **keywords: Any,
-) -> Callable[[], Graph]:
-    """Opens the model, and returns a function that lowers it to a new graph at each call."""
+) -> Source:
     from kcc.compiler.keras.containers.read import read_model
     from kcc.compiler.keras.dialects.detect import with_given_version
     from kcc.compiler.keras.lower import lower_model
@@ -51,7 +68,7 @@ def read(
     if options.init_weights is not None and options.init_weights < 0:
         raise UsageError(f"the seed of --init-weights is 0 or more, not {options.init_weights}")
     stored = with_given_version(read_model(model, weights), keras_version)
-    return lambda: lower_model(stored, options)
+    return partial(lower_model, stored, options)
 
 
 def _input_shapes(given: Any) -> Sequence[InputShape] | Mapping[str, InputShape]:

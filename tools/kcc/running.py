@@ -1,8 +1,10 @@
-"""Evaluates a graph for a user: inputs by order or by name, and any layer's result."""
+"""Evaluates a graph or a compiled file on a user's inputs."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,26 @@ from kcc.compiler.ir.graph import Graph, LayerOutput, Value
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.opaque import refuse_opaque
 from kcc.compiler.ir.types import Array
+
+_GPU_ADVICE = "this is the CPU's result; for the GPU, compile the model again"
+
+
+def simulator_for(
+    path: Path, warn: Callable[[str], None]
+) -> Callable[[list[Array]], dict[str, Array]] | None:
+    """A function that runs a Barracuda or Kerasify file. None for any other file."""
+    from kcc.backends.barracuda import simulator as barracuda
+    from kcc.backends.kerasify import simulator as kerasify
+
+    if not os.path.isfile(path):
+        return None
+    if barracuda.recognizes(path):
+        return lambda inputs: barracuda.run_file(
+            path, inputs, lambda fault: warn(f"{path}: {fault}; {_GPU_ADVICE}")
+        )
+    if kerasify.recognizes(path):
+        return lambda inputs: dict(kerasify.run_file(path, inputs))
+    return None
 
 
 def run_graph(graph: Graph, inputs: Sequence[Any], layer: str | None = None) -> list[Array]:

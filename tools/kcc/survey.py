@@ -10,28 +10,27 @@ import numpy as np
 
 from kcc.backends.registry import targets
 from kcc.backends.settings import Settings
-from kcc.compilation import Compilation, Request
+from kcc.compilation import Compilation, Request, Result
 from kcc.compiler import ops
-from kcc.compiler.errors import KccError
+from kcc.compiler.errors import KccError, UnsupportedError
 from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.weights import Weight
+from kcc.loading import Source
 from kcc.overhead import Overhead, Tally, likeliest_native_first, tally_model
 from kcc.passes.analysis.constants import is_synthetic
 from kcc.passes.transforms.fuse_loads import replace_loads
 
 
 def attempt(graph: Graph, request: Request, model: Tally) -> Overhead | KccError:
-    """What it costs to compile this graph, which is used up, or what keeps it from compiling."""
+    """What the output would cost, or the error that stops the compile. It changes `graph`."""
     if not graph.info.has_weights:
         _stand_in_for_weights(graph)
     try:
-        compilation = Compilation(request)
-        compilation.transform(graph)
-        program = compilation.emit(graph)
+        overhead = Compilation(request).run(graph, baseline=model).overhead
     except KccError as error:
         return error
-    assert compilation.target is not None
-    return Overhead.of(model, graph, compilation.target, program)
+    assert overhead is not None
+    return overhead
 
 
 def is_native(outcome: Overhead | KccError) -> bool:
@@ -39,7 +38,7 @@ def is_native(outcome: Overhead | KccError) -> bool:
 
 
 def _stand_in_for_weights(graph: Graph) -> None:
-    """A writer may look at a weight to choose its layers, and an architecture has none to show."""
+    """Gives an architecture placeholder weights, since a target may read one to choose a layer."""
     for node in graph.nodes():
         if isinstance(node.op, ops.Load) and not all(map(is_synthetic, node.results)):
             replace_loads(graph, [node], ops.Load(tuple(map(_stand_in, node.results))))
@@ -55,16 +54,34 @@ def _stand_in(value: Value) -> Weight:
     )
 
 
-def targets_that_take(graph: Graph, refused: Request) -> list[str]:
-    """The other targets that would take this graph, which is used up, with the same settings."""
-    outcomes = _try_others(graph, refused, targets())
-    return [name for name, outcome in outcomes if isinstance(outcome, Overhead)]
+def with_other_targets(
+    error: UnsupportedError, source: Source, refused: Request
+) -> UnsupportedError:
+    """The same refusal, naming the targets that do take the model with the same settings."""
+    outcomes = _try_others(source(), refused, targets())
+    others = [name for name, outcome in outcomes if isinstance(outcome, Overhead)]
+    advice = f"Targets that take this model: {', '.join(others)}." if others else ""
+    return UnsupportedError(error.headline, error.refusals, error.hint, other_targets=advice)
 
 
-def native_target(graph: Graph, costly: Request) -> str | None:
-    """Likewise the first whose output is not far costlier than the model."""
-    outcomes = _try_others(graph, costly, likeliest_native_first())
-    return next((name for name, outcome in outcomes if is_native(outcome)), None)
+def warn_of_cost(result: Result, source: Source, size: int | None = None) -> Result:
+    """Warns if the output is far costlier than the model, and looks for a target where it is not.
+
+    `size` is that of the written files. It replaces the estimate, in an earlier warning too.
+    """
+    graph, estimate = result.graph, result.overhead
+    if estimate is None:
+        return result
+    overhead = estimate if size is None else replace(estimate, bytes=size)
+    if (outdated := estimate.warning) and outdated in graph.warnings:
+        graph.warnings.remove(outdated)
+    elif overhead.is_costly:
+        outcomes = _try_others(source(), result.compilation.request, likeliest_native_first())
+        native = next((name for name, outcome in outcomes if is_native(outcome)), None)
+        overhead = replace(overhead, native_target=native)
+    if warning := overhead.warning:
+        graph.warn(warning)
+    return replace(result, overhead=overhead)
 
 
 def _try_others(
@@ -73,13 +90,13 @@ def _try_others(
     model = tally_model(graph)
     common = replace(request, target=None, target_options={}, passes=None)
     without_target = replace(common, settings=Settings(train=request.settings.train))
-    try:  # what no target affects is done once
-        Compilation(without_target).transform(graph)
+    try:  # the passes that need no target run only once
+        Compilation(without_target).run(graph)
     except KccError:
         return
     for name in names:
         if name != request.target:
-            # Such as --loss, without which a target that trains might refuse the model.
+            # Options that both targets have are kept: without --loss, one might refuse to train.
             known = {field.name for field in targets()[name].option_fields()}
             shared = {key: value for key, value in request.target_options.items() if key in known}
             other = replace(common, target=name, target_options=shared)

@@ -261,6 +261,8 @@ def _named_shape(text: str) -> tuple[str, tuple[int | None, ...]]:
 
 def _combine_shapes(given: Iterable[tuple[str, Any]]) -> Any:
     pairs = list(given)
+    if not pairs:
+        return None
     names = [name for name, _ in pairs]
     if not any(names):
         return [shape for _, shape in pairs]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +11,13 @@ from kcc.artifact import Artifact
 from kcc.backends.settings import Settings
 from kcc.cli import files, listings
 from kcc.cli.console import Console
-from kcc.compilation import Compilation, Request
+from kcc.compilation import Compilation, Request, Result
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Graph
+from kcc.loading import Source
 from kcc.passes.manager import Instrument, PassRecord
 from kcc.reporting import describe_model, describe_passes
+from kcc.survey import warn_of_cost, with_other_targets
 
 if TYPE_CHECKING:
     from kcc.verification.verifier import Verifier
@@ -36,8 +37,8 @@ def compile_command(args: argparse.Namespace, console: Console) -> None:
         from kcc.cli.dumping import Dumper
 
         dumper = Dumper(args, compilation.pipeline, console)
-    lower = files.open_model(args)
-    graph = lower()
+    source = files.open_model(args)
+    graph = source()
     if args.print_source_json:
         console.data(json.dumps(graph.info.source_config, indent=2) + "\n")
     instruments = [_progress(compilation, console)]
@@ -46,7 +47,7 @@ def compile_command(args: argparse.Namespace, console: Console) -> None:
             dumper.start(graph)
             instruments.append(dumper.after_pass)
         if args.target or args.verify or args.dump_after or args.time_passes or args.listings:
-            _compile(args, compilation, lower, graph, instruments, console)
+            _compile(args, compilation, source, graph, instruments, console)
         elif args.report or not args.print_source_json:
             _summarize(args, compilation.request, graph, console)
     finally:
@@ -76,7 +77,7 @@ def _summarize(args: argparse.Namespace, request: Request, graph: Graph, console
 def _compile(
     args: argparse.Namespace,
     compilation: Compilation,
-    lower: Callable[[], Graph],
+    source: Source,
     graph: Graph,
     instruments: list[Instrument],
     console: Console,
@@ -88,27 +89,34 @@ def _compile(
         console.doing("running the model")
         verifier = Verifier(graph, compilation, args.verify_with, args.tolerance)
         instruments.append(verifier.after_pass)
-    if compilation.entry is None:
-        records = compilation.transform(graph, instruments)
-        _print_details(args, graph, records, (), console)
-        report = {"model": describe_model(graph.info), "passes": describe_passes(records)}
+    try:
+        result = warn_of_cost(compilation.run(graph, instruments), source)
+    except UnsupportedError as error:
+        if compilation.target is None:
+            raise
+        console.doing("trying the other targets")
+        raise with_other_targets(error, source, compilation.request) from error
+    _print_details(args, result, console)
+    if result.program:
+        report = _save(args, result, source, verifier, console)
     else:
-        try:
-            artifact = Artifact(compilation, lower, instruments, graph)
-        except UnsupportedError as error:
-            raise _with_alternatives(error, compilation, lower, console) from error
-        _print_details(args, graph, artifact._records, artifact._program.layers, console)
-        report = _save(args, artifact, verifier, console)
+        report = {"model": describe_model(graph.info), "passes": describe_passes(result.records)}
     if verifier:
-        result = verifier.result()
-        report["verification"] = result.as_json()
-        console.say(str(result))
+        verification = verifier.result()
+        report["verification"] = verification.as_json()
+        console.say(str(verification))
     _write_report(args.report, report, graph, console)
 
 
 def _save(
-    args: argparse.Namespace, artifact: Artifact, verifier: Verifier | None, console: Console
+    args: argparse.Namespace,
+    result: Result,
+    source: Source,
+    verifier: Verifier | None,
+    console: Console,
 ) -> dict[str, Any]:
+    """Writes the output, and returns the report."""
+    artifact, entry = Artifact(result, source), result.compilation.entry
     path: Path = args.output
     size = 0
 
@@ -116,15 +124,15 @@ def _save(
         nonlocal size
         size = files.check_staged(args, staged)  # a pipe or a device has no size afterwards
         if args.report and args.report != "-":
-            files.check_report_place(Path(args.report), path, staged, artifact._graph.info.files)
+            files.check_report_place(Path(args.report), path, staged, result.graph.info.files)
         if verifier:
-            verifier.check_written(artifact, staged)
+            verifier.check_written(result, staged)
 
     console.doing(f"writing {path}")
-    written = artifact._save(path, check)
-    if path.suffix == ".bc" and artifact._entry.suffix == ".nn":
+    written = artifact.save(path, check=check)
+    if path.suffix == ".bc" and entry and entry.suffix == ".nn":
         console.warn(f"Unity imports only the extension .nn; rename {path} to use it as an asset")
-    console.say(listings.outcome(artifact, path, size, len(written)))
+    console.say(listings.outcome(result, path, size, len(written)))
     return {**artifact.report, "output": {"path": str(path), "bytes": size, "files": len(written)}}
 
 
@@ -138,17 +146,6 @@ def _write_report(
         console.data(text)
     else:
         files.write_text(Path(place), text, graph.info.files)
-
-
-def _with_alternatives(
-    error: UnsupportedError, compilation: Compilation, lower: Callable[[], Graph], console: Console
-) -> UnsupportedError:
-    from kcc.survey import targets_that_take
-
-    console.doing("trying the other targets")
-    others = targets_that_take(lower(), compilation.request)
-    tried = f"Targets that take this model: {', '.join(others)}." if others else ""
-    return UnsupportedError(error.headline, error.refusals, error.hint, other_targets=tried)
 
 
 def _progress(compilation: Compilation, console: Console) -> Instrument:
@@ -166,17 +163,11 @@ def _progress(compilation: Compilation, console: Console) -> Instrument:
     return after_pass
 
 
-def _print_details(
-    args: argparse.Namespace,
-    graph: Graph,
-    records: Sequence[PassRecord],
-    written: Sequence[Mapping[str, Any]],
-    console: Console,
-) -> None:
+def _print_details(args: argparse.Namespace, result: Result, console: Console) -> None:
     if args.time_passes:
-        console.tell(listings.pass_times(records))
+        console.tell(listings.pass_times(result.records))
     for name in dict.fromkeys(args.listings):
         if name == "patterns":
-            console.data(listings.patterns(records))
+            console.data(listings.patterns(result.records))
         else:
-            console.data(listings.OF_LAYERS[name](written or listings.layers_of(graph)))
+            console.data(listings.OF_LAYERS[name](listings.layers_of(result)))

@@ -5,22 +5,21 @@ from __future__ import annotations
 import argparse
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from kcc.backends.output import write_output
 from kcc.backends.registry import TargetEntry
 from kcc.backends.streams import STDOUT, own_descriptor
 from kcc.compiler.errors import InputError, UsageError
-from kcc.compiler.ir.graph import Graph
-from kcc.loading import LOAD_KEYWORDS, read
+from kcc.loading import LOAD_KEYWORDS, Source, open_source
 
 _KERAS_SUFFIXES = (".h5", ".hdf5", ".keras")
 
 
-def open_model(args: argparse.Namespace) -> Callable[[], Graph]:
+def open_model(args: argparse.Namespace) -> Source:
     keywords = {key: getattr(args, key) for key in LOAD_KEYWORDS}
-    return read(args.model, stateful=args.stateful, **keywords)
+    return open_source(args.model, stateful=args.stateful, **keywords)
 
 
 def output_path(args: argparse.Namespace, entry: TargetEntry) -> Path:

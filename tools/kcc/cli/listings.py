@@ -13,9 +13,8 @@ from kcc.compiler.errors import printable
 from kcc.reporting import format_bytes
 
 if TYPE_CHECKING:
-    from kcc.artifact import Artifact
     from kcc.backends.target import PortInfo
-    from kcc.compiler.ir.graph import Graph
+    from kcc.compilation import Result
     from kcc.passes.manager import PassRecord
 
 Layers = Sequence[Mapping[str, Any]]
@@ -56,8 +55,10 @@ def patterns(records: Sequence[PassRecord]) -> str:
     return _columns((record.name, rule, node) for record in records for rule, node in record.fired)
 
 
-def layers_of(graph: Graph) -> list[Mapping[str, Any]]:
-    """A graph's nodes, in the form of `Program.layers`."""
+def layers_of(result: Result) -> Layers:
+    """The layers that the target lists; if it lists none, the graph's nodes in the same form."""
+    if result.program and result.program.layers:
+        return result.program.layers
     return [
         {
             "name": node.name,
@@ -65,7 +66,7 @@ def layers_of(graph: Graph) -> list[Mapping[str, Any]]:
             "inputs": [x.name for x in node.operands if not x.is_constant],
             "tensors": [{"name": x.name, "shape": x.shape} for x in node.operands if x.is_constant],
         }
-        for node in graph.nodes()
+        for node in result.graph.nodes()
         if not node.result.is_constant
     ]
 
@@ -97,20 +98,24 @@ OF_LAYERS = {"layers": _layers, "layer-links": _layer_links, "tensors": _tensors
 """By the name of its `--print-` flag."""
 
 
-def outcome(artifact: Artifact, path: Path, size: int, files: int) -> str:
+def outcome(result: Result, path: Path, size: int, files: int) -> str:
     """The few lines that end a compile."""
-    info = artifact._graph.info
+    info, program = result.graph.info, result.program
+    assert program is not None
     writer = " ".join(
         filter(None, ["Keras", info.keras_version, info.backend and f"on {info.backend}"])
     )
     parameters = sum(layer.parameters for layer in info.layers.values())
-    written = len(artifact._program.layers or layers_of(artifact._graph))
+    written = len(layers_of(result))
     in_files = f" in {files} files" if files > 1 else ""
     rows = [
         ("read", f"{info.source}: {info.container}, {writer}, {parameters:,} parameters"),
-        ("layers", f"{len(info.layers)} in Keras, {written} in {artifact._entry.name}"),
-        *(("input", _port(port)) for port in artifact.inputs),
-        *(("output", _port(port)) for port in artifact.outputs),
+        (
+            "layers",
+            f"{len(info.layers)} in Keras, {written} in {result.compilation.request.target}",
+        ),
+        *(("input", _port(port)) for port in program.inputs),
+        *(("output", _port(port)) for port in program.outputs),
         ("wrote", f"{path}: {format_bytes(size)}{in_files}"),
     ]
     return "\n".join(f"{label:<9}{printable(text)}" for label, text in rows)

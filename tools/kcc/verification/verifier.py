@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from kcc.arrays import numbered, read_arrays
-from kcc.artifact import Artifact
-from kcc.compilation import Compilation
+from kcc.compilation import Compilation, Result
 from kcc.compiler.errors import InputError, UsageError, VerificationError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.opaque import refuse_opaque
@@ -25,6 +23,9 @@ from kcc.verification.locating import WrittenLayers, describe_layer, run_written
 from kcc.verification.noise import follows_a_jump
 from kcc.verification.samples import draw_trials
 from kcc.verification.trial import BEYOND_CHECKING, Trial
+
+Recording = str | os.PathLike[str] | Mapping[str, Any]
+"""Inputs and outputs from Keras (`in_0`, `out_0`, ...): an .npz file, or its arrays."""
 
 _TOLERANCE, _FLOAT16_TOLERANCE = 1e-4, 2e-2
 _OTHER_SCALE_ADVICE = " If your data is never like that, check on your own with --verify-with."
@@ -53,7 +54,7 @@ class Verifier:
         self,
         graph: Graph,
         compilation: Compilation,
-        recorded: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        recorded: Recording | None = None,
         tolerance: float | None = None,
     ) -> None:
         if tolerance is not None and not tolerance >= 0:
@@ -102,16 +103,14 @@ class Verifier:
         if self._passes == len(self._compilation.passes):
             self._check_other_scales()
 
-    def check_unsaved(self, artifact: Artifact) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            artifact._save(Path(scratch, "model"), lambda path: self.check_written(artifact, path))
-
-    def check_written(self, artifact: Artifact, path: Path) -> None:
-        name, graph = artifact._entry.name, artifact._graph
+    def check_written(self, result: Result, path: Path) -> None:
+        """Runs the file or folder at `path`, which was written from `result`."""
+        assert result.compilation.entry and result.program
+        name, graph = result.compilation.entry.name, result.graph
         fault = f"the {name} writer's output differs from the graph that it was given"
         for trial in self._trials:
             shapes = [output.shape for output in trial.expected.outputs]
-            results = run_written(self._compilation, path, artifact._program, trial.inputs, shapes)
+            results = run_written(self._compilation, path, result.program, trial.inputs, shapes)
             if results is None:
                 self._leave_out(f"the files that were written, since kcc cannot run {name}")
                 return
@@ -256,6 +255,15 @@ class Verifier:
         return f"is off by {error:.2g} of its largest value (allowed: {self._tolerance:g})"
 
 
+def verify_passes(
+    graph: Graph, compilation: Compilation, recorded: Recording | None, tolerance: float | None
+) -> Verifier:
+    """Runs the passes on `graph`, in place, and checks its results after each."""
+    verifier = Verifier(graph, compilation, recorded, tolerance)
+    compilation.transform(graph, [verifier.after_pass])
+    return verifier
+
+
 def _overflows(results: Sequence[Array], expected: Sequence[Array]) -> bool:
     pairs = zip(results, expected, strict=True)
     return any(np.isfinite(got).sum() < np.isfinite(wanted).sum() for got, wanted in pairs)
@@ -273,9 +281,7 @@ def _state_of(graph: Graph) -> object:
     return nodes, list(graph.inputs), list(graph.outputs)
 
 
-def _read_recording(
-    graph: Graph, recorded: str | os.PathLike[str] | Mapping[str, Any]
-) -> tuple[list[Array], list[Array]]:
+def _read_recording(graph: Graph, recorded: Recording) -> tuple[list[Array], list[Array]]:
     arrays = recorded if isinstance(recorded, Mapping) else read_arrays(recorded)
     inputs, outputs = numbered(arrays, "in"), numbered(arrays, "out")
     if (len(inputs), len(outputs)) != (len(graph.inputs), len(graph.outputs)):
