@@ -7,7 +7,7 @@ import numpy as np
 
 from kcc.backends.output import Destination
 from kcc.compiler.ir.types import Array
-from kcc.compiler.ir.weights import Weight
+from kcc.compiler.ir.weights import Origin, Weight
 
 _BLOCK_ELEMENTS = 1 << 16
 _MIN_EXPONENT, _MAX_EXPONENT = -46, 39
@@ -37,8 +37,7 @@ def _nonzeros(weight: Weight) -> int:
     """Reads no weight of the model's. What is larger than its sources is taken to be spread out."""
     if weight.recipe:
         return min(weight.size, sum(map(_nonzeros, weight.recipe[1])))
-    is_synthetic = weight.parameter is None and not weight.folded and not weight.name
-    return int(np.count_nonzero(weight.read())) if is_synthetic else weight.size
+    return weight.size if weight.origin is Origin.MODEL else int(np.count_nonzero(weight.read()))
 
 
 def write_metadata(

@@ -74,7 +74,8 @@ def cropped(part: View, size: Array) -> View | None:
         kernel[:, :, top, left] = np.eye(channels)
         return kernel
 
-    weights = (Weight((channels, channels, *window.tolist()), one_tap), Weight.zeros(channels))
+    kernel = Weight.synthetic((channels, channels, *window.tolist()), one_tap)
+    weights = (kernel, Weight.zeros(channels))
     y = Layer("Convolution2D", weights=weights, shape=(channels, *size.tolist()))
     return View(y, positions(y.shape)[channel, row - top, column - left])
 

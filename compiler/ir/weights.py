@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,17 @@ from kcc.compiler.ir.types import Array
 
 # A weight that takes more steps than this to compute is computed at once, which bounds recursion.
 _MAX_PENDING_STEPS = 128
+
+
+class Origin(Enum):
+    """Where a weight's data comes from."""
+
+    MODEL = "model"
+    """A model's weight, or something computed from one. It may be absent, and is costly to read."""
+    LITERAL = "literal"
+    """A number or an array that a pass, a lowering or a program gave."""
+    SYNTHETIC = "synthetic"
+    """Structure that kcc built, such as zeros or a matrix that selects. It must stay exact."""
 
 
 class Parameter(NamedTuple):
@@ -29,12 +41,13 @@ class Parameter(NamedTuple):
 class Weight:
     """A constant tensor. Arithmetic on it is lazy too, so memory follows the largest tensor.
 
-    `parameter` is None for a constant that kcc invented. Moving elements about keeps it; any other
+    Only a model's weight has a `parameter`. Moving elements about keeps it; any other
     computation loses it, and marks the result `folded` if training would have changed an operand.
     """
 
     __slots__ = (
         "_forms",
+        "_origin",
         "_read",
         "_steps",
         "dtype",
@@ -55,6 +68,7 @@ class Weight:
         dtype: Any = np.float32,
         name: str = "",
         parameter: Parameter | None = None,
+        origin: Origin = Origin.MODEL,
     ) -> None:
         self.shape = tuple(shape)
         self.dtype: np.dtype[Any] = np.dtype(dtype)
@@ -65,18 +79,23 @@ class Weight:
         """Whether a fold has made it, or what it is computed from, unfit for float16."""
         self.recipe: tuple[Callable[..., Array], tuple[Weight, ...]] | None = None
         """The function and the operands that it is computed from, for finding tied weights."""
+        self._origin = origin
         self._read = read
         self._steps = 1
         self._forms: dict[Hashable, Weight] = {}
 
     @staticmethod
-    def of(data: Any, dtype: Any = None, name: str = "") -> Weight:
-        """A constant held in memory. Reals become float32."""
+    def of(data: Any, dtype: Any = None, name: str = "", *, origin: Origin | None = None) -> Weight:
+        """A constant held in memory. Reals become float32.
+
+        It is a literal, unless it is given a name, which makes it one of the model's weights.
+        """
         array = np.array(data, dtype=dtype)
         if dtype is None and array.dtype.kind == "f":
             array = array.astype(np.float32, copy=False)
         array.flags.writeable = False
-        return Weight(array.shape, lambda: array, dtype=array.dtype, name=name)
+        origin = origin or (Origin.MODEL if name else Origin.LITERAL)
+        return Weight(array.shape, lambda: array, dtype=array.dtype, name=name, origin=origin)
 
     @staticmethod
     def synthetic(
@@ -88,7 +107,7 @@ class Weight:
                 f"it would need a constant of shape {tuple(shape)}, past the limit of "
                 f"{limits.MAX_SYNTHETIC_ELEMENTS:,} elements"
             )
-        return Weight(shape, make, dtype=dtype)
+        return Weight(shape, make, dtype=dtype, origin=Origin.SYNTHETIC)
 
     invented = synthetic
 
@@ -123,6 +142,7 @@ class Weight:
             read,
             dtype=operands[0].dtype if dtype is None else dtype,
             name=next((operand.name for operand in operands if operand.name), ""),
+            origin=_origin_of_result(shape, operands),
         )
         result.folded = any(operand.folded or operand.trainable for operand in operands)
         result.precision_sensitive = any(operand.precision_sensitive for operand in operands)
@@ -140,6 +160,10 @@ class Weight:
         if data.shape != self.shape:
             raise ValueError(f"weight {self.name!r} has shape {data.shape}, not {self.shape}")
         return data
+
+    @property
+    def origin(self) -> Origin:
+        return self._origin if self.parameter is None else Origin.MODEL
 
     @property
     def size(self) -> int:
@@ -250,3 +274,13 @@ class Weight:
 
     def __repr__(self) -> str:
         return f"Weight({self.name!r}, {self.shape}, {self.dtype})"
+
+
+def _origin_of_result(shape: Sequence[int], operands: Sequence[Weight]) -> Origin:
+    """The model's if any operand is. Otherwise a kernel keeps its origin when it is scaled."""
+    if any(operand.origin is Origin.MODEL for operand in operands):
+        return Origin.MODEL
+    largest = max(operands, key=lambda operand: operand.size, default=None)
+    if largest is None or largest.size == 1 < math.prod(shape):  # filled, like `Weight.full`
+        return Origin.SYNTHETIC
+    return largest.origin

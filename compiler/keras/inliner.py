@@ -21,6 +21,7 @@ from kcc.compiler.errors import (
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, LayerOutput, Value
 from kcc.compiler.ir.types import BATCH, DType, Shape, TensorType, expect
+from kcc.compiler.ir.weights import Origin, Weight
 from kcc.compiler.keras.dialects.parser import Parser
 from kcc.compiler.keras.faults import Fault, fault_of_call, fault_of_class
 from kcc.compiler.keras.invocation import invoke
@@ -256,7 +257,7 @@ def as_value(b: Builder, item: Any) -> Value:
         value: Value = item.as_value(b)
         return value
     if isinstance(item, np.ndarray | np.generic | int | float):
-        return b.constant(np.asarray(item))
+        return b.constant(Weight.of(item, origin=Origin.SYNTHETIC))
     raise UnsupportedError(f"a {type(item).__name__} stands where a tensor is needed")
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, static
-from kcc.compiler.ir.weights import Weight
+from kcc.compiler.ir.weights import Origin, Weight
 
 
 def is_real_constant(value: Value) -> bool:
@@ -19,9 +19,8 @@ def scalar_of(value: Value) -> float | None:
 
 
 def is_synthetic(value: Value) -> bool:
-    """Whether a constant's data owes nothing to a model's weights, so that it is cheap to read."""
-    weight = value.weight
-    return weight.parameter is None and not weight.folded and not weight.name
+    """Whether a constant is a literal or kcc's own, so that its data is there and cheap to read."""
+    return value.weight.origin is not Origin.MODEL
 
 
 def is_filled_with(value: Value, number: float) -> bool:

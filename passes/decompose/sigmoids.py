@@ -48,4 +48,5 @@ def softmax_as_sigmoid(op: ops.Softmax, b: Rewriter, x: Value) -> Value | None:
     """A softmax over two classes -> the sigmoid of each one's lead over the other."""
     if op.log or op.axis == 0 or x.shape[op.axis] != 2:
         return None
-    return b.unary("sigmoid", along_axis(b, x, op.axis, Weight.of([[1.0, -1.0], [-1.0, 1.0]])))
+    differences = Weight.synthetic((2, 2), lambda: 2 * np.eye(2) - 1)
+    return b.unary("sigmoid", along_axis(b, x, op.axis, differences))

@@ -7,8 +7,7 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.model_info import ModelInfo
 from kcc.compiler.ir.types import Array
-from kcc.compiler.ir.weights import Weight
-from kcc.passes.analysis.constants import is_synthetic
+from kcc.compiler.ir.weights import Origin, Weight
 from kcc.passes.manager import Context, Pass
 from kcc.passes.transforms.fuse_loads import replace_loads
 
@@ -38,8 +37,10 @@ def compress_f16(graph: Graph, context: Context) -> None:
 def _is_precision_sensitive(graph: Graph, value: Value) -> bool:
     """Thresholds, epsilons and statistics save few bytes, and rounding them costs much."""
     weight, users = value.weight, [user.op for user in graph.users(value)]
-    if is_synthetic(value) or weight.precision_sensitive:
+    if weight.origin is Origin.SYNTHETIC or weight.precision_sensitive:
         return True
+    if weight.origin is Origin.LITERAL and (value.rank < 2 or weight.size == 1):
+        return True  # no kernel, but a factor, or a bias that may be a threshold
     if all(isinstance(op, _OWNS_WEIGHTS) for op in users):
         return False
     # A mean or a variance is never trained; a large table that is, of positions say, can shrink.

@@ -12,6 +12,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder, normal_axis
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array, DType
+from kcc.compiler.ir.weights import Origin, Weight
 from kcc.compiler.keras.functions.meanings import Meanings
 from kcc.compiler.keras.functions.values import (
     Sizes,
@@ -104,7 +105,7 @@ class Context:
         array = self.array(x)
         if not array.size:
             refuse("a tensor is empty")
-        return self.b.constant(array)
+        return exact_constant(self.b, array)
 
     def real(self, x: Any) -> Value:
         return self.b.cast(self.tensor(x), DType.FLOAT32)
@@ -114,7 +115,9 @@ class Context:
         if not isinstance(items, list | tuple) or not items:
             refuse(f"expected a list of tensors, found {describe(items)}")
         self.spend(len(items) * NODE_COST)
-        return [self.b.constant(x) for x in self.promoted(*items)]
+        return [
+            x if isinstance(x, Value) else exact_constant(self.b, x) for x in self.promoted(*items)
+        ]
 
     def promoted(self, *items: Any, least: DType = DType.BOOL) -> list[Value | Array]:
         """Operands in the widest of their types; at least one is a `Value`.
@@ -144,6 +147,11 @@ class Context:
         if not self.training_effect:
             return result
         return self.b.add(ops.TrainingEffect(self.training_effect), result)
+
+
+def exact_constant(b: Builder, array: Array) -> Value:
+    """Numbers that are written in a model's code. They are no weights, and are never rounded."""
+    return b.constant(Weight.of(array, origin=Origin.SYNTHETIC))
 
 
 def scalar(x: Any) -> float | None:

@@ -93,7 +93,7 @@ def _enlarge(c: Context, x: Any, rows: Any, columns: Any, data_format: Any, meth
 
 def _grayscale(c: Context, x: Value) -> Value:
     expect(x.type.dtype is DType.FLOAT32, "kcc turns only float images to gray")
-    return c.b.linear(x, _LUMA)
+    return c.b.linear(x, c.tensor(_LUMA))
 
 
 def _convert_image(c: Context, image: Any, dtype: Any) -> Value:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import kcc
-from kcc.compiler.ir.weights import Parameter, Weight
+from kcc.compiler.ir.weights import Origin, Parameter, Weight
 
 
 def counted(reads):
@@ -43,3 +43,15 @@ def test_a_long_chain_needs_no_deep_stack():
 def test_an_absurd_invented_constant_is_refused_before_it_is_made():
     with pytest.raises(kcc.UnsupportedError, match="limit"):
         Weight.zeros((1 << 20, 1 << 20))
+
+
+def test_the_origin_is_carried_through_arithmetic():
+    nameless = Weight((2, 3), lambda: np.ones((2, 3)))
+    kernel, zeros = Weight.of(np.ones((2, 3))), Weight.zeros((2, 3))
+    expected = {
+        Origin.MODEL: [nameless, kernel * nameless[0, 0], Weight.of([1.0], name="bias") + zeros],
+        Origin.LITERAL: [kernel.transpose(1, 0), Weight.ones(3) * kernel, Weight.of(0.5) * 2],
+        Origin.SYNTHETIC: [zeros + 1, kernel[0] * zeros, Weight.of(1.0).map(np.ones_like, (2,))],
+    }
+    for origin, weights in expected.items():
+        assert [weight.origin for weight in weights] == [origin] * 3
