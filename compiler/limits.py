@@ -33,6 +33,9 @@ MAX_INITIAL_ELEMENTS = 1 << 28
 MAX_SIZE = (1 << 31) - 1
 """Of one axis of a tensor, and of all the elements of one weight."""
 
+MAX_RANK = 64
+"""Axes of one tensor in the text of a graph, which is NumPy's limit too."""
+
 MAX_MODEL_DEPTH = 40
 """Models and wrappers inside each other."""
 

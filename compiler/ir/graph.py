@@ -14,6 +14,7 @@ from kcc.compiler import limits
 from kcc.compiler.errors import Refusal, UnsupportedError
 from kcc.compiler.ir.model_info import ModelInfo
 from kcc.compiler.ir.op import Op
+from kcc.compiler.ir.printer import format_graph
 from kcc.compiler.ir.sources import Input, Load
 from kcc.compiler.ir.types import Array, Axes, Shape, TensorType, inverse
 from kcc.compiler.ir.weights import Weight
@@ -175,8 +176,6 @@ class Graph:
         return self._by_name[name]
 
     def __str__(self) -> str:
-        from kcc.compiler.ir.printer import format_graph
-
         return format_graph(self)
 
     def _repr_svg_(self) -> str | None:

@@ -1,78 +1,212 @@
-"""The text form of a graph: one line for each node, stable enough to diff and to test against."""
+"""Writes a graph as text, one line for each node. `parser` reads it back; see docs/ir.md."""
+
+from __future__ import annotations
 
 import dataclasses
 import json
+import numbers
 import re
+from collections.abc import Iterator
+from enum import Enum
+from functools import cache
+from typing import Any
 
-from kcc.compiler.ir.graph import Graph, Node, Port, Value
+import numpy as np
+
+from kcc.compiler.ir import syntax
 from kcc.compiler.ir.op import Op
-from kcc.compiler.ops import Load, Unary
+from kcc.compiler.ir.protocols import GraphLike, NodeLike, PortLike, ValueLike
+from kcc.compiler.ir.sources import Input, Load
+from kcc.compiler.ir.types import Dim, DType, TensorType
+from kcc.compiler.ir.weights import Weight
 
-_PLAIN_NAME = re.compile(r"[\w./#-]+", re.ASCII)
+_MAX_LISTED_ELEMENTS = 64
+_MAX_FILLED_ELEMENTS = 1 << 16
+"""A larger constant is not read just to see whether all its elements are equal."""
+_FLAG = "(set)"
+"""The value of a field that is written as its name alone."""
 
 
-def format_graph(graph: Graph) -> str:
-    lines = [f"graph {quote(graph.info.name)}({', '.join(map(_format_port, graph.inputs))}) {{"]
-    lines += [f"  {format_node(node)}" for node in graph.nodes()]
-    lines += [f"  return {', '.join(map(_format_port, graph.outputs))}", "}"]
-    return "\n".join(lines) + "\n"
+def format_graph(graph: GraphLike) -> str:
+    return "\n".join(_lines(graph, f"graph {quote(graph.info.name)}", "")) + "\n"
 
 
-def format_node(node: Node) -> str:
+def weights_in_order(graph: GraphLike) -> Iterator[Weight]:
+    """The weight of each result of each Load, bodies included, in the order of the text."""
+    for node in graph.nodes():
+        if isinstance(node.op, Load):
+            yield from node.op.weights
+        for body in bodies(node.op).values():
+            yield from weights_in_order(body)
+
+
+def _lines(graph: GraphLike, heading: str, indent: str) -> Iterator[str]:
+    yield f"{indent}{heading}({', '.join(map(_format_port, graph.inputs))}) {{"
+    for node in graph.nodes():
+        yield f"{indent}  {format_node(node)}{_format_layers(node, in_body=bool(indent))}"
+        for name, body in bodies(node.op).items():
+            yield from _lines(body, name, f"{indent}    ")
+    yield f"{indent}  return {', '.join(map(_format_port, graph.outputs))}"
+    yield f"{indent}}}"
+
+
+def format_node(node: NodeLike) -> str:
     results = ", ".join(map(_reference, node.results))
     operands = f"({', '.join(map(_reference, node.operands))})" if node.operands else ""
-    types = ", ".join(str(value.type) for value in node.results)
-    origin = f"  // {', '.join(map(quote, node.layers))}" if len(node.layers) > 1 else ""
-    return f"{results} = {format_op(node.op)}{operands} : {types}{origin}"
+    types = ", ".join(format_type(value.type) for value in node.results)
+    return f"{results} = {format_op(node.op)}{operands} : {types}"
+
+
+def _format_layers(node: NodeLike, in_body: bool) -> str:
+    if node.layers == syntax.implied_layers(node.name, in_body):
+        return ""
+    return f"  // {', '.join(map(quote, node.layers)) or syntax.NO_LAYER}"
 
 
 def format_op(op: Op) -> str:
-    fields = ", ".join(f"{key}={text}" for key, text in op_fields(op).items())
-    return f"{type(op).__name__}<{fields}>" if fields else type(op).__name__
+    if isinstance(op, Load):
+        each = [_joined(_weight_fields(weight)) for weight in op.weights]
+        text = each[0] if len(set(each)) == 1 else "; ".join(own or "weight" for own in each)
+    else:
+        text = _joined(op_fields(op))
+    kind: type = type(op)
+    return class_name(kind) + (f"<{text}>" if text else "")
+
+
+@cache
+def class_name(kind: type) -> str:
+    """A plugin's op that is named like one of kcc's own gets a prefix."""
+    namesakes = (other for other in syntax.subclasses(Op) if other.__name__ == kind.__name__)
+    hidden = not _is_built_in(kind) and any(map(_is_built_in, namesakes))
+    return quote("plugin." * hidden + kind.__name__)
+
+
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("kcc.")
+
+
+def bodies(op: Op) -> dict[str, GraphLike]:
+    """The fields of an op that hold graphs."""
+    return {key: value for key, value in _attributes(op).items() if _is_graph(value)}
+
+
+def _is_graph(value: object) -> bool:
+    return hasattr(value, "nodes") and isinstance(value, GraphLike)  # the first test is faster
+
+
+def _attributes(op: Any) -> dict[str, Any]:
+    if not dataclasses.is_dataclass(op):
+        return dict(vars(op))
+    return {field.name: getattr(op, field.name) for field in dataclasses.fields(op) if field.init}
 
 
 def op_fields(op: object) -> dict[str, str]:
-    """The fields that differ from their defaults, as text."""
-    if isinstance(op, Load):
-        fields = {"stored": "f16"} if any(w.dtype == "float16" for w in op.weights) else {}
-        only = op.weights[0]
-        if len(op.weights) == 1 and only.size == 1 and not only.name:
-            fields["value"] = _format_field(only.read().item())
-        return fields
-    if not dataclasses.is_dataclass(op):
+    """The fields that differ from their defaults, as text. Bodies are left out."""
+    if isinstance(op, Input):
         return {}
+    if isinstance(op, Load):
+        each = [_weight_fields(weight) for weight in op.weights]
+        keys = dict.fromkeys(key for fields in each for key in fields)
+        texts = {key: [fields.get(key, "") for fields in each] for key in keys}
+        return {key: own[0] if len(set(own)) == 1 else "; ".join(own) for key, own in texts.items()}
+    kind: type = type(op)
+    defaults = _defaults(kind)
+    fields = {key: _format_field(x) for key, x in _attributes(op).items() if not _is_graph(x)}
+    return {key: text for key, text in fields.items() if text != defaults.get(key)}
+
+
+@cache
+def _defaults(kind: type) -> dict[str, str]:
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
     return {
-        field.name: _format_field(getattr(op, field.name))
-        for field in dataclasses.fields(op)
-        if field.repr and getattr(op, field.name) != field.default
+        f.name: _format_field(f.default) for f in fields if f.default is not dataclasses.MISSING
     }
 
 
+def _joined(fields: dict[str, str]) -> str:
+    return ", ".join(key if text == _FLAG else f"{key}={text}" for key, text in fields.items())
+
+
+def _weight_fields(weight: Weight) -> dict[str, str]:
+    fields = {}
+    if weight.parameter is None and not weight.folded:
+        literal = None if weight.name else _literal(weight)
+        fields = {"value": literal} if literal else {"elided": _FLAG}
+    if weight.precision_sensitive:
+        fields["sensitive"] = _FLAG
+    if weight.dtype == np.float16:
+        fields["stored"] = "f16"
+    return fields
+
+
+def _literal(weight: Weight) -> str | None:
+    """One number if all the elements are equal, else a flat list if that is short."""
+    if weight.size > _MAX_FILLED_ELEMENTS:
+        return None
+    data = weight.read().ravel()
+    if data.size and data.tobytes() == data[:1].tobytes() * data.size:
+        return _format_element(data[0])
+    if data.size > _MAX_LISTED_ELEMENTS:
+        return None
+    texts = [_format_element(element) for element in data]
+    return texts[0] if set(texts) == {"nan"} else f"[{','.join(texts)}]"
+
+
+def _format_element(element: Any) -> str:
+    """With the fewest digits that give the same element back."""
+    if isinstance(element, np.floating) and type(element)(short := float(str(element))) == element:
+        return _format_field(short)
+    return _format_field(element.item())
+
+
+def format_type(type_: TensorType) -> str:
+    if type_.dtype is DType.UNKNOWN:
+        return "?"
+    return f"{syntax.TYPE_NAMES[type_.dtype]}[{','.join(map(_format_size, type_.shape))}]"
+
+
+def _format_size(size: Dim) -> str:
+    if isinstance(size, numbers.Integral | int):
+        return str(size)
+    names = (n if syntax.symbol_end(n, 0) == len(n) else json.dumps(n) for n in size.names)
+    return str(dataclasses.replace(size, names=tuple(names)))
+
+
 def quote(name: str) -> str:
-    return name if _PLAIN_NAME.fullmatch(name) else json.dumps(name)
+    return name if syntax.WORD.fullmatch(name) else json.dumps(name)
 
 
-def _reference(value: Value) -> str:
-    return f"%{quote(value.name)}"
+def _reference(value: ValueLike) -> str:
+    if value.label or len(value.node.results) == 1:
+        return f"%{quote(value.name)}"
+    return f"%{quote(value.node.name)}#{value.index}"
 
 
-def _format_port(port: Port) -> str:
+def _format_port(port: PortLike) -> str:
     axes = f" axes={_format_field(port.axes)}" if port.axes else ""
-    return f"{quote(port.name)}={_reference(port.value)}{axes}"
+    state = f" state={quote(port.state)}" if port.state else ""
+    return f"{quote(port.name)}={_reference(port.value)}{axes}{state}"
 
 
 def _format_field(value: object) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return f"{value:.6g}"
+    if isinstance(value, Enum):
+        return quote(value.name.lower())
     if isinstance(value, str):
-        return quote(value)
-    if isinstance(value, tuple):
+        looks_like_a_word = re.match("[A-Za-z_]", value) and value not in syntax.KEYWORDS
+        return quote(value) if looks_like_a_word else json.dumps(value)
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if value is None or isinstance(value, numbers.Integral):
+        return str(value)
+    if isinstance(value, numbers.Real):
+        return repr(float(value)).removesuffix(".0")
+    if isinstance(value, tuple | list):
         return f"[{','.join(map(_format_field, value))}]"
-    if isinstance(value, Unary) and not value.alpha and not value.beta:
-        return value.fn
-    if dataclasses.is_dataclass(value) and type(value).__str__ is object.__str__:
-        fields = ", ".join(f"{key}={text}" for key, text in op_fields(value).items())
-        return f"{type(value).__name__}({fields})"
-    return str(value)
+    if not dataclasses.is_dataclass(value):
+        return f"?{quote(type(value).__name__)}"
+    if syntax.SIZE_OF.fullmatch(str(value)):
+        return str(value)
+    fields = op_fields(value)
+    if isinstance(value, Op) and list(fields) == ["fn"]:  # an activation
+        return fields["fn"]
+    return f"{class_name(value.__class__)}({_joined(fields)})"

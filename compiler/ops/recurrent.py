@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import (
     Array,
@@ -26,10 +27,6 @@ from kcc.compiler.ops.elementwise import Unary
 from kcc.compiler.ops.linear import Linear
 from kcc.compiler.ops.spatial import Conv, same_pads
 
-if TYPE_CHECKING:
-    from kcc.compiler.ir.builder import Builder
-    from kcc.compiler.ir.graph import Value
-
 T = TypeVar("T")
 TANH, SIGMOID = Unary("tanh"), Unary("sigmoid")
 
@@ -43,6 +40,19 @@ class RecurrentOperands(NamedTuple, Generic[T]):
     states: tuple[T, ...]
     """Empty for a start from zeros."""
     mask: T | None
+
+
+class StepBuilder(Protocol):
+    """What a cell needs of a `Builder`, which is itself written in terms of the ops."""
+
+    def add(self, op: Op, *operands: Value | Weight) -> Value: ...
+    def activate(self, activation: Unary, x: Value) -> Value: ...
+    def plus(self, left: Value, right: Value) -> Value: ...
+    def minus(self, left: Value, right: Value) -> Value: ...
+    def times(self, left: Value, right: Value) -> Value: ...
+    def matmul(self, left: Value, right: Value) -> Value: ...
+    def slice(self, x: Value, axis: int, start: int | None, stop: int | None) -> Value: ...
+    def split(self, x: Value, axis: int, parts: int) -> list[Value]: ...
 
 
 class Cell:
@@ -65,7 +75,7 @@ class Cell:
         raise NotImplementedError
 
     def step(
-        self, b: Builder, x: Value, states: Sequence[Value], w: RecurrentOperands[Value]
+        self, b: StepBuilder, x: Value, states: Sequence[Value], w: RecurrentOperands[Value]
     ) -> list[Value]:
         raise NotImplementedError
 
@@ -80,7 +90,7 @@ class SimpleCell(Cell):
         return [self.activation.evaluate(x + states[0] @ w.recurrent)]
 
     def step(
-        self, b: Builder, x: Value, states: Sequence[Value], w: RecurrentOperands[Value]
+        self, b: StepBuilder, x: Value, states: Sequence[Value], w: RecurrentOperands[Value]
     ) -> list[Value]:
         return [b.activate(self.activation, b.plus(x, b.matmul(states[0], w.recurrent)))]
 
@@ -108,7 +118,7 @@ class GruCell(Cell):
         return [z * h + (1 - z) * self.activation.evaluate(xh + past)]
 
     def step(
-        self, b: Builder, x: Value, states: Sequence[Value], w: RecurrentOperands[Value]
+        self, b: StepBuilder, x: Value, states: Sequence[Value], w: RecurrentOperands[Value]
     ) -> list[Value]:
         (h,) = states
         edge = 2 * static(h.shape[1:])[0]
@@ -141,7 +151,7 @@ class LstmCell(Cell):
         return _advance_lstm(self, x + states[0] @ w.recurrent, states[1])
 
     def step(
-        self, b: Builder, x: Value, states: Sequence[Value], w: RecurrentOperands[Value]
+        self, b: StepBuilder, x: Value, states: Sequence[Value], w: RecurrentOperands[Value]
     ) -> list[Value]:
         return _step_lstm(self, b, b.plus(x, b.matmul(states[0], w.recurrent)), states[1])
 
@@ -176,7 +186,7 @@ class ConvLstmCell(Cell):
         return _advance_lstm(self, x + past, states[1])
 
     def step(
-        self, b: Builder, x: Value, states: Sequence[Value], w: RecurrentOperands[Value]
+        self, b: StepBuilder, x: Value, states: Sequence[Value], w: RecurrentOperands[Value]
     ) -> list[Value]:
         past = b.add(
             self.recurrent_conv, states[0], w.recurrent, Weight.zeros(static(w.bias.shape))
@@ -190,7 +200,7 @@ def _advance_lstm(cell: LstmCell | ConvLstmCell, sums: Array, c: Array) -> list[
     return [cell.gate.evaluate(o) * cell.activation.evaluate(c), c]
 
 
-def _step_lstm(cell: LstmCell | ConvLstmCell, b: Builder, sums: Value, c: Value) -> list[Value]:
+def _step_lstm(cell: LstmCell | ConvLstmCell, b: StepBuilder, sums: Value, c: Value) -> list[Value]:
     i, f, candidate, o = b.split(sums, -1, 4)
     i, f, o = (b.activate(cell.gate, gate) for gate in (i, f, o))
     c = b.plus(b.times(f, c), b.times(i, b.activate(cell.activation, candidate)))

@@ -45,7 +45,8 @@ def rewritten(graph, *rules, inputs=None):
 def assert_body(graph, expected):
     """Compares the printed nodes, but for the inputs and the constants."""
     nodes = [node for node in graph.nodes() if not isinstance(node.op, ops.Input | ops.Load)]
-    assert "\n".join(map(format_node, nodes)) == textwrap.dedent(expected).strip()
+    lines = [format_node(n) + f"  // {', '.join(n.layers)}" * (len(n.layers) > 1) for n in nodes]
+    assert "\n".join(lines) == textwrap.dedent(expected).strip()
 
 
 def assert_unchanged(graph, *names, **keywords):

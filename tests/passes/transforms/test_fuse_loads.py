@@ -8,7 +8,7 @@ def test_neighbouring_loads_become_one_node_and_keep_their_names():
     g = Sketch()
     assert str(after(g.finish(dense(g, g.batch(3))), "fuse-loads")) == (
         "graph model(x=%x) {\n"
-        "  %x = Input : f32[N,3]\n"
+        "  %x = Input : f32[N,3]  // no layer\n"
         "  %dense/k, %dense/b = Load : f32[3,2], f32[2]\n"
         "  %dense = Linear(%x, %dense/k, %dense/b) : f32[N,2]\n"
         "  return y=%dense\n"
