@@ -14,7 +14,7 @@ from kcc.backends.target import PortInfo, Program
 from kcc.compiler.ir.graph import Port
 
 if TYPE_CHECKING:
-    from kcc.backends.common.losses import Objective
+    from kcc.backends.common.training.losses import Objective
 
 
 class Folder:
@@ -59,7 +59,7 @@ class Folder:
             self._write_training(destination)
 
     def _write_training(self, destination: Destination) -> None:
-        from kcc.backends.common.solver import format_solver
+        from kcc.backends.common.training.solver import format_solver
 
         net, naming = self._net, self._naming
         head = {

@@ -7,7 +7,7 @@ from kcc.backends.caffe.effects import mean, penalty
 from kcc.backends.caffe.movement import reshape
 from kcc.backends.caffe.net import Blob, Net
 from kcc.backends.caffe.reduction import log_softmax, reduce
-from kcc.backends.common.losses import Objective
+from kcc.backends.common.training.losses import Objective
 from kcc.compiler.ir.types import Shape, product, static
 
 _EPSILON = 1e-7

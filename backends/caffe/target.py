@@ -9,7 +9,7 @@ from kcc.backends.caffe.legality import why_illegal
 from kcc.backends.caffe.movement import reshape
 from kcc.backends.caffe.net import Blob, Net, live_layers
 from kcc.backends.common.fixed_sizes import refuse_open_inputs
-from kcc.backends.common.training_options import DEFAULT_BATCH_SIZE, training_options
+from kcc.backends.common.training.options import DEFAULT_BATCH_SIZE, training_options
 from kcc.backends.settings import Settings
 from kcc.backends.target import Program, Target
 from kcc.compiler import ops

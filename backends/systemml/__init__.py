@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from kcc.backends.common.training_options import TrainingOptions
+from kcc.backends.common.training.options import TrainingOptions
 from kcc.backends.registry import target
 from kcc.backends.settings import Settings
 

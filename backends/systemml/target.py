@@ -9,7 +9,7 @@ from kcc.backends.common.fixed_sizes import refuse_open_inputs
 from kcc.backends.common.names import identifier
 from kcc.backends.common.prototxt import format_message
 from kcc.backends.common.pruning import needed_layers
-from kcc.backends.common.training_options import (
+from kcc.backends.common.training.options import (
     DEFAULT_BATCH_SIZE,
     TrainingOptions,
     training_options,
@@ -117,7 +117,7 @@ def _for_inference(net: Net, port: Port) -> Plan:
 
 
 def _for_training(net: Net, graph: Graph, options: TrainingOptions) -> Plan:
-    from kcc.backends.common.solver import format_solver
+    from kcc.backends.common.training.solver import format_solver
     from kcc.backends.systemml.training import loss_scale, plan_objective, plan_training
 
     objective = plan_objective(graph, options)

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from kcc.backends.common.losses import Objective, plan_objectives
-from kcc.backends.common.solver import Decay, plan_solver, refuse_training
-from kcc.backends.common.ties import find_ties, why_untrainable
-from kcc.backends.common.training_options import TrainingOptions
+from kcc.backends.common.training.losses import Objective, plan_objectives
+from kcc.backends.common.training.options import TrainingOptions
+from kcc.backends.common.training.solver import Decay, plan_solver, refuse_training
+from kcc.backends.common.training.ties import find_ties, why_untrainable
 from kcc.backends.systemml.legality import spans_the_row
 from kcc.backends.systemml.net import Layer, Matrix, row_shape
 from kcc.backends.systemml.sparse import Sparse

@@ -1,8 +1,8 @@
 import pytest
 
 from kcc.backends.common.prototxt import Symbol, format_message
-from kcc.backends.common.solver import Decay, format_solver, plan_solver
-from kcc.backends.common.training_options import TrainingOptions
+from kcc.backends.common.training.options import TrainingOptions
+from kcc.backends.common.training.solver import Decay, format_solver, plan_solver
 from kcc.compiler.errors import InputError, UnsupportedError, UsageError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.model_info import ModelInfo

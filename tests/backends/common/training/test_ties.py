@@ -1,6 +1,6 @@
 import numpy as np
 
-from kcc.backends.common.ties import find_ties
+from kcc.backends.common.training.ties import find_ties
 from kcc.compiler.ir.weights import Parameter, Weight
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kcc.backends.common import solver_fields
 from kcc.backends.common.prototxt import format_message
-from kcc.backends.common.training_options import TrainingOptions
+from kcc.backends.common.training import solver_fields
+from kcc.backends.common.training.options import TrainingOptions
 from kcc.compiler.errors import InputError, UsageError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.weights import Parameter
