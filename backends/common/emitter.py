@@ -166,12 +166,19 @@ class Emitter(Generic[Tensor, Layer]):
 
     # For the writer.
 
-    def live_layers(self, roots: Iterable[Tensor] | None = None) -> list[Layer]:
-        """The layers that the `roots` need, or else the ports, in order."""
+    def live_layers(
+        self,
+        roots: Iterable[Tensor] | None = None,
+        reads: Callable[[Layer], Iterable[Tensor]] | None = None,
+    ) -> list[Layer]:
+        """The layers that the `roots` need, or else the ports, in order.
+
+        `reads` is for a variant of the network in which layers read other tensors.
+        """
         needed = set(map(self.producer, [*self.inputs, *self.outputs] if roots is None else roots))
         for layer in reversed(self.layers):
             if layer in needed:
-                needed.update(map(self.producer, self.reads(layer)))
+                needed.update(map(self.producer, (reads or self.reads)(layer)))
         return [layer for layer in self.layers if layer in needed]
 
     def listing(self, layers: Iterable[Layer] | None = None) -> list[LayerInfo]:

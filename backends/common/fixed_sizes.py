@@ -2,6 +2,7 @@
 
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import known
+from kcc.passes.manager import Context, Pass
 
 
 def refuse_open_inputs(graph: Graph, target: str, other_cause: str | None = None) -> None:
@@ -17,3 +18,10 @@ def refuse_open_inputs(graph: Graph, target: str, other_cause: str | None = None
             "--input-shape",
             hint=f"Besides, {other_cause}." if other_cause else "",
         )
+
+
+@Pass.of("require-fixed-sizes", preserves_training=True, needs_target=True)
+def require_fixed_sizes(graph: Graph, context: Context) -> None:
+    """Refuses a model whose inputs leave open any size but the batch."""
+    assert context.target is not None
+    refuse_open_inputs(graph, context.target.name, context.target.why_not_ports(graph))
