@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -180,9 +179,11 @@ class Graph:
 
     def _repr_svg_(self) -> str | None:
         """A notebook shows the picture if it can be drawn, and else the text."""
-        # Looked up by name: drawing is the public API's, which the IR does not import.
+        from kcc.compiler.ir.drawing import render_svg, to_dot
+        from kcc.compiler.ir.snapshot import Snapshot
+
         try:
-            return str(sys.modules["kcc"].draw(self))
+            return render_svg(to_dot(Snapshot.of(self)))
         except UnsupportedError:
             return None
 

@@ -20,12 +20,9 @@ from kcc.compiler.ir.model_info import ModelInfo
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.scanner import Reference, Scanner, Term
 from kcc.compiler.ir.types import Array, Axes, DType, TensorType, known
-from kcc.compiler.ir.weights import Parameter, Weight
+from kcc.compiler.ir.weights import Origin, Parameter, Weight
 
-CONTAINER = "IR text"
-"""The `container` of a graph that was parsed."""
-
-_LOAD_FIELDS = dict.fromkeys(("weight", "elided", "positive", "sensitive"), bool)
+_LOAD_FIELDS = dict.fromkeys(("weight", "literal", "elided", "positive", "sensitive"), bool)
 
 
 class Constant(NamedTuple):
@@ -34,10 +31,22 @@ class Constant(NamedTuple):
     weight: Weight
     """It has the shape and the stored type. Unless `has_value`, reading it raises `InputError`."""
     has_value: bool
-    is_elided: bool
-    """Whether it is no weight of the model, but a constant that was too large to print."""
     is_positive: bool
     """Whether the text asks that random values for it be positive, as a variance must be."""
+
+    def with_data(self, read: Callable[[], Array]) -> Weight:
+        """The same weight, with this as its data."""
+        old = self.weight
+        new = Weight(
+            old.shape,
+            read,
+            dtype=old.dtype,
+            name=old.name,
+            parameter=old.parameter,
+            origin=old.origin,
+        )
+        new.precision_sensitive = old.precision_sensitive
+        return new
 
 
 WeightSource = Callable[[Constant], Weight]
@@ -75,7 +84,7 @@ class _Parser:
         s = self._in
         if not s.accept_word("graph"):
             raise s.expected("'graph'")
-        info = ModelInfo(s.name("the graph's name"), s.source, CONTAINER)
+        info = ModelInfo(s.name("the graph's name"), s.source, syntax.CONTAINER)
         graph = self._graph(dataclasses.replace(info, has_weights=self._weights is not None), 0)
         if s.sees("graph"):
             raise s.error(
@@ -259,14 +268,16 @@ class _Parser:
             read = self._literal(fields["value"], shape, dtype)
         else:
             read = _absent(s.source, result, is_elided)
-        if is_elided:  # with a name, so that no pass takes it for cheap to read
-            weight = Weight(shape, read, dtype=dtype, name=result.name or "constant")
+        if is_elided:  # it counts as the model's, so that no pass takes it for cheap to read
+            weight = Weight(shape, read, dtype=dtype, name=result.name)
+            weight.elided = True
         elif has_value and not said.get("weight"):
-            weight = Weight.synthetic(shape, read, dtype)
+            origin = Origin.LITERAL if said.get("literal") else Origin.SYNTHETIC
+            weight = Weight(shape, read, dtype=dtype, origin=origin)
         else:
             weight = Weight(shape, read, dtype=dtype, name=result.name, parameter=Parameter())
         weight.precision_sensitive = said.get("sensitive", False)
-        return Constant(weight, has_value, is_elided, said.get("positive", False))
+        return Constant(weight, has_value, said.get("positive", False))
 
     def _literal(self, term: Term, shape: tuple[int, ...], dtype: np.dtype) -> Callable[[], Array]:
         size, items = math.prod(shape), [term] if term.items is None else term.items

@@ -18,7 +18,7 @@ from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.protocols import GraphLike, NodeLike, PortLike, ValueLike
 from kcc.compiler.ir.sources import Input, Load
 from kcc.compiler.ir.types import Dim, DType, TensorType
-from kcc.compiler.ir.weights import Weight
+from kcc.compiler.ir.weights import Origin, Weight
 
 _MAX_LISTED_ELEMENTS = 64
 _MAX_FILLED_ELEMENTS = 1 << 16
@@ -128,10 +128,14 @@ def _joined(fields: dict[str, str]) -> str:
 
 
 def _weight_fields(weight: Weight) -> dict[str, str]:
+    """A model's weight is never read: it may be absent, or large."""
     fields = {}
-    if weight.parameter is None and not weight.folded:
-        literal = None if weight.name else _literal(weight)
-        fields = {"value": literal} if literal else {"elided": _FLAG}
+    if weight.origin is not Origin.MODEL and (value := _literal(weight)):
+        fields["value"] = value
+        if weight.origin is Origin.LITERAL and weight.size > 1:
+            fields["literal"] = _FLAG
+    elif weight.origin is not Origin.MODEL or weight.elided:
+        fields["elided"] = _FLAG
     if weight.precision_sensitive:
         fields["sensitive"] = _FLAG
     if weight.dtype == np.float16:

@@ -6,6 +6,9 @@ import re
 
 from kcc.compiler.ir.types import DType
 
+CONTAINER = "IR text"
+"""The `info.container` of a graph that was read from text."""
+
 WORD = re.compile(r"(?:[\w.-]|/(?!/))++", re.ASCII)
 """A name that needs no quotes."""
 

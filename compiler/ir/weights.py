@@ -51,6 +51,7 @@ class Weight:
         "_read",
         "_steps",
         "dtype",
+        "elided",
         "folded",
         "name",
         "parameter",
@@ -75,6 +76,8 @@ class Weight:
         self.name = name
         self.parameter = parameter
         self.folded = False
+        self.elided = False
+        """Whether it needs a constant that a graph's text left out, and that none may make up."""
         self.precision_sensitive = False
         """Whether a fold has made it, or what it is computed from, unfit for float16."""
         self.recipe: tuple[Callable[..., Array], tuple[Weight, ...]] | None = None
@@ -145,6 +148,7 @@ class Weight:
             origin=_origin_of_result(shape, operands),
         )
         result.folded = any(operand.folded or operand.trainable for operand in operands)
+        result.elided = any(operand.elided for operand in operands)
         result.precision_sensitive = any(operand.precision_sensitive for operand in operands)
         result.recipe = (function, operands)
         result._steps = 1 + sum(operand._steps for operand in operands)

@@ -11,7 +11,7 @@ import numpy as np
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.op import Op
-from kcc.compiler.ir.types import Array, Axes, Dim, TensorType
+from kcc.compiler.ir.types import Array, Axes, Dim, TensorType, expect
 
 T = TypeVar("T")
 
@@ -51,6 +51,18 @@ class Loop(Op):
 
     def infer(self, x: TensorType, *others: TensorType) -> tuple[TensorType, ...]:
         state = self.body.outputs[0].value.type
+        sequences, first = self.unpack((x, *others))
+        expect(len(sequences) + len(first) == 1 + len(others), "it has too many operands")
+        expect(len(first) in (0, len(self.states)), "it needs all its first states, or none")
+        taken = {name: y.with_shape((y.shape[0], *y.shape[2:])) for name, y in sequences.items()}
+        taken |= dict.fromkeys([*self.states, "previous"], state)
+        names = {port.name for port in self.body.inputs}
+        expect(names >= {"x", *self.states}, "its body must take x and each state that it gives")
+        for port in self.body.inputs:
+            fits = port.name in taken and port.value.type.fits(taken[port.name])
+            expect(fits, f"nothing fits the body's input {port.name!r}, {port.value.type}")
+        for other in (*first.values(), *(port.value.type for port in self.body.outputs)):
+            expect(other.fits(state), f"a state is {other}, but the output is {state}")
         output = state.with_shape((*x.shape[:2], *state.shape[1:])) if self.sequences else state
         return (output, *(state,) * len(self.states))
 

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 import pytest
 
 import kcc
-from kcc.views.drawing import render_svg, to_dot
+from kcc.compiler.ir.drawing import render_svg, to_dot
+from kcc.compiler.ir.snapshot import Snapshot
 from kcc.views.page import to_html
-from kcc.views.snapshot import Snapshot
 from support.cli import DIGITS, kcc_command
 from support.golden import case_named, cases
 from support.graphs import Sketch

@@ -134,8 +134,8 @@ def verify(
 
 def draw(model: Graph | PathLike | object, *, format: str = "svg") -> str:
     """A picture of the graph, as "svg" (which needs Graphviz) or as "dot" source."""
-    from kcc.views.drawing import render_svg, to_dot
-    from kcc.views.snapshot import Snapshot
+    from kcc.compiler.ir.drawing import render_svg, to_dot
+    from kcc.compiler.ir.snapshot import Snapshot
 
     if format not in ("svg", "dot"):
         raise UsageError(f"a picture's format is 'svg' or 'dot', not {format!r}")

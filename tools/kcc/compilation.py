@@ -10,6 +10,7 @@ from kcc.backends.registry import TargetEntry, find_target
 from kcc.backends.settings import Settings
 from kcc.backends.target import Program, Target
 from kcc.compiler.errors import UnsupportedError, UsageError
+from kcc.compiler.ir import syntax
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.large_integers import warn_of_large_integers
 from kcc.overhead import Overhead, Tally, tally_model
@@ -93,6 +94,11 @@ class Compilation:
     def transform(self, graph: Graph, instruments: Sequence[Instrument] = ()) -> list[PassRecord]:
         """The first half of `run`: the passes."""
         settings = self.request.settings
+        if settings.train and self.target and graph.info.container == syntax.CONTAINER:
+            raise UsageError(
+                f"{graph.info.source}: the text of a graph does not say how its weights train; "
+                "leave out --train, or compile the model itself"
+            )
         as_floats = self.entry is not None and self.entry.float_integers
         warn_of_large_integers(graph, self.request.target if as_floats else None)
         records = run_passes(graph, self.passes, Context(self.target, settings.train), instruments)

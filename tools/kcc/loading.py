@@ -10,6 +10,7 @@ from typing import Any
 
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph
+from kcc.compiler.keras.containers.sniff import is_ir_text
 from kcc.compiler.keras.options import InputShape, LoadOptions
 
 Source = Callable[[], Graph]
@@ -35,12 +36,25 @@ def open_source(model: object, *, stateful: bool = False, **options: Any) -> Sou
         if given := given_options(options):
             raise UsageError(f"give {given[0]} to kcc.load; this graph is already loaded")
         return model.copy().copy  # later changes to `model` must not reach the source
+    if is_ir_text(model):
+        return _open_ir_text(model, **options)
     return _open_keras(model, stateful=stateful, **options)
 
 
 def given_options(options: Mapping[str, Any]) -> list[str]:
     """The names of those that are not at their defaults."""
     return [key for key, value in options.items() if value is not None and value is not False]
+
+
+def _open_ir_text(model: Any, init_weights: int | None = None, **options: Any) -> Source:
+    from kcc.ir_text import load_text
+
+    if given := given_options(options):
+        raise UsageError(
+            f"--{given[0].replace('_', '-')} is for a Keras model, and this is the text of a "
+            "graph; leave it out, and edit the text or dump the model again with it"
+        )
+    return load_text(model, init_weights).copy
 
 
 def _open_keras(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from enum import Enum, auto
 
@@ -28,6 +29,9 @@ _HTML = rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|meta|script|!--|\?xml
 
 COMPRESSED = rb"\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!|.{257}ustar"
 
+# A comment, as a dump starts with, or the graph itself. JSON after a comment is not meant as one.
+_IR_TEXT = re.compile(r'\ufeff?\s*+(graph\s++[^\s:]|(//[^\n]*+\s*+)++(?![{\["]))')
+
 _NOT_MODELS = (
     (rb"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19", PYTORCH),
     (
@@ -48,6 +52,18 @@ _NOT_MODELS = (
 
 def is_html(blob: Blob) -> bool:
     return re.match(_HTML, blob.head(HEAD_BYTES)) is not None
+
+
+def is_ir_text(model: object) -> bool:
+    """Whether it is the text of a kcc graph, or the path of a file with that."""
+    if not isinstance(model, str | os.PathLike):
+        return False
+    text = os.fsdecode(model)
+    if os.path.isfile(text):
+        text = decode(Blob.of_file(text, text).head(HEAD_BYTES), "replace")
+    elif "\n" not in text:
+        return False
+    return _IR_TEXT.match(text) is not None
 
 
 def refuse_stand_in(blob: Blob) -> None:
@@ -79,7 +95,11 @@ def kind_of(blob: Blob) -> Kind:
     for pattern, problem in _NOT_MODELS:
         if re.match(pattern, head, re.DOTALL):
             raise bad_file(blob.label, problem)
-    if kind := kind_of_text(decode(head, "replace")):
+    if _IR_TEXT.match(text := decode(head, "replace")):
+        raise bad_file(
+            blob.label, "the text of a graph, which holds no weights; give it as a local model file"
+        )
+    if kind := kind_of_text(text):
         return kind
     if blob.size < len(_HDF5_SIGNATURE):
         raise damaged(blob.label, f"it has only {blob.size} bytes")

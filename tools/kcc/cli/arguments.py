@@ -123,7 +123,10 @@ def _build_parser(*groups: Callable[[_Parser], None]) -> _Parser:
 def _reading(parser: _Parser) -> None:
     add = parser.add_argument_group("reading").add_argument
     add(
-        "model", nargs="?", metavar="MODEL", help="HDF5, .keras, JSON, YAML or SavedModel; or a URL"
+        "model",
+        nargs="?",
+        metavar="MODEL",
+        help="HDF5, .keras, JSON, YAML, SavedModel or .kir; or a URL",
     )
     add("--weights", metavar="FILE", help="weights for an architecture")
     add("--by-name", action="store_true", help="pair weights with layers by name, not by order")

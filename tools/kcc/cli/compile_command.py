@@ -12,7 +12,7 @@ from kcc.backends.settings import Settings
 from kcc.cli import files, listings
 from kcc.cli.console import Console
 from kcc.compilation import Compilation, Request, Result
-from kcc.compiler.errors import UnsupportedError
+from kcc.compiler.errors import UnsupportedError, UsageError
 from kcc.compiler.ir.graph import Graph
 from kcc.loading import Source
 from kcc.passes.manager import Instrument, PassRecord
@@ -40,6 +40,8 @@ def compile_command(args: argparse.Namespace, console: Console) -> None:
     source = files.open_model(args)
     graph = source()
     if args.print_source_json:
+        if graph.info.source_config is None:
+            raise UsageError(f"{graph.info.source} holds no JSON; leave out --print-source-json")
         console.data(json.dumps(graph.info.source_config, indent=2) + "\n")
     instruments = [_progress(compilation, console)]
     try:

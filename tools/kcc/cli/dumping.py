@@ -11,12 +11,12 @@ from kcc.backends.common.names import identifier
 from kcc.cli.console import Console, paint
 from kcc.cli.files import refuse_overwriting, write_text
 from kcc.compiler.errors import UsageError
+from kcc.compiler.ir.drawing import render_svg, require_graphviz, to_dot
 from kcc.compiler.ir.graph import Graph
+from kcc.compiler.ir.snapshot import Snapshot
 from kcc.passes.manager import PassRecord
 from kcc.passes.pipeline import Pipeline
-from kcc.views.drawing import render_svg, require_graphviz, to_dot
 from kcc.views.page import Step, to_html
-from kcc.views.snapshot import Snapshot
 
 LOWER = "lower"
 """Stands for the graph as the front end made it, before any pass."""

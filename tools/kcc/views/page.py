@@ -8,8 +8,8 @@ from importlib.resources import files
 from string import Template
 
 from kcc.compiler.errors import printable
-from kcc.views.drawing import render_svg, to_dot
-from kcc.views.snapshot import Snapshot
+from kcc.compiler.ir.drawing import render_svg, to_dot
+from kcc.compiler.ir.snapshot import Snapshot
 
 Step = tuple[Snapshot | None, Snapshot]
 """The graph before a pass, if there was one, and after it."""

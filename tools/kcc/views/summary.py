@@ -12,6 +12,7 @@ from kcc.backends.registry import targets
 from kcc.backends.target import PortInfo
 from kcc.compilation import Request
 from kcc.compiler.errors import KccError, UnsupportedError, printable
+from kcc.compiler.ir import syntax
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import BATCH, DType, TensorType, quotient
 from kcc.overhead import Overhead, likeliest_native_first, tally_model
@@ -121,6 +122,9 @@ def format_summary(summary: dict[str, Any]) -> str:
 
 
 def _headline(model: dict[str, Any]) -> str:
+    if model["container"] == syntax.CONTAINER:
+        advice = "" if model["has_weights"] else "; no weights, so compile with --init-weights"
+        return f"{model['source']}: {model['container']}{advice}"
     writer = f"Keras {model['keras']}" if model["keras"] else "a Keras that left no version"
     backend = f" on {model['backend']}" if model["backend"] else ""
     weights = (

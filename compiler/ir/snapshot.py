@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import difflib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from kcc.compiler import ops
-from kcc.compiler.ir.graph import Graph, Node, Port, Value
-from kcc.compiler.ir.printer import format_graph, format_op, op_fields
+from kcc.compiler.ir.printer import bodies, format_graph, format_op, op_fields
+from kcc.compiler.ir.protocols import GraphLike, NodeLike, PortLike, ValueLike
+from kcc.compiler.ir.sources import Input, Load
+
+NodePath: TypeAlias = "str | tuple[str, str, NodePath]"
+"""A node's name; or, in a body, the owner's name, the body's name and the path from there."""
 
 
 class Edge(NamedTuple):
@@ -18,8 +22,8 @@ class Edge(NamedTuple):
     is_constant: bool
 
     @staticmethod
-    def of(value: Value) -> Edge:
-        return Edge(value.node.name, value.name, str(value.type), value.is_constant)
+    def of(value: ValueLike) -> Edge:
+        return Edge(value.node.name, value.name, str(value.type), isinstance(value.node.op, Load))
 
 
 class NodeView(NamedTuple):
@@ -31,19 +35,25 @@ class NodeView(NamedTuple):
     layers: tuple[str, ...]
     essence: tuple[object, ...]
     """What must differ for the node to count as changed; a new name for an operand does not."""
+    bodies: dict[str, Snapshot]
 
     @staticmethod
-    def of(node: Node) -> NodeView:
-        constants = [x.weight for x in node.operands if x.is_constant]
-        essence = (format_op(node.op), [x.type for x in node.operands], constants)
+    def of(node: NodeLike) -> NodeView:
+        constants = [
+            op.weights[x.index] for x in node.operands if isinstance(op := x.node.op, Load)
+        ]
+        inner = {name: Snapshot.of(body) for name, body in bodies(node.op).items()}
+        texts = [body.text for body in inner.values()]
+        essence = (format_op(node.op), [x.type for x in node.operands], constants, texts)
         return NodeView(
             node.name,
-            "Input" if isinstance(node.op, ops.Input) else type(node.op).__name__,
+            "Input" if isinstance(node.op, Input) else type(node.op).__name__,
             op_fields(node.op),
             tuple(map(Edge.of, node.operands)),
             tuple(map(Edge.of, node.results)),
             node.layers,
             essence,
+            inner,
         )
 
 
@@ -58,8 +68,8 @@ class Snapshot:
     outputs: tuple[tuple[str, Edge], ...]
 
     @staticmethod
-    def of(graph: Graph, title: str = "") -> Snapshot:
-        def ports(listed: list[Port]) -> tuple[tuple[str, Edge], ...]:
+    def of(graph: GraphLike, title: str = "") -> Snapshot:
+        def ports(listed: Sequence[PortLike]) -> tuple[tuple[str, Edge], ...]:
             return tuple((port.name, Edge.of(port.value)) for port in listed)
 
         nodes = tuple(map(NodeView.of, graph.nodes()))
@@ -68,11 +78,18 @@ class Snapshot:
             title, graph.info.name, text, nodes, ports(graph.inputs), ports(graph.outputs)
         )
 
-    def changed_since(self, before: Snapshot | None) -> set[str]:
+    def changed_since(self, before: Snapshot | None) -> set[NodePath]:
         if before is None:
             return set()
-        earlier = {node.name: node.essence for node in before.nodes}
-        return {node.name for node in self.nodes if earlier.get(node.name) != node.essence}
+        earlier = before._essences()
+        return {path for path, now in self._essences().items() if earlier.get(path) != now}
+
+    def _essences(self) -> dict[NodePath, object]:
+        found: dict[NodePath, object] = {node.name: node.essence for node in self.nodes}
+        for node in self.nodes:
+            for name, body in node.bodies.items():
+                found |= {(node.name, name, path): x for path, x in body._essences().items()}
+        return found
 
     def diff_from(self, before: Snapshot) -> list[str]:
         """The lines that went (-) and came (+), with `@@` between runs of them."""
@@ -82,9 +99,10 @@ class Snapshot:
         return ["@@" if line.startswith("@@") else line for line in list(lines)[3:]]
 
     def as_json(self) -> dict[str, Any]:
+        return {"after": self.title, "name": self.name, **self._contents()}
+
+    def _contents(self) -> dict[str, Any]:
         return {
-            "after": self.title,
-            "name": self.name,
             "inputs": [{"name": name, "value": edge.value} for name, edge in self.inputs],
             "outputs": [{"name": name, "value": edge.value} for name, edge in self.outputs],
             "nodes": [
@@ -95,6 +113,7 @@ class Snapshot:
                     "operands": [edge.value for edge in node.operands],
                     "results": [{"name": edge.value, "type": edge.type} for edge in node.results],
                     "layers": list(node.layers),
+                    **{name: body._contents() for name, body in node.bodies.items()},
                 }
                 for node in self.nodes
             ],

@@ -5,10 +5,10 @@ from __future__ import annotations
 import html
 import shutil
 import subprocess
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from kcc.compiler.errors import UnsupportedError, printable
-from kcc.views.snapshot import NodeView, Snapshot
+from kcc.compiler.ir.snapshot import NodePath, NodeView, Snapshot
 
 MAX_DRAWN_NODES = 5000
 """Graphviz takes minutes beyond this."""
@@ -17,33 +17,49 @@ _MAX_LABEL = 60
 _PORT, _PLAIN, _CHANGED = "#e3ecf7", "#ffffff", "#ffe08a"
 
 
-def to_dot(snapshot: Snapshot, changed: Collection[str] = ()) -> str:
+def to_dot(snapshot: Snapshot, changed: Collection[NodePath] = ()) -> str:
     """Constants are listed in the node that reads them. Names appear only as escaped labels."""
-    drawn = [node for node in snapshot.nodes if node.op != "Load"]
-    ids = {node.name: f"n{index}" for index, node in enumerate(drawn)}
     lines = [
         "digraph model {",
         '  graph [ranksep=0.25, nodesep=0.3, bgcolor="white"];',
         '  node [shape=box, style="rounded,filled", fontname="Helvetica", fontsize=10];',
         '  node [color="#666677"];',
         '  edge [fontname="Helvetica", fontsize=8, color="#666677", arrowsize=0.6];',
+        *_statements(snapshot, changed, ""),
+        "}",
     ]
+    return "\n".join(lines) + "\n"
+
+
+def _statements(snapshot: Snapshot, changed: Collection[NodePath], prefix: str) -> Iterator[str]:
+    drawn = [node for node in snapshot.nodes if node.op != "Load"]
+    ids = {node.name: f"{prefix}n{index}" for index, node in enumerate(drawn)}
     for node in drawn:
         fill = _CHANGED if node.name in changed else _PORT if node.op == "Input" else _PLAIN
         mark = ', class="changed", penwidth=2' if node.name in changed else ""
-        lines.append(f'  {ids[node.name]} [label=<{_label(node)}>, fillcolor="{fill}"{mark}];')
-        lines += [
-            f"  {ids[edge.node]} -> {ids[node.name]} [label=< {_text(edge.type)}>];"
-            for edge in node.operands
-            if not edge.is_constant
-        ]
+        yield f'  {ids[node.name]} [label=<{_label(node)}>, fillcolor="{fill}"{mark}];'
+        for edge in node.operands:
+            if not edge.is_constant:
+                yield f"  {ids[edge.node]} -> {ids[node.name]} [label=< {_text(edge.type)}>];"
+        yield from _bodies(node, ids[node.name], changed)
     for index, (name, edge) in enumerate(snapshot.outputs):
-        lines.append(
-            f'  out{index} [label=<<b>Output</b><br/>{_text(name)}>, fillcolor="{_PORT}"];'
-        )
+        port = f"{prefix}out{index}"
+        yield f'  {port} [label=<<b>Output</b><br/>{_text(name)}>, fillcolor="{_PORT}"];'
         if edge.node in ids:
-            lines.append(f"  {ids[edge.node]} -> out{index} [label=< {_text(edge.type)}>];")
-    return "\n".join([*lines, "}"]) + "\n"
+            yield f"  {ids[edge.node]} -> {port} [label=< {_text(edge.type)}>];"
+
+
+def _bodies(node: NodeView, owner: str, changed: Collection[NodePath]) -> Iterator[str]:
+    """Each in a frame of its own, with a dashed line from its node."""
+    for index, (name, body) in enumerate(node.bodies.items()):
+        prefix = f"{owner}b{index}"
+        inside = {path[2] for path in changed if path[:2] == (node.name, name)}
+        yield f"  subgraph cluster_{prefix} {{"
+        yield f"    label=<{_text(name)} of {_text(node.name)}>;"
+        yield '    style=dashed; color="#666677"; fontname="Helvetica"; fontsize=10;'
+        yield from (f"  {line}" for line in _statements(body, inside, prefix))
+        yield "  }"
+        yield f"  {owner} -> {prefix}n0 [style=dashed, arrowhead=none];"
 
 
 def _label(node: NodeView) -> str:
