@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from kcc.compiler.errors import Refusal, UnsupportedError
+from kcc.compiler.errors import InputError, Refusal, UnsupportedError
+from kcc.compiler.ir.training_spec import Problem, TrainingSpec
 from kcc.compiler.ir.types import TensorType
 
 
@@ -31,10 +32,11 @@ class ModelInfo:
     layers: Mapping[str, KerasLayerInfo] = field(default_factory=dict)
     has_weights: bool = True
     """False for an architecture alone, whose weights raise `InputError` when read."""
+    training: TrainingSpec = field(default_factory=TrainingSpec)
     source_config: Any = None
-    """The architecture, as the JSON value that the file holds."""
+    """The architecture as the file's JSON. Only `--print-source-json` needs it."""
     compile_config: Any = None
-    """The loss and the optimizer, as the JSON value that the file holds."""
+    """The JSON that `training` was read from. It is kept for programs; kcc does not read it."""
     files: tuple[str, ...] = ()
     """Every local file that the model is read from; none may be overwritten."""
     read_warnings: dict[str, str] = field(default_factory=dict)
@@ -47,6 +49,13 @@ class ModelInfo:
 
     def refusal(self, layer: str, reason: str) -> Refusal:
         return Refusal(layer, self.class_of(layer), reason)
+
+    def raise_problem(self, problem: Problem | None) -> None:
+        """Raises the error for a training setting that could not be read, if there is one."""
+        if problem and problem.malformed:
+            raise InputError(f"{self.source}: {problem.message}")
+        if problem:
+            raise self.unsupported(problem.message)
 
     def unsupported(
         self,

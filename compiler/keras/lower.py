@@ -23,6 +23,7 @@ from kcc.compiler.ir.model_info import KerasLayerInfo, ModelInfo
 from kcc.compiler.ir.opaque import refuse_opaque
 from kcc.compiler.keras import namesakes
 from kcc.compiler.keras.binding import Binder
+from kcc.compiler.keras.dialects.compile_config import read_training_spec
 from kcc.compiler.keras.dialects.detect import detect_dialect, rival_dialects, weights_dialect
 from kcc.compiler.keras.dialects.parser import Parser
 from kcc.compiler.keras.differences import first_differences
@@ -69,8 +70,8 @@ def _lower(stored: StoredModel, options: LoadOptions) -> Graph:
             raise
         raise InputError(f"{error}\nOr the cause is that {doubts[0]}") from None
     inliner.keras_types.warn(graph)
-    layers = {spec.path: _layer_facts(spec, values) for spec, values in inliner.returned.items()}
-    graph.info = replace(graph.info, layers=layers)
+    layers = {spec.path: _layer_info(spec, values) for spec, values in inliner.returned.items()}
+    graph.info = replace(graph.info, layers=layers, training=read_training_spec(stored))
     return graph
 
 
@@ -88,7 +89,7 @@ def _build(
             [Refusal(root.name, root.stored_class, reason)],
             "Call its layers on a keras.Input, and save the functional model that this gives.",
         )
-    graph = Graph(_facts(stored, options, root.name, dialect.backend))
+    graph = Graph(_model_info(stored, options, root.name, dialect.backend))
     names = Names()
     inliner = Inliner(graph, parser, StatePorts(options.stateful, names), options.inference)
     add_inputs(graph, root.model.inputs, options, names)
@@ -141,7 +142,7 @@ def _warn_of_namesakes(graph: Graph, root: LayerSpec, dialect: Dialect) -> None:
             graph.warn(doubt)
 
 
-def _facts(stored: StoredModel, options: LoadOptions, name: str, backend: str) -> ModelInfo:
+def _model_info(stored: StoredModel, options: LoadOptions, name: str, backend: str) -> ModelInfo:
     return ModelInfo(
         name=name,
         source=stored.source,
@@ -156,7 +157,7 @@ def _facts(stored: StoredModel, options: LoadOptions, name: str, backend: str) -
     )
 
 
-def _layer_facts(spec: LayerSpec, returned: Sequence[Any]) -> KerasLayerInfo:
+def _layer_info(spec: LayerSpec, returned: Sequence[Any]) -> KerasLayerInfo:
     """A nested model has no parameters of its own, since its layers are listed too."""
     parts = [] if spec.model else spec.walk()
     count = sum(math.prod(v.shape) for part in parts for v in part.variables.values())

@@ -8,11 +8,13 @@ from typing import Any
 
 from kcc.backends.common.prototxt import format_message
 from kcc.backends.common.training import solver_fields
+from kcc.backends.common.training.flags import parse_optimizer
 from kcc.backends.common.training.options import TrainingOptions
 from kcc.compiler.errors import InputError, UsageError
 from kcc.compiler.ir.graph import Graph
+from kcc.compiler.ir.model_info import ModelInfo
+from kcc.compiler.ir.training_spec import Optimizer
 from kcc.compiler.ir.weights import Parameter
-from kcc.compiler.keras.training import Optimizer, read_optimizer
 
 # The solver type of each optimizer, and the solver's field for each of its settings.
 _TRANSLATIONS = {
@@ -40,7 +42,7 @@ def plan_solver(graph: Graph, options: TrainingOptions) -> dict[str, Any]:
     flags = solver_fields.from_flags(options.solver)
     fields = solver_fields.from_file(options.solver_file, graph.warn) if options.solver_file else {}
     if options.optimizer or not options.solver_file:
-        optimizer = read_optimizer(graph.info, options.optimizer)
+        optimizer = choose_optimizer(graph.info, options.optimizer)
         if optimizer:
             kept = {key: fields[key] for key in fields if key not in _UPDATE_RULE}
             fields = kept | _optimizer_fields(graph, optimizer, flags)
@@ -55,6 +57,14 @@ def plan_solver(graph: Graph, options: TrainingOptions) -> dict[str, Any]:
         raise graph.info.unsupported("it was saved without an optimizer; give one with --optimizer")
     _check(fields)
     return fields
+
+
+def choose_optimizer(info: ModelInfo, given: str | None) -> Optimizer | None:
+    """The optimizer that `--optimizer` gives, or else the model's own, if it has one."""
+    if given:
+        return parse_optimizer(given)
+    info.raise_problem(info.training.optimizer_problem)
+    return info.training.optimizer
 
 
 def format_solver(net: str, fields: dict[str, Any]) -> str:

@@ -65,11 +65,6 @@ def rival_dialects(stored: StoredModel, dialect: Dialect) -> list[Dialect]:
     ]
 
 
-def makes_masks(config: Any) -> bool:
-    items = dicts_in(config)
-    return any(item.get("mask_zero") or item.get("class_name") == "Masking" for item in items)
-
-
 def recorded_orderings(config: Any) -> set[str]:
     """The `dim_ordering`s that the layers of a Keras 1 model record."""
     return {str(item["dim_ordering"]) for item in dicts_in(config) if "dim_ordering" in item}

@@ -5,14 +5,14 @@ from kcc.backends.common.training.options import TrainingOptions
 from kcc.backends.common.training.solver import Decay, format_solver, plan_solver
 from kcc.compiler.errors import InputError, UnsupportedError, UsageError
 from kcc.compiler.ir.graph import Graph
-from kcc.compiler.ir.model_info import ModelInfo
 from kcc.compiler.ir.weights import Parameter
+from support.training import compiled_with
 
 ADAM = {"class_name": "Adam", "config": {"lr": 0.02, "beta_1": 0.8, "decay": 0.5}}
 
 
 def solver(saved=ADAM, **options):
-    graph = Graph(ModelInfo(keras_version="2.2.4", compile_config={"optimizer_config": saved}))
+    graph = Graph(compiled_with("2.2.4", optimizer_config=saved))
     return plan_solver(graph, TrainingOptions(**options))
 
 
@@ -88,7 +88,7 @@ def test_the_states_of_the_replaced_network_are_dropped(tmp_path):
         "test_state: { stage: 'on-test' } test_iter: 100\n"
         "test_interval: 9 base_lr: 0.3"
     )
-    graph = Graph(ModelInfo())
+    graph = Graph()
     text = format_solver("n", plan_solver(graph, TrainingOptions(solver_file=path)))
     assert "test_iter: 500\ntest_interval: 9\n" in text
     assert "state" not in text
