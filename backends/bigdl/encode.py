@@ -1,4 +1,8 @@
-"""Turns modules into the bytes of a model file, and of its separate weight file."""
+"""Turns modules into the bytes of a model file, and of its separate weight file.
+
+Protobuf reads several serialised pieces of a message in a row as one. So the small fields go
+through the library, and each tensor's data is streamed in between.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ import numpy as np
 
 from kcc.backends.bigdl import schema
 from kcc.backends.bigdl.modules import GraphModule, Module, Regularizer, Special
-from kcc.backends.bigdl.schema import number, serialize
+from kcc.backends.bigdl.schema import bigdl
 from kcc.backends.common.protobuf import Chunk, nested
 from kcc.backends.common.tensors import write_array
 from kcc.compiler.ir.weights import Weight
@@ -30,11 +34,10 @@ def _array(kind: int, **items: Sequence[Any]) -> dict[str, Any]:
 
 
 _FLOAT_TAGS = _array(schema.STRING, str=["Float", "Float"])
-_COMMON_FIELDS = serialize(
-    "Module",
+_COMMON_FIELDS = bigdl.Module(
     version="0.5.0",
     attr=[{"key": key, "value": _FLOAT_TAGS} for key in ("module_tags", "module_numerics")],
-)
+).SerializeToString()
 
 
 class Encoder:
@@ -46,7 +49,7 @@ class Encoder:
         self._storages: list[tuple[int, Weight]] = []
 
     def model(self, root: Module) -> list[Chunk]:
-        storage = serialize("Module", attr=[{"key": "global_storage", "value": {}}])
+        storage = bigdl.Module(attr=[{"key": "global_storage", "value": {}}]).SerializeToString()
         return [storage, *self._module(root)]
 
     def write_weights(self, file: BinaryIO) -> None:
@@ -62,32 +65,34 @@ class Encoder:
         large: list[Chunk] = []
         for key, value in module.attributes.items():
             if isinstance(value, Weight | Module):
-                entry = nested(number("Entry", "value"), *self._large_attribute(value))
-                large += nested(number("Module", "attr"), serialize("Entry", key=key), *entry)
+                entry = [bigdl.Entry(key=key).SerializeToString()]
+                entry += nested(bigdl.Entry.VALUE_FIELD_NUMBER, *self._large_attribute(value))
+                large += nested(bigdl.Module.ATTR_FIELD_NUMBER, *entry)
             else:
                 small.append({"key": key, "value": self._attribute(value)})
         for weight in module.parameters:
-            large += nested(number("Module", "parameters"), *self._tensor(weight))
+            large += nested(bigdl.Module.PARAMETERS_FIELD_NUMBER, *self._tensor(weight))
         for child in module.children:
             inner = self._module(child, isinstance(module, GraphModule))
-            large += nested(number("Module", "subModules"), *inner)
-        head = serialize(
-            "Module",
+            large += nested(bigdl.Module.SUBMODULES_FIELD_NUMBER, *inner)
+        head = bigdl.Module(
             name=module.name,
             moduleType=PACKAGE + module.kind,
             id=next(self._ids),
             preModules=[operand.name for operand in module.operands if is_node],
             hasParameters=bool(module.parameters),
             attr=small,
-        )
+        ).SerializeToString()
         return [head + _COMMON_FIELDS, *large]
 
     def _large_attribute(self, value: Weight | Module) -> list[Chunk]:
         if isinstance(value, Weight):
-            kind, field, inner = schema.TENSOR, "tensorValue", self._tensor(value)
+            kind = schema.TENSOR
+            field = nested(bigdl.Attr.TENSORVALUE_FIELD_NUMBER, *self._tensor(value))
         else:
-            kind, field, inner = schema.MODULE, "bigDLModuleValue", self._module(value)
-        return [serialize("Attr", dataType=kind), *nested(number("Attr", field), *inner)]
+            kind = schema.MODULE
+            field = nested(bigdl.Attr.BIGDLMODULEVALUE_FIELD_NUMBER, *self._module(value))
+        return [bigdl.Attr(dataType=kind).SerializeToString(), *field]
 
     def _attribute(self, value: Any) -> dict[str, Any]:
         match value:
@@ -117,21 +122,22 @@ class Encoder:
         weight = weight.astype(np.float32)
         shape = weight.shape or (1,)
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-        head = serialize(
-            "Tensor",
+        head = bigdl.Tensor(
             datatype=schema.FLOAT,
             size=shape,
             stride=strides,
             offset=1,
             id=next(self._ids),
-        )
+        ).SerializeToString()
         storage_id = next(self._ids)
-        storage: list[Chunk] = [serialize("Storage", datatype=schema.FLOAT, id=storage_id)]
+        storage: list[Chunk] = [
+            bigdl.Storage(datatype=schema.FLOAT, id=storage_id).SerializeToString()
+        ]
         if self._inline:
-            storage += nested(number("Storage", "float_data"), weight)
+            storage += nested(bigdl.Storage.FLOAT_DATA_FIELD_NUMBER, weight)
         else:
             self._storages.append((storage_id, weight))
-        return [head, *nested(number("Tensor", "storage"), *storage)]
+        return [head, *nested(bigdl.Tensor.STORAGE_FIELD_NUMBER, *storage)]
 
 
 def _wiring(graph: GraphModule) -> list[dict[str, Any]]:

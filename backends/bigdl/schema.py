@@ -1,55 +1,60 @@
 """The part of BigDL's protobuf schema that the writer uses."""
 
-from typing import Any
+from kcc.compiler.protobuf import Field, define_messages
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-# Number, name and type of each field; * marks a repeated one. A map is a list of Entry.
-_MESSAGES = {
-    "Module": """1 name string, 2 subModules *Module, 5 preModules *string, 7 moduleType string,
-        8 attr *Entry, 9 version string, 12 id int32, 15 hasParameters bool,
-        16 parameters *Tensor""",
-    "Entry": "1 key string, 2 value Attr",
-    "Attr": """1 dataType int32, 3 int32Value int32, 6 doubleValue double, 8 boolValue bool,
-        9 regularizerValue Regularizer, 10 tensorValue Tensor, 13 bigDLModuleValue Module,
-        14 nameAttrListValue NameAttrList, 15 arrayValue Array""",
-    "Array": "1 size int32, 2 datatype int32, 3 i32 *int32, 7 str *string",
-    "NameAttrList": "1 name string, 2 attr *Entry",
-    "Regularizer": "1 regularizerType int32, 2 regularData *double",
-    "Tensor": """1 datatype int32, 2 size *int32, 3 stride *int32, 4 offset int32,
-        8 storage Storage, 9 id int32""",
-    "Storage": "1 datatype int32, 2 float_data *float, 9 id int32",
-}
-
+# The values of its DataType enum.
 INT32, FLOAT, DOUBLE, STRING, BOOL = 0, 2, 3, 4, 5
 REGULARIZER, TENSOR, MODULE, NAME_ATTR_LIST, ARRAY = 9, 10, 13, 14, 15
 
-
-def _message_classes() -> dict[str, Any]:
-    field_type: Any = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="bigdl.proto", syntax="proto3")
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for number, field_name, spelt in map(str.split, fields.split(",")):
-            kind = spelt.lstrip("*")
-            field = message.field.add(name=field_name, number=int(number))
-            field.label = field_type.LABEL_OPTIONAL if kind == spelt else field_type.LABEL_REPEATED
-            if kind in _MESSAGES:
-                field.type, field.type_name = field_type.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = getattr(field_type, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return {n: message_factory.GetMessageClass(pool.FindMessageTypeByName(n)) for n in _MESSAGES}
-
-
-CLASSES = _message_classes()
-
-
-def serialize(message: str, **fields: Any) -> bytes:
-    """Some fields of a message. Protobuf reads several such pieces in a row as one."""
-    return bytes(CLASSES[message](**fields).SerializeToString())
-
-
-def number(message: str, field: str) -> int:
-    return int(CLASSES[message].DESCRIPTOR.fields_by_name[field].number)
+bigdl = define_messages(
+    "bigdl",
+    "proto3",
+    Module={
+        "name": Field(1, "string"),
+        "subModules": Field(2, "Module", repeated=True),
+        "preModules": Field(5, "string", repeated=True),
+        "moduleType": Field(7, "string"),
+        "attr": Field(8, "Entry", repeated=True),
+        "version": Field(9, "string"),
+        "id": Field(12, "int32"),
+        "hasParameters": Field(15, "bool"),
+        "parameters": Field(16, "Tensor", repeated=True),
+    },
+    # BigDL has maps. A list of entries is the same in the file, and keeps its order.
+    Entry={"key": Field(1, "string"), "value": Field(2, "Attr")},
+    Attr={
+        "dataType": Field(1, "int32"),
+        "int32Value": Field(3, "int32"),
+        "doubleValue": Field(6, "double"),
+        "boolValue": Field(8, "bool"),
+        "regularizerValue": Field(9, "Regularizer"),
+        "tensorValue": Field(10, "Tensor"),
+        "bigDLModuleValue": Field(13, "Module"),
+        "nameAttrListValue": Field(14, "NameAttrList"),
+        "arrayValue": Field(15, "Array"),
+    },
+    Array={
+        "size": Field(1, "int32"),
+        "datatype": Field(2, "int32"),
+        "i32": Field(3, "int32", repeated=True),
+        "str": Field(7, "string", repeated=True),
+    },
+    NameAttrList={"name": Field(1, "string"), "attr": Field(2, "Entry", repeated=True)},
+    Regularizer={
+        "regularizerType": Field(1, "int32"),
+        "regularData": Field(2, "double", repeated=True),
+    },
+    Tensor={
+        "datatype": Field(1, "int32"),
+        "size": Field(2, "int32", repeated=True),
+        "stride": Field(3, "int32", repeated=True),
+        "offset": Field(4, "int32"),
+        "storage": Field(8, "Storage"),
+        "id": Field(9, "int32"),
+    },
+    Storage={
+        "datatype": Field(1, "int32"),
+        "float_data": Field(2, "float", repeated=True),
+        "id": Field(9, "int32"),
+    },
+)

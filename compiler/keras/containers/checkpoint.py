@@ -14,18 +14,14 @@ from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.containers import sniff, tensors
 from kcc.compiler.keras.containers.blob import Blob, bad_file, damage_reported, damaged
 from kcc.compiler.keras.containers.folders import Folder
-from kcc.compiler.keras.containers.wire import Message, varint
+from kcc.compiler.keras.containers.tensorflow_schema import tensorflow
+from kcc.compiler.keras.containers.wire import varint
 
 _FOOTER_BYTES = 48
 _MAX_KEY_BYTES = 1 << 14
 _CHUNK_BYTES = 1 << 20
 _CHECKSUM_MASK = 0xA282EAD8
 _TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
-
-# Field numbers of BundleHeaderProto, BundleEntryProto and TensorShapeProto.
-_SHARD_COUNT, _BIG_ENDIAN = 1, 2
-_DTYPE, _SHAPE, _SHARD, _OFFSET, _SIZE, _CHECKSUM, _SLICES = 1, 2, 3, 4, 5, 6, 7
-_DIMS, _DIM_SIZE = 2, 1
 
 _DTYPES: dict[int, Any] = {
     1: "<f4",
@@ -52,9 +48,9 @@ class Checkpoint:
         sniff.refuse_stand_in(index)
         with damage_reported(index.label):
             self._entries = dict(table_entries(index.read_config()))
-            header = Message(self._entries[b""])
-        self._shard_count = header.integer(_SHARD_COUNT)
-        if header.integer(_BIG_ENDIAN):
+            header = tensorflow.BundleHeader.FromString(self._entries[b""])
+        self._shard_count = header.num_shards
+        if header.big_endian:
             raise bad_file(index.label, "it is big-endian; save the model as .h5 or .keras")
 
     @property
@@ -70,15 +66,15 @@ class Checkpoint:
 
     def weight(self, key: bytes, name: str) -> Weight:
         entry = self._entry(key)
-        if entry.repeated(_SLICES):
+        if entry.slices:
             raise bad_file(
                 self._index.label, f"{name!r} is partitioned; save the model as .h5 or .keras"
             )
-        shape = tuple(dim.integer(_DIM_SIZE) for dim in entry.message(_SHAPE).messages(_DIMS))
+        shape = tuple(dim.size for dim in entry.shape.dim)
         tensors.expect_sane_shape(self._index.label, name, shape)
-        if entry.integer(_DTYPE) not in _DTYPES:
+        if entry.dtype not in _DTYPES:
             return tensors.non_numeric_weight(self._index.label, name, shape)
-        dtype, data = np.dtype(_DTYPES[entry.integer(_DTYPE)]), self._data(entry)
+        dtype, data = np.dtype(_DTYPES[entry.dtype]), self._data(entry)
         if math.prod(shape) * dtype.itemsize != data.size:
             raise damaged(data.label, f"{name!r} of shape {shape} has {data.size:,} bytes")
         self._declared_bytes += data.size  # tensors could overlap
@@ -98,22 +94,22 @@ class Checkpoint:
             data = self._data(entry)
             with data.open() as window:
                 found = _checksum(iter(partial(window.read, _CHUNK_BYTES), b""))
-            if found != entry.data(_CHECKSUM).ljust(4, b"\0"):
+            if found != entry.crc32c.to_bytes(4, "little"):
                 raise damaged(data.label, f"the checksum of {name!r} is wrong")
 
-    def _entry(self, key: bytes) -> Message:
+    def _entry(self, key: bytes) -> Any:
         if key not in self._entries:
             raise damaged(self._index.label, f"{key.decode(errors='replace')!r} is missing")
-        return Message(self._entries[key])
+        return tensorflow.BundleEntry.FromString(self._entries[key])
 
-    def _data(self, entry: Message) -> Blob:
-        number = entry.integer(_SHARD)
+    def _data(self, entry: Any) -> Blob:
+        number = entry.shard_id
         if number not in self._shards:
             name = f"{self._prefix}.data-{number:05}-of-{self._shard_count:05}"
             self._shards[number] = self._folder.file(name)
             sniff.refuse_stand_in(self._shards[number])
         shard = self._shards[number]
-        return shard.part(entry.integer(_OFFSET), entry.integer(_SIZE), shard.label)
+        return shard.part(entry.offset, entry.size, shard.label)
 
 
 def _checksum(chunks: Iterable[bytes]) -> bytes:

@@ -18,21 +18,10 @@ from kcc.compiler.keras.containers.blob import Blob, bad_file, damage_reported
 from kcc.compiler.keras.containers.checkpoint import Checkpoint
 from kcc.compiler.keras.containers.contents import Contents, architecture, text_of
 from kcc.compiler.keras.containers.folders import Folder
+from kcc.compiler.keras.containers.tensorflow_schema import tensorflow
 from kcc.compiler.keras.containers.text import parse_json, too_deep
-from kcc.compiler.keras.containers.wire import Message, field_of_file
+from kcc.compiler.keras.containers.wire import field_of_file
 from kcc.compiler.keras.stored import NamedWeights
-
-# Field numbers, a line for each of TensorFlow's messages.
-_META_GRAPHS = 2  # SavedModel
-_OBJECT_GRAPH = 7  # MetaGraphDef
-_NODES = 1  # SavedObjectGraph, TrackableObjectGraph, SavedMetadata
-_CHILDREN, _USER_OBJECT, _VARIABLE = 1, 4, 7  # SavedObject
-_CHILD_ID, _CHILD_NAME = 1, 2  # ObjectReference
-_IDENTIFIER, _INLINE_METADATA = 1, 3  # SavedUserObject
-_TRAINABLE, _VARIABLE_NAME = 3, 6  # SavedVariable
-_ATTRIBUTES = 2  # TrackableObject
-_ATTRIBUTE_NAME, _CHECKPOINT_KEY = 1, 3  # SerializedTensor
-_NODE_ID, _METADATA = 2, 5  # Keras's SavedObject
 
 _NETWORKS = {"_tf_keras_network", "_tf_keras_sequential"}
 _LAYERS = {*_NETWORKS, "_tf_keras_model", "_tf_keras_layer", "_tf_keras_rnn_layer"}
@@ -48,8 +37,8 @@ def read_saved_model(graph: Blob, folder: Folder) -> Contents:
         if separate := folder.find("keras_metadata.pb"):  # from TensorFlow 2.5
             sniff.refuse_stand_in(separate)
             files += separate.local_files
-            for node in Message(separate.read_config()).messages(_NODES):
-                objects[node.integer(_NODE_ID)].metadata = node.data(_METADATA)
+            for node in _nodes(separate.read_config(), tensorflow.KerasObject):
+                objects[node.node_id].metadata = node.metadata
         if not objects or not objects[0].metadata:
             raise bad_file(
                 folder.label,
@@ -70,7 +59,8 @@ class _Object:
     children: dict[str, int]
     identifier: str
     metadata: bytes
-    variable: Message | None
+    variable: Any
+    """A SavedVariable message, or None."""
 
     @cached_property
     def properties(self) -> Any:
@@ -78,27 +68,26 @@ class _Object:
 
 
 def _read_objects(graph: Blob) -> list[_Object]:
-    meta_graph = field_of_file(graph, _META_GRAPHS)
-    object_graph = meta_graph and field_of_file(meta_graph, _OBJECT_GRAPH)
+    meta_graph = field_of_file(graph, tensorflow.SavedModel.META_GRAPHS_FIELD_NUMBER)
+    object_graph = meta_graph and field_of_file(
+        meta_graph, tensorflow.MetaGraphDef.OBJECT_GRAPH_DEF_FIELD_NUMBER
+    )
     objects = []
-    for node in _nodes(object_graph.read_config() if object_graph else b""):
-        user = node.message(_USER_OBJECT)
-        variable = node.message(_VARIABLE) if node.repeated(_VARIABLE) else None
-        objects.append(
-            _Object(_children(node), user.text(_IDENTIFIER), user.data(_INLINE_METADATA), variable)
-        )
+    for node in _nodes(object_graph.read_config() if object_graph else b"", tensorflow.SavedObject):
+        user, variable = node.user_object, node.variable if node.HasField("variable") else None
+        objects.append(_Object(_children(node), user.identifier, user.metadata, variable))
     return objects
 
 
-def _nodes(graph: bytes) -> Iterator[Message]:
-    nodes = Message(graph).repeated(_NODES)
+def _nodes(graph: bytes, node_class: Any) -> Iterator[Any]:
+    nodes = tensorflow.ObjectGraph.FromString(graph).nodes
     if len(nodes) > limits.MAX_NODES:
         raise ValueError(f"its objects are past the limit of {limits.MAX_NODES:,}")
-    return map(Message, nodes)
+    return map(node_class.FromString, nodes)
 
 
-def _children(node: Message) -> dict[str, int]:
-    return {child.text(_CHILD_NAME): child.integer(_CHILD_ID) for child in node.messages(_CHILDREN)}
+def _children(node: Any) -> dict[str, int]:
+    return {child.local_name: child.node_id for child in node.children}
 
 
 def _architecture(metadata: Any, label: str) -> Contents:
@@ -139,18 +128,20 @@ class _Variables:
 
     def _checkpoint_keys(self) -> dict[int, bytes]:
         """The checkpoint numbers the same objects in its own way, so both are walked together."""
-        nodes = list(_nodes(self._checkpoint.string(b"_CHECKPOINTABLE_OBJECT_GRAPH")))
+        graph = self._checkpoint.string(b"_CHECKPOINTABLE_OBJECT_GRAPH")
+        nodes = list(_nodes(graph, tensorflow.TrackableObject))
         keys, pairs, seen = {}, [(0, 0)], {0}
-        for number, twin in pairs:
-            self._count_visits(sum(len(nodes[twin].repeated(n)) for n in (_CHILDREN, _ATTRIBUTES)))
-            for attribute in nodes[twin].messages(_ATTRIBUTES):
-                if attribute.data(_ATTRIBUTE_NAME) == b"VARIABLE_VALUE":
-                    keys[number] = attribute.data(_CHECKPOINT_KEY)
-            twins = _children(nodes[twin])
+        for number, checkpoint_number in pairs:
+            node = nodes[checkpoint_number]
+            self._count_visits(len(node.children) + len(node.attributes))
+            for attribute in node.attributes:
+                if attribute.name == b"VARIABLE_VALUE":
+                    keys[number] = attribute.checkpoint_key
+            in_checkpoint = _children(node)
             for name, child in self._objects[number].children.items():
-                if child not in seen and name in twins:
+                if child not in seen and name in in_checkpoint:
                     seen.add(child)
-                    pairs.append((child, twins[name]))
+                    pairs.append((child, in_checkpoint[name]))
         return keys
 
     def _layers_of(
@@ -182,9 +173,9 @@ class _Variables:
 
     def _own_variables(self, owner: _Object) -> tuple[list[int], list[int]]:
         flags = {
-            name: variable.integer(_TRAINABLE)
+            name: variable.trainable
             for name, number in owner.children.items()
-            if (variable := self._objects[number].variable)
+            if (variable := self._objects[number].variable) is not None
         }
         if not any(flags.values()):  # the layer was frozen when it was built, and may not be now
             flags = {name: not _STATISTICS.match(name) for name in flags}
@@ -198,7 +189,7 @@ class _Variables:
             variable = self._objects[number].variable
             if variable is None or number not in self._keys:
                 raise ValueError("one of a layer's variables is not in the checkpoint")
-            name = f"{variable.text(_VARIABLE_NAME)}:0"
+            name = f"{variable.name}:0"
             self._weights[number] = self._checkpoint.weight(self._keys[number], name)
         return self._weights[number]
 

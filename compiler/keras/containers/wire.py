@@ -1,4 +1,7 @@
-"""Reads protobuf's wire format without a schema. Damage raises ValueError or IndexError."""
+"""Seeks in a protobuf file that is too large to parse whole.
+
+Damage raises ValueError or IndexError.
+"""
 
 from __future__ import annotations
 
@@ -22,55 +25,16 @@ def varint(data: bytes, position: int) -> tuple[int, int]:
     raise ValueError("a number never ends")
 
 
-def _field(data: bytes, position: int) -> tuple[int, int | None, int, int]:
-    """The field's number, its value if it is a varint, and where its bytes start and end."""
-    key, position = varint(data, position)
+def _field(header: bytes) -> tuple[int, int, int]:
+    """The number of the field that `header` starts with, and where its bytes start and end."""
+    key, position = varint(header, 0)
     number, kind = key >> 3, key & 7
     if kind in _FIXED_SIZES:
-        return number, None, position, position + _FIXED_SIZES[kind]
+        return number, position, position + _FIXED_SIZES[kind]
     if kind not in (_VARINT, _DELIMITED):
         raise ValueError(f"a field is of unknown kind {kind}")
-    value, position = varint(data, position)
-    if kind == _VARINT:
-        return number, value, position, position
-    return number, None, position, position + value
-
-
-class Message:
-    """Fields by number. One that is absent has protobuf's default."""
-
-    __slots__ = ("_integers", "_strings")
-
-    def __init__(self, data: bytes) -> None:
-        self._integers: dict[int, int] = {}
-        self._strings: dict[int, list[bytes]] = {}
-        position = 0
-        while position < len(data):
-            number, value, start, position = _field(data, position)
-            if position > len(data):
-                raise ValueError("a field runs past the end of its message")
-            if value is None:
-                self._strings.setdefault(number, []).append(data[start:position])
-            else:
-                self._integers[number] = value
-
-    def integer(self, number: int) -> int:
-        return self._integers.get(number, 0)
-
-    def repeated(self, number: int) -> list[bytes]:
-        return self._strings.get(number, [])
-
-    def data(self, number: int) -> bytes:
-        return self._strings.get(number, [b""])[-1]
-
-    def text(self, number: int) -> str:
-        return self.data(number).decode()
-
-    def message(self, number: int) -> Message:
-        return Message(self.data(number))
-
-    def messages(self, number: int) -> list[Message]:
-        return [Message(data) for data in self.repeated(number)]
+    value, position = varint(header, position)
+    return number, position, position + (value if kind == _DELIMITED else 0)
 
 
 def field_of_file(blob: Blob, wanted: int) -> Blob | None:
@@ -80,7 +44,7 @@ def field_of_file(blob: Blob, wanted: int) -> Blob | None:
         if position == blob.size:
             return None
         header = blob.read(position, min(_MAX_HEADER_BYTES, blob.size - position))
-        number, _, start, end = _field(header, 0)
+        number, start, end = _field(header)
         if number == wanted:
             return blob.part(position + start, end - start, blob.label)
         position += end

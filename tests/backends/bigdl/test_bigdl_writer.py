@@ -22,7 +22,7 @@ from support.op_graphs import CELLS, GRAPHS, recurrent_layer
 def written(tmp_path):
     def write(model, **options):
         kcc.compile(model, "bigdl", **options).save(tmp_path / "m.bigdl")
-        return schema.CLASSES["Module"].FromString((tmp_path / "m.bigdl").read_bytes())
+        return schema.bigdl.Module.FromString((tmp_path / "m.bigdl").read_bytes())
 
     return write
 
