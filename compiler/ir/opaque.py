@@ -40,7 +40,10 @@ def _trim_pattern(graph: Graph, faults: Sequence[Node]) -> str:
     """Matches the last layers that kcc knows, unless only the inputs come before the faults."""
     computed = [x for node in faults for x in node.operands if x.node.operands]
     names = [
-        tap.layer for x in computed for tap in x.layer_outputs[-1:] if _is_known(graph, tap.layer)
+        output.layer
+        for x in computed
+        for output in x.layer_outputs[-1:]
+        if _is_known(graph, output.layer)
     ]
     choices = "|".join(re.escape(name) for name in dict.fromkeys(names) if name.isprintable())
     return choices and f"({choices})$"

@@ -55,7 +55,7 @@ def _resolve(sizes: Sequence[Size], operands: Sequence[TensorType | Array]) -> l
 class Reshape(Reshaping):
     """The same elements in another shape, one size of which may be -1.
 
-    Further operands only lend their sizes, and are there only if several sizes are symbolic.
+    Further operands are read only for their shapes, and only if several sizes are dynamic.
     """
 
     shape: tuple[Size, ...]
@@ -94,7 +94,7 @@ class Flatten(Reshaping):
 
 @dataclass(frozen=True)
 class Broadcast(DataMovement):
-    """Repeats axes of size 1 up to `shape`. Further operands only lend their sizes."""
+    """Repeats axes of size 1 up to `shape`. Further operands are read for their shapes."""
 
     shape: tuple[Size, ...]
 

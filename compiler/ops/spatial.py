@@ -1,4 +1,4 @@
-"""Ops over the 1, 2 or 3 spatial axes of (batch, space..., channels) or its channels-first twin."""
+"""Ops over the 1, 2 or 3 spatial axes of a tensor, whose channels are last or first."""
 
 from __future__ import annotations
 

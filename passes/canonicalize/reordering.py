@@ -42,10 +42,10 @@ def _reordered(b: Rewriter, x: Value, depth: int) -> tuple[Value, Array] | None:
         found = _untransposed(source, source.rank - x.rank + 1)
         if found is None:
             return None
-        twins = (
+        existing = (
             u.result for u in b.graph.users(found[0]) if u.op == node.op and len(u.operands) == 1
         )
-        flat = next(twins, None) or b.repeat(node, found[0], *node.operands[1:])
+        flat = next(existing, None) or b.repeat(node, found[0], *node.operands[1:])
         return flat, found[1]
     on_last_axis = not isinstance(node.op, ops.AlongAxis) or node.op.axis == x.rank - 1
     if not (depth and on_last_axis and b.graph.has_one_use(x)):

@@ -137,18 +137,3 @@ def power_as_products(op: ops.Unary, b: Rewriter, x: Value) -> Value | None:
     for bit in f"{int(op.alpha):b}"[1:]:
         y = b.times(b.times(y, y), x) if bit == "1" else b.times(y, y)
     return y
-
-
-@rule(root=ops.Binary | ops.Where | ops.PRelu)
-def broadcast_operands(
-    op: ops.Binary | ops.Where | ops.PRelu, b: Rewriter, *operands: Value
-) -> Value | None:
-    """Gives every operand the result's shape, with an explicit Broadcast."""
-    shape = b.result.shape
-    narrow = [
-        any(d == 1 and full != 1 for d, full in zip(x.shape, shape, strict=True)) for x in operands
-    ]
-    if not any(narrow):
-        return None
-    pairs = zip(operands, narrow, strict=True)
-    return b.add(op, *(b.broadcast(x, shape, operands) if grow else x for x, grow in pairs))

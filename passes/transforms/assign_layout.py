@@ -59,9 +59,9 @@ def _transposed(b: Builder, x: Value, perm: Axes) -> Value:
     if isinstance(x.op, ops.Transpose):
         perm = tuple(map(x.op.perm.__getitem__, perm))
         x = x.node.operands[0]
-    twins = () if x.is_constant else (u for u, _ in b.graph.uses(x) if u.op == ops.Transpose(perm))
-    twin = next(iter(twins), None)
-    return twin.result if twin else b.transpose(x, perm)
+    equal = () if x.is_constant else (u for u, _ in b.graph.uses(x) if u.op == ops.Transpose(perm))
+    shared = next(iter(equal), None)
+    return shared.result if shared else b.transpose(x, perm)
 
 
 class _Walk:
@@ -86,13 +86,15 @@ class _Walk:
     def _follow_operands(self, op: Op, b: Rewriter, *operands: Value) -> Value | None:
         """f(transpose(v)) -> transpose(f(v)), for an op that works in any layout."""
         moved = next((x.op for x in operands if x.node in self.returning), None)
-        if not isinstance(moved, ops.Transpose) or not (twin := op.permuted(inverse(moved.perm))):
+        if not isinstance(moved, ops.Transpose) or not (
+            permuted := op.permuted(inverse(moved.perm))
+        ):
             return None
         perm = inverse(moved.perm)
         sources = [_transposed(b, x, perm) if x.rank == len(perm) else x for x in operands]
         if any(x.node in self.returning for x in sources):
             return None
-        return self.back(b, b.repeat(b.node, *sources, op=twin), op.result_perm(perm))
+        return self.back(b, b.repeat(b.node, *sources, op=permuted), op.result_perm(perm))
 
 
 def _transpose_inputs(graph: Graph, target: TargetInfo, walk: _Walk) -> None:

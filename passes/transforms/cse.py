@@ -24,12 +24,12 @@ def merge_duplicates(graph: Graph, context: Context) -> int:
     for node in graph.nodes():
         if not node.operands or isinstance(node.op, ops.Opaque):
             continue
-        twin = first.setdefault((node.op, node.operands), node)
-        if twin is not node:
+        kept = first.setdefault((node.op, node.operands), node)
+        if kept is not node:
             context.fired.append(("same-computation", node.name))
-            for old, new in zip(node.results, twin.results, strict=True):
+            for old, new in zip(node.results, kept.results, strict=True):
                 graph.replace(old, new)
-            twin.layers = tuple(dict.fromkeys(twin.layers + node.layers))
+            kept.layers = tuple(dict.fromkeys(kept.layers + node.layers))
             graph.remove(node)
             merged += 1
     return merged
@@ -45,10 +45,10 @@ def merge_equal_constants(graph: Graph, context: Context, cheap: Callable[[Value
     for candidates in by_type.values():
         first: dict[bytes, Value] = {}
         for value in candidates if len(candidates) > 1 else ():
-            twin = first.setdefault(value.weight.read().tobytes(), value)
-            if twin is not value:
+            kept = first.setdefault(value.weight.read().tobytes(), value)
+            if kept is not value:
                 context.fired.append(("same-constant", value.name))
-                graph.replace(value, twin)
+                graph.replace(value, kept)
                 graph.remove(value.node)
                 merged += 1
     return merged

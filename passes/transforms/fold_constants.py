@@ -23,7 +23,7 @@ def has_constant_operands(node: Node) -> bool:
 
 
 def is_large_grid(node: Node) -> bool:
-    """Whether it pairs two small made-up constants into a large one, such as a causal mask.
+    """Whether it pairs two small synthetic constants into a large one, such as a causal mask.
 
     That is left to the runtime. A target that cannot build it calls it illegal, and it is stored.
     """

@@ -105,18 +105,18 @@ def _refuse(graph: Graph, node: Node, reason: str) -> None:
 def _rebuild(graph: Graph, times: dict[Value, _Time]) -> None:
     old_nodes = [node for node in graph.nodes() if not isinstance(node.op, ops.Load)]
     inputs, outputs = len(graph.inputs), len(graph.outputs)
-    twins: dict[Value, Value] = {}
+    clones: dict[Value, Value] = {}
     for node in old_nodes:
-        results = _for_one_step(graph, node, [twins.get(x, x) for x in node.operands], times)
+        results = _for_one_step(graph, node, [clones.get(x, x) for x in node.operands], times)
         for old, new in zip(node.results, results, strict=True):
-            twins[old] = new
+            clones[old] = new
             new.layer_outputs += old.layer_outputs
     for ports, count in ((graph.inputs, inputs), (graph.outputs, outputs)):
-        ports[:count] = [replace(p, value=twins.get(p.value, p.value)) for p in ports[:count]]
+        ports[:count] = [replace(p, value=clones.get(p.value, p.value)) for p in ports[:count]]
     for node in reversed(old_nodes):
         graph.remove(node)
-        if type(twins[node.result].op) is type(node.op):
-            graph.rename(twins[node.result].node, node.name)
+        if type(clones[node.result].op) is type(node.op):
+            graph.rename(clones[node.result].node, node.name)
     graph.remove_dead(graph.nodes())
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, strategies
 
 import kcc
-from support.random_graphs import graphs
+from support.random_graphs import graphs, seeded_graph
 
 
 @pytest.mark.parametrize("target", ["onnx", "barracuda", "kerasify", "kerasify-graph"])
@@ -13,6 +13,22 @@ def test_the_written_file_computes_what_the_graph_does(target, graph, opt_level)
     try:
         artifact = kcc.compile(graph, target, opt_level=opt_level)
     except kcc.UnsupportedError:
-        assert target != "onnx"
+        assert target.startswith("kerasify")
     else:
         assert f"the written {target} file" in kcc.verify(artifact).checked
+
+
+TAKEN_SEEDS = {"kerasify": [4, 20, 29], "kerasify-graph": [5, 6, 7, 8, 9, 11, 18, 20, 21, 24, 29]}
+
+
+@pytest.mark.parametrize("target", TAKEN_SEEDS)
+def test_kerasify_takes_the_same_seeded_graphs_as_ever(target):
+    taken = []
+    for seed in range(30):
+        try:
+            artifact = kcc.compile(seeded_graph(seed), target)
+        except kcc.UnsupportedError:
+            continue
+        assert f"the written {target} file" in kcc.verify(artifact).checked
+        taken.append(seed)
+    assert taken == TAKEN_SEEDS[target]
