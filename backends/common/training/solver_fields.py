@@ -38,10 +38,8 @@ FIELDS: dict[str, Any] = {
 }
 _MAY_BE_NEGATIVE = ("random_seed", "clip_gradients", "gamma", "power")
 _POSITIVE = ("max_iter", "iter_size", "average_loss")
-_REPLACED = ("net", "train_net", "test_net", "weights")
-_STATES = ("train_state", "test_state")
-"""They choose among the layers of the network that is replaced."""
-_REPEATED = ("stepvalue", "test_iter", "test_net", "test_state", "stage", "weights")
+_REPLACED = ("net", "train_net", "test_net", "weights", "train_state", "test_state")
+"""The fields that name the user's own network, or choose among its layers."""
 
 
 def from_flags(flags: Sequence[str] | Mapping[str, object] | None) -> dict[str, Any]:
@@ -62,7 +60,9 @@ def from_flags(flags: Sequence[str] | Mapping[str, object] | None) -> dict[str, 
 
 def from_file(path: str | PathLike[str], warn: Callable[[str], None]) -> dict[str, Any]:
     """The fields of a solver in text form, less those that name a network or its weights."""
-    from google.protobuf import text_format
+    from google.protobuf import json_format, text_format
+
+    from kcc.backends.common.caffe_schema import caffe
 
     try:
         data = Path(path).read_bytes()
@@ -70,12 +70,9 @@ def from_file(path: str | PathLike[str], warn: Callable[[str], None]) -> dict[st
         lines = data.decode(json.detect_encoding(data), "surrogateescape").splitlines()
         if any(re.match(r"\s*(train_|test_)?net_param\b", line) for line in lines):
             raise UsageError("it has a network inside; delete its net_param, as kcc writes the net")
-        message = text_format.Parse("\n".join(lines), _solver_message())
-        pairs = {
-            field.name: value
-            for field, value in message.ListFields()
-            if field.name not in (*_REPLACED, *_STATES)
-        }
+        message = text_format.Parse("\n".join(lines), caffe.Solver())
+        given = json_format.MessageToDict(message, preserving_proto_field_name=True)
+        pairs = {key: value for key, value in given.items() if key not in _REPLACED}
         if "test_iter" in pairs:
             pairs["test_iter"], *others = pairs["test_iter"]
             if others:
@@ -84,12 +81,7 @@ def from_file(path: str | PathLike[str], warn: Callable[[str], None]) -> dict[st
                     f"only the first test_iter, {pairs['test_iter']}, is read"
                 )
         if "solver_type" in pairs:
-            pairs["type"] = SOLVER_TYPES[pairs.pop("solver_type")]
-        for key in ("snapshot_format", "solver_mode"):
-            if key in pairs:
-                pairs[key] = FIELDS[key][pairs[key]]
-        if "stepvalue" in pairs:
-            pairs["stepvalue"] = list(pairs["stepvalue"])
+            pairs["type"] = pairs.pop("solver_type")
         return from_flags(pairs)
     except OSError as error:
         raise InputError(f"cannot read the solver {path}: {error.strerror}") from error
@@ -123,40 +115,3 @@ def _checked(key: str, value: object) -> Any:
         pass
     wanted = ("a whole number" if kind is int else "a number") + f" from {low} up" * (low >= 0)
     raise UsageError(f"the solver's {key} must be {wanted}, not {text!r}")
-
-
-def _solver_message() -> Any:
-    """An empty message for the text parser, which goes by names and so needs no true numbers."""
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-    schema = descriptor_pb2.FileDescriptorProto(name="solver.proto")
-    message = schema.message_type.add(name="SolverParameter")
-    old_types = tuple(Symbol(name.upper()) for name in SOLVER_TYPES)
-    kinds = FIELDS | dict.fromkeys(_REPLACED, str) | {"solver_type": old_types}
-    state = schema.message_type.add(name="NetState")
-    phases = (Symbol("TRAIN"), Symbol("TEST"))
-    _add_fields(state, {"phase": phases, "level": int, "stage": str})
-    _add_fields(message, kinds | dict.fromkeys(_STATES, state))
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(schema)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(message.name))()
-
-
-def _add_fields(message: Any, kinds: Mapping[str, Any]) -> None:
-    for number, (name, kind) in enumerate(kinds.items(), 1):
-        field = message.field.add(name=name, number=number)
-        field.label = field.LABEL_REPEATED if name in _REPEATED else field.LABEL_OPTIONAL
-        if isinstance(kind, type(message)):
-            field.type, field.type_name = field.TYPE_MESSAGE, kind.name
-        elif isinstance(kind, tuple) and isinstance(kind[0], Symbol):
-            enum = message.enum_type.add(name=name.upper())
-            for position, choice in enumerate(kind):
-                enum.value.add(name=str(choice), number=position)
-            field.type, field.type_name = field.TYPE_ENUM, enum.name
-        else:
-            scalars: dict[Any, Any] = {
-                float: field.TYPE_DOUBLE,
-                int: field.TYPE_INT64,
-                bool: field.TYPE_BOOL,
-            }
-            field.type = scalars.get(kind, field.TYPE_STRING)
