@@ -1,29 +1,32 @@
-"""ONNX nodes in the making.
+"""Builds ONNX nodes.
 
-Repeats are merged and unused nodes are dropped, so a writer may add whatever it might need.
+Repeats are merged and unused nodes are dropped, so an op's function may add whatever it might need.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 from onnx import helper
 
-from kcc.backends.common.dispatch import Writers, computing_nodes
-from kcc.compiler.ir.graph import Graph, Node, Value
-from kcc.compiler.ir.types import Array, DType, Shape, TensorType
+from kcc.backends.common.emitter import Emitter
+from kcc.backends.common.listing import LayerInfo, tensor_info
+from kcc.backends.common.names import Names
+from kcc.backends.target import Target
+from kcc.compiler.ir.graph import Graph, Port, Value
+from kcc.compiler.ir.types import Array, DType, Shape
 from kcc.compiler.ir.weights import Weight
 
-# A constant up to this size is read once and kept, since writers look at biases and scales.
+# A constant up to this size is read once and kept, since ops look at biases and scales.
 _KEPT_ELEMENTS = 1 << 13
 
 
 @dataclass(eq=False, slots=True)
 class Tensor:
-    """A value in the ONNX graph. `hint` is the name that it would like."""
+    """A value in the ONNX graph. The writer makes its unique `name` from `hint`."""
 
     hint: str = ""
     call: Call | None = None
@@ -32,6 +35,7 @@ class Tensor:
     is_literal: bool = False
     """Whether it is a small initializer that shape inference may need to read."""
     shape: Shape | None = None
+    name: str = ""
 
 
 @dataclass(eq=False, slots=True)
@@ -43,60 +47,57 @@ class Call:
     attributes: dict[str, Any]
     label: str
     outputs: list[Tensor] = field(default_factory=list)
-    body: Body | None = None
-
-
-@dataclass(eq=False)
-class Body:
-    """An ONNX graph: the model's, or that of a Scan."""
-
-    calls: list[Call]
-    inputs: list[tuple[Tensor, TensorType]]
-    outputs: list[tuple[Tensor, TensorType]]
+    body: OnnxEmitter | None = None
+    """The subgraph of a Scan."""
 
 
 Source: TypeAlias = Tensor | Value | float | None
-
-writes = Writers(Tensor)
 
 
 def element_type(dtype: Any) -> int:
     return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
-class Emitter:
-    """Writes one graph. `node` is the node being written."""
+class OnnxEmitter(Emitter[Tensor, Call]):
+    """Builds one ONNX graph: the model's, or the body of a Scan."""
 
-    node: Node
-
-    def __init__(self, graph: Graph, opset: int, portable: bool = False) -> None:
-        self.graph = graph
-        self.opset = opset
-        self.portable = portable
+    def __init__(self, graph: Graph, target: Target, names: Names | None = None) -> None:
+        super().__init__(graph, target, names)
+        self.opset: int = self.settings.options.opset
+        self.portable: bool = self.settings.options.unroll
         """Whether to spend nodes on suiting other runtimes than ONNX Runtime."""
-        self.calls: list[Call] = []
-        self.tensors: dict[Value, Tensor] = {}
         self.joined: dict[tuple[int, tuple[Value, ...]], Tensor] = {}
         """Concatenations, by axis and parts, that some node already gives in one piece."""
-        self._label = ""
-        self._memo: dict[Hashable, Any] = {}
 
-    def body(self) -> Body:
-        inputs = [(Tensor(p.name, shape=p.value.shape), p.value.type) for p in self.graph.inputs]
-        for port, (tensor, _) in zip(self.graph.inputs, inputs, strict=True):
-            self.tensors[port.value] = tensor
-        for node in computing_nodes(self.graph):
-            if node.result not in self.tensors:  # one node may have written both directions
-                self.node, self._label = node, node.name
-                self.bind(node.results, writes.write(node, self))
-        outputs: dict[Tensor, TensorType] = {}
-        for port in self.graph.outputs:
-            tensor = self[port.value]
-            if tensor.call is None or tensor in outputs:  # a port needs a name of its own
-                tensor = self.append("Identity", (tensor,), {}, 1).outputs[0]
-            tensor.hint = port.name
-            outputs[tensor] = port.value.type
-        return Body(self.calls, inputs, list(outputs.items()))
+    def input(self, port: Port) -> Tensor:
+        return Tensor(port.name, shape=port.value.shape)
+
+    def can_be_output(self, tensor: Tensor, port: Port) -> bool:
+        return tensor.call is not None
+
+    def alias(self, tensor: Tensor, port: Port) -> Tensor:
+        return self.new_call("Identity", (tensor,), {}, 1).outputs[0]
+
+    def producer(self, tensor: Tensor) -> Call | None:
+        return tensor.call
+
+    def reads(self, layer: Call) -> list[Tensor]:
+        return [tensor for tensor in layer.inputs if tensor]
+
+    def describe(self, layer: Call) -> LayerInfo:
+        """It needs the names that the writer gives."""
+        read, outputs = self.reads(layer), [x.name for x in layer.outputs if x.name]
+        return LayerInfo(
+            name=outputs[0],
+            type=layer.op_type,
+            inputs=[x.name for x in read if x.weight is None],
+            outputs=outputs,
+            tensors=[tensor_info(x.name, x.weight.shape) for x in read if x.weight is not None],
+            attributes=layer.attributes,
+        )
+
+    def after_node(self, results: Sequence[Tensor], added: Sequence[Call]) -> None:
+        self.bind(self.node.results, results)
 
     def bind(self, values: Iterable[Value], tensors: Iterable[Tensor]) -> None:
         for value, tensor in zip(values, tensors, strict=True):
@@ -104,21 +105,10 @@ class Emitter:
             tensor.hint = tensor.hint or value.name
             tensor.shape = value.shape
 
-    @property
-    def result(self) -> Value:
-        return self.node.result
-
     def __getitem__(self, source: Tensor | Value | float) -> Tensor:
-        if isinstance(source, Tensor):
-            return source
-        if not isinstance(source, Value):
-            return self.literal(source, np.float32)
-        return self.constant(source) if source.is_constant else self.tensors[source]
-
-    def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        if key not in self._memo:
-            self._memo[key] = make()
-        return self._memo[key]
+        if isinstance(source, Value):
+            return super().__getitem__(source)
+        return source if isinstance(source, Tensor) else self.literal(source, np.float32)
 
     def add(self, op_type: str, *inputs: Source, **attributes: Any) -> Tensor:
         return self.add_many(op_type, 1, *inputs, **attributes)[0]
@@ -130,16 +120,14 @@ class Emitter:
             tensors.pop()
         attributes = {name: value for name, value in given.items() if value is not None}
         key = (op_type, *tensors, *attributes.items())
-        call: Call = self.once(key, lambda: self.append(op_type, tensors, attributes, count))
-        return call.outputs
+        return self.once(key, lambda: self.new_call(op_type, tensors, attributes, count)).outputs
 
-    def append(
+    def new_call(
         self, op_type: str, inputs: Sequence[Tensor | None], attributes: dict[str, Any], count: int
     ) -> Call:
-        call = Call(op_type, tuple(inputs), attributes, self._label)
+        call = Call(op_type, tuple(inputs), attributes, self.base_name)
         call.outputs = [Tensor(call=call) for _ in range(count)]
-        self.calls.append(call)
-        return call
+        return self.append(call)
 
     def cast(self, x: Source, dtype: DType) -> Tensor:
         return self.add("Cast", x, to=element_type(dtype))
@@ -157,11 +145,8 @@ class Emitter:
 
     def literal(self, data: Any, dtype: Any) -> Tensor:
         array = np.asarray(data, dtype)
-        tensor: Tensor = self.once(
-            (array.dtype, array.shape, array.tobytes()),
-            lambda: Tensor(f"{self._label}/const", weight=Weight.of(array, dtype), is_literal=True),
-        )
-        return tensor
+        key, hint = (array.dtype, array.shape, array.tobytes()), f"{self.base_name}/const"
+        return self.once(key, lambda: Tensor(hint, weight=Weight.of(array, dtype), is_literal=True))
 
     def constant(
         self, value: Value, shape: Sequence[int] | None = None, perm: Sequence[int] | None = None
@@ -175,8 +160,7 @@ class Emitter:
             return self.initializer(weight, value.weight.name or value.name)
 
         layout = (None if axes is None else tuple(axes) for axes in (shape, perm))
-        tensor: Tensor = self.once((value.weight, *layout), make)
-        return tensor
+        return self.once((value.weight, *layout), make)
 
     def initializer(self, weight: Weight, hint: str) -> Tensor:
         """Runtimes fold the Cast after a float16 initializer when they load the model."""
@@ -187,8 +171,7 @@ class Emitter:
         weight = value.weight
         if weight.size > _KEPT_ELEMENTS:
             return weight.read()
-        kept: Weight = self.once(weight, lambda: Weight.of(weight.read(), weight.dtype))
-        return kept.read()
+        return self.once(weight, lambda: Weight.of(weight.read(), weight.dtype)).read()
 
     def is_all(self, value: Value, number: float) -> bool:
         return value.is_constant and bool((self.read(value) == number).all())

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kcc.backends.onnx.emitter import Emitter, Tensor
+from kcc.backends.common.shapes import reshape_sizes
+from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import Dim, Shape, Sym
+from kcc.compiler.ir.types import Dim, Shape
 
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
-def transpose(e: Emitter, source: Tensor | Value, perm: Sequence[int]) -> Tensor:
+def transpose(e: OnnxEmitter, source: Tensor | Value, perm: Sequence[int]) -> Tensor:
     x = e[source]
     if (call := x.call) and call.op_type == "Transpose" and call.inputs[0]:
         x, perm = call.inputs[0], [call.attributes["perm"][axis] for axis in perm]
@@ -25,7 +26,7 @@ def transpose(e: Emitter, source: Tensor | Value, perm: Sequence[int]) -> Tensor
     return shaped(y or e.add("Transpose", x, perm=tuple(perm)), shape)
 
 
-def reshape(e: Emitter, source: Tensor | Value, shape: Sequence[Dim]) -> Tensor | None:
+def reshape(e: OnnxEmitter, source: Tensor | Value, shape: Sequence[Dim]) -> Tensor | None:
     """One node at most, or None if the sizes would have to be computed at run time."""
     x, wanted = e[source], tuple(shape)
     origin = x
@@ -37,16 +38,15 @@ def reshape(e: Emitter, source: Tensor | Value, shape: Sequence[Dim]) -> Tensor 
     return None
 
 
-def squeeze(e: Emitter, x: Tensor | Value, *axes: int) -> Tensor:
+def squeeze(e: OnnxEmitter, x: Tensor | Value, *axes: int) -> Tensor:
     y = e.with_axes("Squeeze", x, axes)
     e.once(("unsqueezed", y, axes), lambda: e[x])
     return y
 
 
-def unsqueeze(e: Emitter, x: Tensor | Value, *axes: int) -> Tensor:
+def unsqueeze(e: OnnxEmitter, x: Tensor | Value, *axes: int) -> Tensor:
     """It undoes a `squeeze` of the same axes, as from an encoder's state to a decoder's."""
-    y: Tensor = e.once(("unsqueezed", e[x], axes), lambda: e.with_axes("Unsqueeze", x, axes))
-    return y
+    return e.once(("unsqueezed", e[x], axes), lambda: e.with_axes("Unsqueeze", x, axes))
 
 
 def shaped(x: Tensor, shape: Sequence[Dim]) -> Tensor:
@@ -54,23 +54,18 @@ def shaped(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     return x
 
 
-def size_of(e: Emitter, x: Tensor | Value, axes: Sequence[int]) -> Tensor:
+def size_of(e: OnnxEmitter, x: Tensor | Value, axes: Sequence[int]) -> Tensor:
     """A vector of the sizes of these axes, found at run time."""
     return e.add("Gather", e.add("Shape", x), e.ints(axes))
 
 
-def _reshape(e: Emitter, x: Tensor, shape: Shape) -> Tensor | None:
+def _reshape(e: OnnxEmitter, x: Tensor, shape: Shape) -> Tensor | None:
     before = x.shape or ()
     if x.shape == shape:
         return x
     if len(shape) == 2 and len(before) > 2 and shape[0] == before[0]:
         return e.add("Flatten", x)
-    sizes = [dim if isinstance(dim, int) else -1 for dim in shape]
-    if sizes.count(-1) > 1:  # 0 copies the size that the operand has in that place
-        for axis, (old, new) in enumerate(zip(before, shape, strict=False)):
-            if isinstance(new, Sym) and old == new:
-                sizes[axis] = 0
-    if sizes.count(-1) <= 1:
+    if (sizes := reshape_sizes(before, shape, prefer_copy=False)) is not None:
         return e.add("Reshape", x, e.ints(sizes))
     if axes := _added_ones(before, shape):
         return unsqueeze(e, x, *axes)

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 
 import kcc
-from kcc.backends.onnx import OPSETS
+from kcc.backends.onnx.options import OPSETS
 from kcc.compiler.ir.interpreter import evaluate
 from support.graphs import assert_close, sample_inputs
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kcc.backends.onnx import OPSETS
+from kcc.backends.onnx.options import OPSETS
 from support.golden import cases
 from support.onnx_files import NEWEST_OPSET
 

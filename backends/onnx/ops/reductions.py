@@ -1,4 +1,4 @@
-"""Writes reductions, and the ops that rescale by them."""
+"""Writes reductions, softmax and normalizations."""
 
 from __future__ import annotations
 
@@ -6,17 +6,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.onnx import views
-from kcc.backends.onnx.emitter import Emitter, Tensor, writes
+from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
+from kcc.backends.onnx.ops.checks import needs_opset
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, inverse, known, static
 
+table = OpTable()
+
 _GLOBAL_POOLS = {"mean": "GlobalAveragePool", "max": "GlobalMaxPool"}
 
 
-@writes(ops.Reduce)
-def reduce_op(op: ops.Reduce, e: Emitter, x: Value) -> Tensor:
+@table.op(ops.Reduce)
+def reduce_op(op: ops.Reduce, e: OnnxEmitter, x: Value) -> Tensor:
     if e.portable and len(op.axes) > 2:  # OpenCV can get three axes at once wrong
         y = e[x]
         for axis in sorted(op.axes, reverse=True):
@@ -28,23 +32,25 @@ def reduce_op(op: ops.Reduce, e: Emitter, x: Value) -> Tensor:
     return reduce(e, op.fn, e[x], op.axes, op.keepdims)
 
 
-def reduce(e: Emitter, fn: str, x: Tensor, axes: Sequence[int], keepdims: bool = True) -> Tensor:
+def reduce(
+    e: OnnxEmitter, fn: str, x: Tensor, axes: Sequence[int], keepdims: bool = True
+) -> Tensor:
     since = 13 if fn == "sum" else 18
     return e.with_axes(f"Reduce{fn.title()}", x, axes, since, keepdims=int(keepdims))
 
 
-@writes(ops.ArgReduce)
-def arg_reduce(op: ops.ArgReduce, e: Emitter, x: Value) -> Tensor:
+@table.op(ops.ArgReduce)
+def arg_reduce(op: ops.ArgReduce, e: OnnxEmitter, x: Value) -> Tensor:
     return e.cast(e.add(f"Arg{op.fn.title()}", x, axis=op.axis), DType.INT32)
 
 
-@writes(ops.CumSum)
-def cumsum(op: ops.CumSum, e: Emitter, x: Value) -> Tensor:
+@table.op(ops.CumSum, why_illegal=lambda _, query, x: needs_opset(query, 11, "a running sum"))
+def cumsum(op: ops.CumSum, e: OnnxEmitter, x: Value) -> Tensor:
     return e.add("CumSum", x, e.literal(op.axis, np.int64))
 
 
-@writes(ops.TopK)
-def top_k(op: ops.TopK, e: Emitter, x: Value) -> tuple[Tensor, Tensor]:
+@table.op(ops.TopK)
+def top_k(op: ops.TopK, e: OnnxEmitter, x: Value) -> tuple[Tensor, Tensor]:
     if e.opset < 10:
         values, indices = e.add_many("TopK", 2, x, k=op.k)
     else:
@@ -52,13 +58,18 @@ def top_k(op: ops.TopK, e: Emitter, x: Value) -> tuple[Tensor, Tensor]:
     return values, e.cast(indices, DType.INT32)
 
 
-@writes(ops.Softmax)
-def softmax(op: ops.Softmax, e: Emitter, x: Value) -> Tensor:
+def _why_not_softmax(op: ops.Softmax, query: Query, x: Value) -> str | None:
+    """Runtimes would transpose any other axis to the end anyway."""
+    return None if op.axis == x.rank - 1 else "it has no softmax along an inner axis"
+
+
+@table.op(ops.Softmax, why_illegal=_why_not_softmax)
+def softmax(op: ops.Softmax, e: OnnxEmitter, x: Value) -> Tensor:
     return e.add("LogSoftmax" if op.log else "Softmax", x, axis=op.axis)
 
 
-@writes(ops.BatchNorm)
-def batch_norm(op: ops.BatchNorm, e: Emitter, x: Value, *vectors: Value) -> Tensor:
+@table.op(ops.BatchNorm)
+def batch_norm(op: ops.BatchNorm, e: OnnxEmitter, x: Value, *vectors: Value) -> Tensor:
     perm = [axis for axis in range(x.rank) if axis != op.axis]
     perm.insert(1, op.axis)
     y = e.add(
@@ -67,8 +78,8 @@ def batch_norm(op: ops.BatchNorm, e: Emitter, x: Value, *vectors: Value) -> Tens
     return views.transpose(e, y, inverse(perm))
 
 
-@writes(ops.Normalize)
-def normalize(op: ops.Normalize, e: Emitter, x: Value, scale: Value, shift: Value) -> Tensor:
+@table.op(ops.Normalize)
+def normalize(op: ops.Normalize, e: OnnxEmitter, x: Value, scale: Value, shift: Value) -> Tensor:
     def vary_only_along(axes: Sequence[int]) -> bool:
         return all(
             v.is_constant and all(size == 1 or i in axes for i, size in enumerate(v.shape))
@@ -85,7 +96,7 @@ def normalize(op: ops.Normalize, e: Emitter, x: Value, scale: Value, shift: Valu
     return y if e.is_all(shift, 0) else e.add("Add", y, shift)
 
 
-def _layer_norm(op: ops.Normalize, e: Emitter, x: Value, scale: Value, shift: Value) -> Tensor:
+def _layer_norm(op: ops.Normalize, e: OnnxEmitter, x: Value, scale: Value, shift: Value) -> Tensor:
     """With its axes moved last, where runtimes have one fused kernel for it."""
     perm = [axis for axis in range(x.rank) if axis not in op.axes] + list(op.axes)
     rows, first = views.transpose(e, x, perm), x.rank - len(op.axes)
@@ -102,14 +113,14 @@ def _layer_norm(op: ops.Normalize, e: Emitter, x: Value, scale: Value, shift: Va
     return views.transpose(e, e.add("Add", y, beta) if beta else y, inverse(perm))
 
 
-def _standardize(op: ops.Normalize, e: Emitter, x: Tensor, axes: Sequence[int]) -> Tensor:
+def _standardize(op: ops.Normalize, e: OnnxEmitter, x: Tensor, axes: Sequence[int]) -> Tensor:
     if op.center:
         x = e.add("Sub", x, reduce(e, "mean", x, axes))
     variance = reduce(e, "mean", e.add("Pow", x, 2.0), axes)
     return e.add("Div", x, e.add("Sqrt", e.add("Add", variance, op.epsilon)))
 
 
-def _spread(e: Emitter, constant: Value, x: Value, axes: Sequence[int]) -> Tensor:
+def _spread(e: OnnxEmitter, constant: Value, x: Value, axes: Sequence[int]) -> Tensor:
     """A constant that broadcasts to `x`, with the full size of these axes and no other axis."""
     own = static(constant.shape[axis] for axis in axes)
     full = static(x.shape[axis] for axis in axes)

@@ -8,23 +8,28 @@ from fractions import Fraction
 
 import numpy as np
 
+from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.onnx import views
-from kcc.backends.onnx.emitter import Emitter, Tensor, writes
-from kcc.backends.onnx.movement import flat_pads
+from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
+from kcc.backends.onnx.ops.checks import is_portable, needs_opset
+from kcc.backends.onnx.ops.movement import flat_pads
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import known, static, to_channels_first, to_channels_last
 from kcc.compiler.ops.spatial import dilated
+from kcc.passes.decompose import convolution, pooling
+
+table = OpTable()
 
 _COORDINATES = {"half_pixel": "half_pixel", "asymmetric": "asymmetric", "corners": "align_corners"}
 
 
-def _enter(op: ops.SpatialOp, e: Emitter, x: Value) -> Tensor:
-    """`assign-layout` has not seen the body of a Scan."""
+def _enter(op: ops.SpatialOp, e: OnnxEmitter, x: Value) -> Tensor:
+    """The operand, channels-first. Ops in the body of a Loop still have Keras's layout."""
     return e[x] if op.channels_first else views.transpose(e, x, to_channels_first(x.rank))
 
 
-def _leave(op: ops.SpatialOp, e: Emitter, y: Tensor) -> Tensor:
+def _leave(op: ops.SpatialOp, e: OnnxEmitter, y: Tensor) -> Tensor:
     return y if op.channels_first else views.transpose(e, y, to_channels_last(e.result.rank))
 
 
@@ -32,7 +37,7 @@ def _unless_all(default: int, numbers: Sequence[int]) -> tuple[int, ...] | None:
     return None if set(numbers) == {default} else tuple(numbers)
 
 
-def needs_computed_pads(op: ops.Conv | ops.Pool, window: Sequence[int]) -> bool:
+def _needs_computed_pads(op: ops.Conv | ops.Pool, window: Sequence[int]) -> bool:
     """Whether it has "same" padding of a kind that ONNX Runtime's `auto_pad` gets wrong."""
     is_dilated = isinstance(op, ops.Conv) and max(op.dilations) > 1
     skips = any(size < stride for size, stride in zip(window, op.strides, strict=True))
@@ -41,7 +46,7 @@ def needs_computed_pads(op: ops.Conv | ops.Pool, window: Sequence[int]) -> bool:
 
 
 def _pad_same(
-    e: Emitter, x: Tensor, extents: Sequence[int], strides: Sequence[int], fill: float
+    e: OnnxEmitter, x: Tensor, extents: Sequence[int], strides: Sequence[int], fill: float
 ) -> Tensor:
     """Each axis of size n gets `max(extent - 1 - (n - 1) % stride, 0)` cells, most at its end."""
     last = e.add("Sub", e.add("Shape", x), e.ints([1]))
@@ -58,11 +63,25 @@ def _padding(pads: ops.Pads | str) -> dict[str, object]:
     return {"pads": _unless_all(0, flat_pads(pads))}
 
 
-@writes(ops.Conv)
-def conv(op: ops.Conv, e: Emitter, x: Value, kernel: Value, bias: Value) -> Tensor:
+def _why_not_pads(op: ops.Conv | ops.Pool, query: Query, window: Sequence[int]) -> str | None:
+    if _needs_computed_pads(op, window):
+        return needs_opset(query, 12, "this 'same' padding of an unknown size")
+    match op.pads:
+        case ((before, after),) if before != after and is_portable(query):
+            return "OpenCV pads both ends of a sequence alike"
+    return None
+
+
+@table.op(
+    ops.Conv,
+    why_illegal=lambda op, query, x, kernel, _: _why_not_pads(op, query, kernel.shape[:-2]),
+    prefer=[convolution.pad_before_conv],
+    avoid=[convolution.spread_dilation],  # a newer opset is better than a far larger kernel
+)
+def conv(op: ops.Conv, e: OnnxEmitter, x: Value, kernel: Value, bias: Value) -> Tensor:
     window = static(kernel.shape)[:-2]
     image, padding = _enter(op, e, x), _padding(op.pads)
-    if needs_computed_pads(op, window):
+    if _needs_computed_pads(op, window):
         image, padding = _pad_same(e, image, dilated(window, op.dilations), op.strides, 0.0), {}
     y = e.add(
         "Conv",
@@ -78,8 +97,22 @@ def conv(op: ops.Conv, e: Emitter, x: Value, kernel: Value, bias: Value) -> Tens
     return _leave(op, e, y)
 
 
-@writes(ops.ConvTranspose)
-def conv_transpose(op: ops.ConvTranspose, e: Emitter, x: Value, *weights: Value) -> Tensor:
+def _why_not_conv_transpose(op: ops.ConvTranspose, query: Query, *_: Value) -> str | None:
+    if is_portable(query) and max(op.dilations) > 1:
+        return "Sentis can ignore the dilation of a transposed convolution"
+    if is_portable(query) and any(max(a, 0) != max(z, 0) for a, z in op.crops):
+        return "OpenCV crops both ends of a transposed convolution alike"
+    if any(a < 0 or -z >= stride for (a, z), stride in zip(op.crops, op.strides, strict=True)):
+        return "it has no transposed convolution that adds this many cells"
+    return None
+
+
+@table.op(
+    ops.ConvTranspose,
+    why_illegal=_why_not_conv_transpose,
+    prefer=[convolution.crop_after_transposed],
+)
+def conv_transpose(op: ops.ConvTranspose, e: OnnxEmitter, x: Value, *weights: Value) -> Tensor:
     kernel, bias = weights
     window = static(kernel.shape)[:-2]
     crops = tuple((max(before, 0), max(after, 0)) for before, after in op.crops)
@@ -97,17 +130,32 @@ def conv_transpose(op: ops.ConvTranspose, e: Emitter, x: Value, *weights: Value)
     return _leave(op, e, y)
 
 
-@writes(ops.Pool)
-def pool(op: ops.Pool, e: Emitter, x: Value) -> Tensor:
+def _why_not_pool(op: ops.Pool, query: Query, x: Value) -> str | None:
+    if not isinstance(op.pads, str):
+        if any(max(pair) >= size for pair, size in zip(op.pads, op.window, strict=True)):
+            return "it has no pool with padding as large as its window"
+        if op.fn == "mean" and op.count_pads and any(map(any, op.pads)):
+            return "Sentis has no mean that counts its padding"
+    elif op.fn == "mean" and not op.count_pads and _needs_computed_pads(op, op.window):
+        return "it has no mean that leaves this padding out"
+    return _why_not_pads(op, query, op.window)
+
+
+@table.op(
+    ops.Pool,
+    why_illegal=_why_not_pool,
+    prefer=[pooling.mean_counting_pads, pooling.pad_before_pool],
+)
+def pool(op: ops.Pool, e: OnnxEmitter, x: Value) -> Tensor:
     kind = "MaxPool" if op.fn == "max" else "AveragePool"
     image, padding = _enter(op, e, x), _padding(op.pads)
-    if needs_computed_pads(op, op.window):
+    if _needs_computed_pads(op, op.window):
         fill = -math.inf if op.fn == "max" else 0.0
         image, padding = _pad_same(e, image, op.window, op.strides, fill), {}
     return _leave(op, e, e.add(kind, image, kernel_shape=op.window, strides=op.strides, **padding))
 
 
-def resize_scales(op: ops.Resize, x: Value) -> list[float] | None:
+def _resize_scales(op: ops.Resize, x: Value) -> list[float] | None:
     """The ratio of sizes along each spatial axis, if float32 holds them all exactly."""
     if op.factors:
         return [float(factor) for factor in op.factors]
@@ -119,16 +167,25 @@ def resize_scales(op: ops.Resize, x: Value) -> list[float] | None:
     return [float(ratio) for ratio in ratios] if exact else None
 
 
-def resize_grid(op: ops.Resize, x: Value) -> str:
+def _resize_grid(op: ops.Resize, x: Value) -> str:
     """Repeating cells is the same on two grids, and runtimes do it best on the asymmetric one."""
-    scales = resize_scales(op, x)
+    scales = _resize_scales(op, x)
     repeats = op.method == "nearest" and scales and all(scale.is_integer() for scale in scales)
     return "asymmetric" if repeats and op.grid == "half_pixel" else op.grid
 
 
-@writes(ops.Resize)
-def resize(op: ops.Resize, e: Emitter, x: Value) -> Tensor:
-    image, ratios, grid = _enter(op, e, x), resize_scales(op, x), resize_grid(op, x)
+def _why_not_resize(op: ops.Resize, query: Query, x: Value) -> str | None:
+    scales = _resize_scales(op, x)
+    if op.method == "nearest" and known(op.space(x.type)) and (op.grid == "corners" or not scales):
+        return "it has no Resize that is sure to round to the same cells as Keras"
+    if not scales or min(scales) < 1 or _resize_grid(op, x) != "asymmetric":
+        return needs_opset(query, 11, "this resizing")
+    return None
+
+
+@table.op(ops.Resize, why_illegal=_why_not_resize)
+def resize(op: ops.Resize, e: OnnxEmitter, x: Value) -> Tensor:
+    image, ratios, grid = _enter(op, e, x), _resize_scales(op, x), _resize_grid(op, x)
     scales = e.literal([1, 1, *ratios], np.float32) if ratios else None
     if e.opset < 11:
         kind = "Upsample" if e.opset == 9 else "Resize"

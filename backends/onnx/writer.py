@@ -1,19 +1,21 @@
-"""Turns emitted nodes into a checked ONNX file, whose weights never pass through a message."""
+"""Writes a checked ONNX file. Weights are streamed, and never copied into a protobuf message."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import onnx
 from onnx import helper, numpy_helper
 
-from kcc.backends.common.names import Names
+from kcc.backends.common.listing import LayerInfo
+from kcc.backends.common.names import utf8_name
 from kcc.backends.common.protobuf import Chunk, byte_size, nested, write_chunks
-from kcc.backends.onnx.emitter import Body, Call, Tensor, element_type
+from kcc.backends.onnx.emitter import OnnxEmitter, Tensor, element_type
 from kcc.backends.output import Destination
 from kcc.compiler.errors import InternalError
-from kcc.compiler.ir.types import BATCH, Dim, TensorType
+from kcc.compiler.ir.graph import Port
+from kcc.compiler.ir.types import BATCH, Dim
 from kcc.compiler.ir.weights import Weight
 
 # Runtimes want the tensors that they read while inferring shapes inside the file.
@@ -26,27 +28,22 @@ def newest_opset() -> int:
     return int(onnx.defs.onnx_opset_version())
 
 
-def _clean(name: str) -> str:
-    """An empty name would mean an absent tensor, and protobuf takes only valid UTF-8."""
-    return name.encode(errors="backslashreplace").decode().replace("\0", "_") or "tensor"
-
-
 class Model:
     """Holds the skeleton, a ModelProto without its weights, and the weights by name."""
 
-    def __init__(self, body: Body, name: str, opset: int, batch_size: int | None) -> None:
+    def __init__(self, e: OnnxEmitter) -> None:
         self.weights: dict[str, Weight] = {}
-        self.layers: list[dict[str, Any]] = []
-        self.names: dict[Tensor, str] = {}
-        self._fresh = Names(_clean).fresh
-        self._batch_size = batch_size
-        imports = [helper.make_opsetid("", opset)]
+        self.layers: list[LayerInfo] = []
+        """The nodes of a Scan's body come just before it."""
+        self._names = e.names
+        self._batch_size = e.settings.batch_size
+        imports = [helper.make_opsetid("", e.opset)]
         self.skeleton = onnx.ModelProto(
             ir_version=helper.find_min_ir_version_for(imports),
             opset_import=imports,
             producer_name="kcc",
         )
-        self._fill(self.skeleton.graph, body, name)
+        self._fill(self.skeleton.graph, e, e.graph.info.name)
 
     def size(self, dim: Dim) -> int | str:
         """A size as the file states it: a number, or a name."""
@@ -54,7 +51,7 @@ class Model:
             return dim
         if self._batch_size and dim.names == BATCH.names:
             return dim.scale * self._batch_size + dim.offset
-        return "batch" if dim == BATCH else _clean(str(dim))
+        return "batch" if dim == BATCH else utf8_name(str(dim))
 
     def check(self) -> None:
         """Runs ONNX's checker and its shape inference, with the weights standing in as inputs."""
@@ -104,11 +101,12 @@ class Model:
             initializers += nested(_INITIALIZER_FIELD, header.SerializeToString(), *data)
         yield from nested(_GRAPH_FIELD, *initializers)
 
-    def _fill(self, graph: onnx.GraphProto, body: Body, name: str) -> None:
-        graph.name = _clean(name)
-        graph.input.extend(self._port(*port) for port in body.inputs)
-        graph.output.extend(self._port(*port) for port in body.outputs)
-        calls, used = _live(body)
+    def _fill(self, graph: onnx.GraphProto, e: OnnxEmitter, name: str) -> None:
+        graph.name = utf8_name(name)
+        graph.input.extend(map(self._port, e.graph.inputs, e.inputs))
+        graph.output.extend(map(self._port, e.graph.outputs, e.outputs))
+        calls = e.live_layers()
+        used = {*e.outputs, *(tensor for call in calls for tensor in call.inputs)}
         for call in calls:
             inputs = ["" if tensor is None else self._name(tensor) for tensor in call.inputs]
             skippable = call.op_type in _OPTIONAL_OUTPUTS
@@ -123,18 +121,20 @@ class Model:
             if call.body:
                 nested_graph = node.attribute.add(name="body", type=onnx.AttributeProto.GRAPH).g
                 self._fill(nested_graph, call.body, f"{node.name}/step")
-            self.layers.append(self._describe(call, node.name, outputs))
+            self.layers.append(e.describe(call))
 
-    def _port(self, tensor: Tensor, type_: TensorType) -> onnx.ValueInfoProto:
-        sizes = [self.size(dim) for dim in type_.shape]
-        return helper.make_tensor_value_info(self._name(tensor), element_type(type_.dtype), sizes)
+    def _port(self, port: Port, tensor: Tensor) -> onnx.ValueInfoProto:
+        tensor.hint = port.name
+        dtype, sizes = port.value.type.dtype, [self.size(dim) for dim in port.value.shape]
+        return helper.make_tensor_value_info(self._name(tensor), element_type(dtype), sizes)
 
     def _name(self, tensor: Tensor) -> str:
-        if tensor in self.names:
-            return self.names[tensor]
+        """Names a tensor when it is first written, and stores its data if it has any."""
+        if tensor.name:
+            return tensor.name
         call = tensor.call
         hint = f"{call.label}/{call.op_type}" if call and not tensor.hint else tensor.hint
-        name = self.names[tensor] = self._fresh(hint)
+        name = tensor.name = self._names.fresh(hint)
         if tensor.weight and tensor.is_literal:
             initializer = numpy_helper.from_array(tensor.weight.read(), name)
             self.skeleton.graph.initializer.append(initializer)
@@ -142,31 +142,9 @@ class Model:
             self.weights[name] = tensor.weight
         return name
 
-    def _describe(self, call: Call, name: str, outputs: Sequence[str]) -> dict[str, Any]:
-        read = [(self.names[tensor], tensor.weight) for tensor in call.inputs if tensor]
-        return {
-            "name": name,
-            "type": call.op_type,
-            "inputs": [source for source, weight in read if weight is None],
-            "outputs": list(filter(None, outputs)),
-            "tensors": [{"name": n, "shape": list(w.shape)} for n, w in read if w is not None],
-            "attributes": call.attributes,
-        }
-
 
 def _may_be_external(weight: Weight) -> bool:
     return byte_size([weight]) >= _SMALLEST_EXTERNAL_BYTES
-
-
-def _live(body: Body) -> tuple[list[Call], set[Tensor | None]]:
-    """The nodes that the outputs need, and every tensor that is read."""
-    used: set[Tensor | None] = {tensor for tensor, _ in body.outputs}
-    calls = []
-    for call in reversed(body.calls):
-        if not used.isdisjoint(call.outputs):
-            calls.append(call)
-            used.update(call.inputs)
-    return calls[::-1], used
 
 
 def _set_attribute(attribute: onnx.AttributeProto, value: Any) -> None:

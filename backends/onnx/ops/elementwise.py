@@ -6,12 +6,17 @@ import math
 
 import numpy as np
 
-from kcc.backends.onnx.emitter import Emitter, Tensor, writes
+from kcc.backends.common.op_table import OpTable, Query
+from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
+from kcc.backends.onnx.ops.checks import needs_opset
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, static
 from kcc.compiler.ops.elementwise import COMPARISONS, GELU_CUBIC
 
+table = OpTable()
+
+_FIRST_OPSETS = {"thresholded_relu": 10, "round": 11, "hard_swish": 14, "mish": 18, "gelu": 20}
 _STRICT_OPPOSITE = {"less_equal": "Greater", "greater_equal": "Less"}
 # With variance 1 - this, a BatchNormalization divides by exactly 1. Some runtimes refuse 0.
 _EXACT_EPSILON = 2.0**-16
@@ -21,8 +26,14 @@ def onnx_name(fn: str) -> str:
     return fn.title().replace("_", "")
 
 
-@writes(ops.Unary)
-def unary(op: ops.Unary, e: Emitter, operand: Value) -> Tensor:
+def _why_not_unary(op: ops.Unary, query: Query, x: Value) -> str | None:
+    if op.fn == "swish":  # ONNX Runtime has Swish in opset 24 alone
+        return "it has no swish"
+    return needs_opset(query, _FIRST_OPSETS.get(op.fn, 0), op.fn)
+
+
+@table.op(ops.Unary, why_illegal=_why_not_unary)
+def unary(op: ops.Unary, e: OnnxEmitter, operand: Value) -> Tensor:
     x = e[operand]
     match op.fn:
         case "linear":
@@ -43,14 +54,14 @@ def unary(op: ops.Unary, e: Emitter, operand: Value) -> Tensor:
     return e.add(onnx_name(op.fn), x)
 
 
-def _gelu_tanh(e: Emitter, x: Tensor) -> Tensor:
+def _gelu_tanh(e: OnnxEmitter, x: Tensor) -> Tensor:
     """In exactly the form that ONNX Runtime fuses into one kernel."""
     cubic = e.add("Add", x, e.add("Mul", e.add("Pow", x, 3.0), GELU_CUBIC))
     gate = e.add("Add", e.add("Tanh", e.add("Mul", cubic, math.sqrt(2 / math.pi))), 1.0)
     return e.add("Mul", e.add("Mul", x, 0.5), gate)
 
 
-def _clip(e: Emitter, x: Tensor, low: float, high: float) -> Tensor:
+def _clip(e: OnnxEmitter, x: Tensor, low: float, high: float) -> Tensor:
     if (low, high) == (0, math.inf):
         return e.add("Relu", x)
     bounds = [None if math.isinf(bound) else float(bound) for bound in (low, high)]
@@ -59,15 +70,15 @@ def _clip(e: Emitter, x: Tensor, low: float, high: float) -> Tensor:
     return e.add("Clip", x, *bounds)
 
 
-def _broadcasting(e: Emitter, *operands: Value) -> list[Tensor]:
+def _broadcasting(e: OnnxEmitter, *operands: Value) -> list[Tensor]:
     """Constants are trimmed only if some other operand keeps the rank."""
     if all(operand.is_constant for operand in operands):
         return [e[operand] for operand in operands]
     return [e.trimmed(operand) for operand in operands]
 
 
-@writes(ops.Binary)
-def binary(op: ops.Binary, e: Emitter, left: Value, right: Value) -> Tensor:
+@table.op(ops.Binary)
+def binary(op: ops.Binary, e: OnnxEmitter, left: Value, right: Value) -> Tensor:
     a, b = _broadcasting(e, left, right)
     dtype = left.type.dtype
     if dtype is not DType.UINT8:
@@ -76,7 +87,7 @@ def binary(op: ops.Binary, e: Emitter, left: Value, right: Value) -> Tensor:
     return wide if op.fn in COMPARISONS else _to_uint8(e, wide)
 
 
-def _binary(fn: str, e: Emitter, a: Tensor, b: Tensor, dtype: DType) -> Tensor:
+def _binary(fn: str, e: OnnxEmitter, a: Tensor, b: Tensor, dtype: DType) -> Tensor:
     is_float = dtype is DType.FLOAT32
     if fn == "not_equal":
         return e.add("Not", _binary("equal", e, a, b, dtype))
@@ -91,8 +102,8 @@ def _binary(fn: str, e: Emitter, a: Tensor, b: Tensor, dtype: DType) -> Tensor:
     return e.add(onnx_name(fn), a, b)
 
 
-@writes(ops.Where)
-def where(op: ops.Where, e: Emitter, *operands: Value) -> Tensor:
+@table.op(ops.Where)
+def where(op: ops.Where, e: OnnxEmitter, *operands: Value) -> Tensor:
     condition, yes, no = _broadcasting(e, *operands)
     if e.result.type.dtype is not DType.BOOL:
         return e.add("Where", condition, yes, no)
@@ -100,8 +111,8 @@ def where(op: ops.Where, e: Emitter, *operands: Value) -> Tensor:
     return e.add("Or", e.add("And", condition, yes), e.add("And", e.add("Not", condition), no))
 
 
-@writes(ops.Cast)
-def cast(op: ops.Cast, e: Emitter, x: Value) -> Tensor:
+@table.op(ops.Cast)
+def cast(op: ops.Cast, e: OnnxEmitter, x: Value) -> Tensor:
     if x.type.dtype is op.dtype:
         return e[x]
     if op.dtype is DType.BOOL:
@@ -111,7 +122,7 @@ def cast(op: ops.Cast, e: Emitter, x: Value) -> Tensor:
     return e.cast(x, op.dtype)
 
 
-def _is_nonzero(e: Emitter, x: Value) -> Tensor:
+def _is_nonzero(e: OnnxEmitter, x: Value) -> Tensor:
     """Sentis casts to bool as to an integer, which makes 0.5 false."""
     dtype = x.type.dtype
     if dtype is DType.FLOAT32 and e.opset < 11:  # no Equal on floats yet; NaN must count
@@ -120,7 +131,7 @@ def _is_nonzero(e: Emitter, x: Value) -> Tensor:
     return e.add("Not", e.add("Equal", x if wide is dtype else e.cast(x, wide), e.literal(0, wide)))
 
 
-def _to_uint8(e: Emitter, x: Tensor) -> Tensor:
+def _to_uint8(e: OnnxEmitter, x: Tensor) -> Tensor:
     """Sentis does not wrap, so the portable form does that first, on `x` as int32."""
     if e.portable:
         span = e.literal(256, np.int32)
@@ -130,13 +141,13 @@ def _to_uint8(e: Emitter, x: Tensor) -> Tensor:
     return e.cast(x, DType.UINT8)
 
 
-@writes(ops.PRelu)
-def prelu(op: ops.PRelu, e: Emitter, x: Value, slope: Value) -> Tensor:
+@table.op(ops.PRelu)
+def prelu(op: ops.PRelu, e: OnnxEmitter, x: Value, slope: Value) -> Tensor:
     return e.add("PRelu", x, e.trimmed(slope))
 
 
-@writes(ops.ChannelAffine)
-def channel_affine(op: ops.ChannelAffine, e: Emitter, x: Value, *vectors: Value) -> Tensor:
+@table.op(ops.ChannelAffine)
+def channel_affine(op: ops.ChannelAffine, e: OnnxEmitter, x: Value, *vectors: Value) -> Tensor:
     scale, shift = vectors
     (channels,) = static(scale.shape)
     scales, shifts = not e.is_all(scale, 1), not e.is_all(shift, 0)
@@ -149,7 +160,7 @@ def channel_affine(op: ops.ChannelAffine, e: Emitter, x: Value, *vectors: Value)
     return e.add("Add", y, _along(e, shift, trailing)) if shifts else y
 
 
-def _along(e: Emitter, vector: Value, trailing: int) -> Tensor:
+def _along(e: OnnxEmitter, vector: Value, trailing: int) -> Tensor:
     """A vector shaped to broadcast along the axis that has `trailing` axes after it."""
     if not trailing:
         return e[vector]

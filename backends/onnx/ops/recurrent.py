@@ -8,17 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from kcc.backends.common.gates import gate_indices
+from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.onnx import views
-from kcc.backends.onnx.elementwise import onnx_name
-from kcc.backends.onnx.emitter import Emitter, Tensor, writes
-from kcc.backends.onnx.movement import cut
-from kcc.backends.onnx.statistics import reduce
+from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
+from kcc.backends.onnx.ops.checks import is_portable
+from kcc.backends.onnx.ops.elementwise import onnx_name
+from kcc.backends.onnx.ops.movement import cut
+from kcc.backends.onnx.ops.reductions import reduce
 from kcc.compiler import limits, ops
 from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.types import Array, DType, static
 from kcc.compiler.ir.weights import Weight
+from kcc.passes.decompose.recurrent import unroll
 
-MASK_OPSET = 12
+table = OpTable()
+
+_MASK_OPSET = 12
 """The first opset whose GatherND can pick steps within each sample."""
 
 _KINDS: dict[type[ops.Cell], str] = {
@@ -26,21 +32,21 @@ _KINDS: dict[type[ops.Cell], str] = {
     ops.GruCell: "GRU",
     ops.LstmCell: "LSTM",
 }
-_GATE_ORDER = {"RNN": [0], "GRU": [0, 1, 2], "LSTM": [0, 3, 1, 2]}
+_GATE_ORDER = {"RNN": [0], "GRU": [0, 1, 2], "LSTM": gate_indices("iofc")}
 _PLAIN = ("relu", "tanh", "sigmoid", "softsign", "softplus")
 _WITH_ALPHA = ("leaky_relu", "thresholded_relu", "elu")
 _WITH_BOTH = ("hard_sigmoid", "linear")
 
 
-def native_kind(op: ops.Recurrent, opset: int) -> str | None:
-    """The ONNX op that can do this job, if any."""
-    if type(op.cell) not in _KINDS or (op.has_mask and opset < MASK_OPSET):
+def _native_kind(op: ops.Recurrent, opset: int) -> str | None:
+    """The ONNX op for this layer, if there is one."""
+    if type(op.cell) not in _KINDS or (op.has_mask and opset < _MASK_OPSET):
         return None
     known = _PLAIN + _WITH_ALPHA + _WITH_BOTH
     return _KINDS[type(op.cell)] if all(f.fn in known for f in _functions(op.cell)) else None
 
 
-def unportable_feature(op: ops.Recurrent) -> str | None:
+def _unportable_feature(op: ops.Recurrent) -> str | None:
     """What some runtimes lack or ignore in this layer's LSTM node."""
     if op.has_mask:
         return "a mask"
@@ -54,28 +60,38 @@ def _functions(cell: ops.Cell) -> list[ops.Unary]:
     return [cell.gate, *[cell.activation] * cell.states]
 
 
-@writes(ops.Recurrent)
-def recurrent(op: ops.Recurrent, e: Emitter, *operands: Value) -> Sequence[Tensor]:
-    kind = native_kind(op, e.opset)
+def _why_not_recurrent(op: ops.Recurrent, query: Query, x: Value, *_: Value) -> str | None:
+    kind = _native_kind(op, query.settings.options.opset)
+    if not is_portable(query):
+        return None if kind else "it has no op for this cell"
+    can_unroll = isinstance(x.shape[1], int) and x.shape[1] <= limits.MAX_UNROLLED_STEPS
+    if kind != "LSTM" or (can_unroll and _unportable_feature(op)):
+        return "--unroll allows it no loop"
+    return None
+
+
+@table.op(ops.Recurrent, why_illegal=_why_not_recurrent, prefer=[unroll])
+def recurrent(op: ops.Recurrent, e: OnnxEmitter, *operands: Value) -> Sequence[Tensor]:
+    kind = _native_kind(op, e.opset)
     assert kind is not None
-    if e.portable and (feature := unportable_feature(op)):
+    if e.portable and (feature := _unportable_feature(op)):
         e.graph.warn(
             f"{e.node.name!r} stays an LSTM node with {feature}, which some runtimes refuse or get "
             "wrong; --unroll can replace it only if --input-shape fixes the steps, at up to "
             f"{limits.MAX_UNROLLED_STEPS:,}"
         )
-    twin = _other_direction(op, e)
-    nodes = [e.node] if twin is None else [twin, e.node] if op.reverse else [e.node, twin]
-    run = _Run(op, e, kind, nodes)
+    other = _other_direction(op, e)
+    nodes = [e.node] if other is None else [other, e.node] if op.reverse else [e.node, other]
+    run = _RecurrentNode(op, e, kind, nodes)
     for direction, node in enumerate(nodes):
         e.bind(node.results, run.results(direction))
-    if twin:
+    if other:
         run.offer_joined()
     return [e[value] for value in e.node.results]
 
 
-def _other_direction(op: ops.Recurrent, e: Emitter) -> Node | None:
-    """The other half of a Bidirectional, if all that it reads is at hand."""
+def _other_direction(op: ops.Recurrent, e: OnnxEmitter) -> Node | None:
+    """The other half of a Bidirectional, if all its operands have been written."""
     mine = op.unpack(e.node.operands)
     for node in e.graph.users(mine.x):
         if node.op == replace(op, reverse=not op.reverse) and node.result not in e.tensors:
@@ -90,14 +106,14 @@ def _other_direction(op: ops.Recurrent, e: Emitter) -> Node | None:
     return None
 
 
-class _Run:
+class _RecurrentNode:
     """One RNN, GRU or LSTM node, for one direction or for forward and backward.
 
     `sequence_lens` can only leave out steps at the end. So under a mask the real steps are gathered
     to the front, and the outputs gathered back; where one should be zero, it is taken from the end.
     """
 
-    def __init__(self, op: ops.Recurrent, e: Emitter, kind: str, nodes: list[Node]) -> None:
+    def __init__(self, op: ops.Recurrent, e: OnnxEmitter, kind: str, nodes: list[Node]) -> None:
         self.op, self.e, self.nodes = op, e, nodes
         self.operands = [op.unpack(node.operands) for node in nodes]
         first = self.operands[0]
@@ -144,7 +160,7 @@ class _Run:
         return [output, *states]
 
     def offer_joined(self) -> None:
-        """Lets the usual merge of the two directions do without splitting them first."""
+        """Records the two directions already concatenated, which saves a later Concat its work."""
         e, op = self.e, self.op
         outputs = tuple(node.result for node in self.nodes)
         if op.sequences and (self.mask is None or op.zero_masked):
@@ -196,7 +212,7 @@ class _Run:
         return e.add_many("TopK", 2, keys, count)[1]
 
     def _sources(self, reverse: bool) -> Tensor:
-        """For each step, the gathered step whose output it shows."""
+        """For each original step, the index of its output among the gathered steps."""
         e = self.e
         one = e.literal(1, np.int64)
         seen = e.add("CumSum", self.real, one)
@@ -215,10 +231,7 @@ class _Run:
 
             dtype = np.result_type(*(part.dtype for part in parts))
             weight = Weight.compute(arrange, shape, *parts, dtype=dtype)
-            tensor: Tensor = e.once(
-                (name, *parts), lambda: e.initializer(weight, f"{e.node.name}/{name}")
-            )
-            return tensor
+            return e.once((name, *parts), lambda: e.initializer(weight, f"{e.node.name}/{name}"))
 
         width, rows = static(self.operands[0].kernel.shape)
         zeros = e.once(("zeros", rows), lambda: Weight.zeros(rows))

@@ -7,12 +7,16 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
+from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.onnx import views
-from kcc.backends.onnx.emitter import Emitter, Tensor, writes
+from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
+from kcc.backends.onnx.ops.checks import is_portable, needs_opset
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType
 from kcc.compiler.ir.weights import Weight
+
+table = OpTable()
 
 _FAR = 2**63 - 1
 
@@ -20,23 +24,23 @@ _FAR = 2**63 - 1
 _ALMOST_ZERO = 2.0**-126
 
 
-@writes(ops.Reshape)
-def reshape(op: ops.Reshape, e: Emitter, x: Value, *like: Value) -> Tensor:
+@table.op(ops.Reshape)
+def reshape(op: ops.Reshape, e: OnnxEmitter, x: Value, *like: Value) -> Tensor:
     return views.reshape(e, x, e.result.shape) or e.add("Reshape", x, _sizes(e, op.shape))
 
 
-@writes(ops.Flatten)
-def flatten(op: ops.Flatten, e: Emitter, x: Value) -> Tensor:
+@table.op(ops.Flatten)
+def flatten(op: ops.Flatten, e: OnnxEmitter, x: Value) -> Tensor:
     return views.reshape(e, x, e.result.shape) or e.add("Flatten", x)
 
 
-@writes(ops.Broadcast)
-def broadcast(op: ops.Broadcast, e: Emitter, x: Value, *like: Value) -> Tensor:
+@table.op(ops.Broadcast)
+def broadcast(op: ops.Broadcast, e: OnnxEmitter, x: Value, *like: Value) -> Tensor:
     axes = zip(op.shape, x.shape, e.result.shape, strict=True)
     return e.add("Expand", x, _sizes(e, [1 if old == new else size for size, old, new in axes]))
 
 
-def _sizes(e: Emitter, sizes: Sequence[ops.Size]) -> Tensor:
+def _sizes(e: OnnxEmitter, sizes: Sequence[ops.Size]) -> Tensor:
     """The vector of these sizes, some of which are those of the node's operands."""
     parts = []
     for operand, group in groupby(sizes, lambda s: None if isinstance(s, int) else s.operand):
@@ -44,26 +48,34 @@ def _sizes(e: Emitter, sizes: Sequence[ops.Size]) -> Tensor:
         if operand is None:
             parts.append(e.ints(size for size in run if isinstance(size, int)))
             continue
-        lent = [size for size in run if isinstance(size, ops.SizeOf)]
-        part = views.size_of(e, e.node.operands[operand], [size.axis for size in lent])
-        if any(size.times != 1 for size in lent):
-            part = e.add("Mul", part, e.ints(size.times for size in lent))
+        dynamic = [size for size in run if isinstance(size, ops.SizeOf)]
+        part = views.size_of(e, e.node.operands[operand], [size.axis for size in dynamic])
+        if any(size.times != 1 for size in dynamic):
+            part = e.add("Mul", part, e.ints(size.times for size in dynamic))
         parts.append(part)
     return parts[0] if len(parts) == 1 else e.add("Concat", *parts, axis=0)
 
 
-@writes(ops.Transpose)
-def transpose(op: ops.Transpose, e: Emitter, x: Value) -> Tensor:
+@table.op(ops.Transpose)
+def transpose(op: ops.Transpose, e: OnnxEmitter, x: Value) -> Tensor:
     return views.transpose(e, x, op.perm)
 
 
-@writes(ops.Concat)
-def concat(op: ops.Concat, e: Emitter, *parts: Value) -> Tensor:
+@table.op(ops.Concat)
+def concat(op: ops.Concat, e: OnnxEmitter, *parts: Value) -> Tensor:
     return e.joined.get((op.axis, parts)) or e.add("Concat", *parts, axis=op.axis)
 
 
-@writes(ops.Slice)
-def slice_(op: ops.Slice, e: Emitter, x: Value) -> Tensor:
+def _why_not_slice(op: ops.Slice, query: Query, x: Value) -> str | None:
+    if is_portable(query) and op.step < 0 and isinstance(x.shape[op.axis], int):
+        return "OpenCV cannot slice backwards"
+    if op.step != 1:
+        return needs_opset(query, 10, "reversing or striding along an unknown size")
+    return None
+
+
+@table.op(ops.Slice, why_illegal=_why_not_slice)
+def slice_(op: ops.Slice, e: OnnxEmitter, x: Value) -> Tensor:
     size = x.shape[op.axis]
     if isinstance(size, int):
         pieces: dict[range, Tensor] = e.once((x, op.axis), lambda: _split(e, x, op.axis, size))
@@ -76,7 +88,7 @@ def slice_(op: ops.Slice, e: Emitter, x: Value) -> Tensor:
     return cut(e, e[x], [cuts[axis] for axis in sorted(cuts)])
 
 
-def cut(e: Emitter, x: Tensor, cuts: Sequence[ops.Slice]) -> Tensor:
+def cut(e: OnnxEmitter, x: Tensor, cuts: Sequence[ops.Slice]) -> Tensor:
     starts, axes, steps = zip(*((c.start, c.axis, c.step) for c in cuts), strict=True)
     ends = tuple(c.stop if c.stop is not None else _FAR if c.step > 0 else -_FAR for c in cuts)
     if e.opset < 10:
@@ -85,8 +97,8 @@ def cut(e: Emitter, x: Tensor, cuts: Sequence[ops.Slice]) -> Tensor:
     return e.add("Slice", x, e.ints(starts), e.ints(ends), e.ints(axes), strides)
 
 
-def _split(e: Emitter, x: Value, axis: int, size: int) -> dict[range, Tensor]:
-    """One Split for all the slices of `x` along `axis`, if they share it out between them."""
+def _split(e: OnnxEmitter, x: Value, axis: int, size: int) -> dict[range, Tensor]:
+    """One Split for all the slices of `x` along `axis`, if together they cover it once."""
     slices = (n.op for n in e.graph.users(x) if isinstance(n.op, ops.Slice))
     spans = sorted({op.indices(size) for op in slices if op.axis == axis}, key=lambda r: r.start)
     if (
@@ -104,10 +116,21 @@ def _split(e: Emitter, x: Value, axis: int, size: int) -> dict[range, Tensor]:
     return dict(zip(spans, pieces, strict=True))
 
 
-@writes(ops.Pad)
-def pad(op: ops.Pad, e: Emitter, x: Value) -> Tensor:
+def _why_not_pad(op: ops.Pad, query: Query, x: Value) -> str | None:
+    if x.type.dtype in (DType.INT32, DType.INT64):
+        return needs_opset(query, 11, "padding integers")
+    return needs_opset(query, 10, "symmetric padding") if _needs_mirror(op) else None
+
+
+def _needs_mirror(op: ops.Pad) -> bool:
+    """Symmetric padding of one cell only repeats the edge."""
+    return op.mode == "symmetric" and max(map(max, op.pads)) > 1
+
+
+@table.op(ops.Pad, why_illegal=_why_not_pad)
+def pad(op: ops.Pad, e: OnnxEmitter, x: Value) -> Tensor:
     dtype = x.type.dtype
-    if op.mode == "symmetric" and max(map(max, op.pads)) > 1:
+    if _needs_mirror(op):
         return _mirror(e, e[x], op.pads)
     mode = "edge" if op.mode == "symmetric" else op.mode
     if dtype in (DType.BOOL, DType.UINT8):
@@ -118,7 +141,7 @@ def pad(op: ops.Pad, e: Emitter, x: Value) -> Tensor:
 
 
 def _pad(
-    e: Emitter,
+    e: OnnxEmitter,
     x: Tensor,
     pads: ops.Pads,
     value: float,
@@ -137,7 +160,7 @@ def flat_pads(pads: ops.Pads) -> tuple[int, ...]:
     return tuple(pair[side] for side in (0, 1) for pair in pads)
 
 
-def _mirror(e: Emitter, x: Tensor, pads: ops.Pads) -> Tensor:
+def _mirror(e: OnnxEmitter, x: Tensor, pads: ops.Pads) -> Tensor:
     """ONNX Runtime has no symmetric Pad."""
     for axis, (before, after) in enumerate(pads):
         head = [cut(e, x, [ops.Slice(axis, before - 1, None, -1)])] if before else []
@@ -147,18 +170,18 @@ def _mirror(e: Emitter, x: Tensor, pads: ops.Pads) -> Tensor:
     return x
 
 
-@writes(ops.Tile)
-def tile(op: ops.Tile, e: Emitter, x: Value) -> Tensor:
+@table.op(ops.Tile)
+def tile(op: ops.Tile, e: OnnxEmitter, x: Value) -> Tensor:
     return e.add("Tile", x, e.ints(op.counts))
 
 
-@writes(ops.Gather)
-def gather(op: ops.Gather, e: Emitter, x: Value, indices: Value) -> Tensor:
+@table.op(ops.Gather)
+def gather(op: ops.Gather, e: OnnxEmitter, x: Value, indices: Value) -> Tensor:
     return e.add("Gather", x, indices, axis=op.axis or None)
 
 
-@writes(ops.OneHot)
-def one_hot(op: ops.OneHot, e: Emitter, indices: Value) -> Tensor:
+@table.op(ops.OneHot)
+def one_hot(op: ops.OneHot, e: OnnxEmitter, indices: Value) -> Tensor:
     """ONNX's own OneHot would count a negative index from the end."""
     depth, dtype = op.depth, indices.type.dtype
     classes = Weight.synthetic((depth,), lambda: np.arange(depth), dtype)

@@ -1,0 +1,22 @@
+"""The ops that ONNX has, in which opsets, and the nodes that each becomes."""
+
+from kcc.backends.common.op_table import OpTable
+from kcc.backends.onnx.ops import (
+    elementwise,
+    linear,
+    loop,
+    movement,
+    recurrent,
+    reductions,
+    spatial,
+)
+
+TABLE = OpTable(
+    elementwise.table,
+    linear.table,
+    loop.table,
+    movement.table,
+    recurrent.table,
+    reductions.table,
+    spatial.table,
+)
