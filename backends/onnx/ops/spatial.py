@@ -110,7 +110,7 @@ def _why_not_conv_transpose(op: ops.ConvTranspose, query: Query, *_: Value) -> s
 @table.op(
     ops.ConvTranspose,
     why_illegal=_why_not_conv_transpose,
-    prefer=[convolution.crop_after_transposed],
+    prefer=[convolution.crop_after_transposed, convolution.spread_dilation],
 )
 def conv_transpose(op: ops.ConvTranspose, e: OnnxEmitter, x: Value, *weights: Value) -> Tensor:
     kernel, bias = weights
