@@ -123,10 +123,13 @@ class Emitter(Generic[Tensor, Layer]):
     def emit_outputs(self) -> None:
         for port in self.graph.outputs:
             self.node, self.base_name = port.value.node, port.name
-            tensor = self[port.value]
-            if tensor in self.outputs or not self.can_be_output(tensor, port):
-                tensor = self.alias(tensor, port)
-            self.outputs.append(tensor)
+            self.outputs.append(self.emit_output(port))
+
+    def emit_output(self, port: Port) -> Tensor:
+        tensor = self[port.value]
+        if tensor in self.outputs or not self.can_be_output(tensor, port):
+            return self.alias(tensor, port)
+        return tensor
 
     def raise_refusals(self) -> None:
         if self.refusals:

@@ -1,93 +1,112 @@
-"""A DML script under construction. Every tensor is a matrix of its elements in row-major order."""
+"""Builds the lines of a DML script, and collects the weights that it reads."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from kcc.backends.common.dispatch import Writers
+from kcc.backends.common.emitter import Emitter
+from kcc.backends.common.listing import LayerInfo, tensor_info
 from kcc.backends.common.names import Names, identifier
 from kcc.backends.systemds import text
-from kcc.compiler.ir.graph import Node, Value
-from kcc.compiler.ir.types import Dim, Shape, product, static
+from kcc.backends.systemds.matrix import Matrix
+from kcc.backends.target import PortInfo, Target
+from kcc.compiler.ir.graph import Graph, Node, Port, Value
+from kcc.compiler.ir.types import BATCH, Dim, product, static
 from kcc.compiler.ir.weights import Weight
 
-_SPARK_BLOCK = 1000
+
+@dataclass(eq=False)
+class Section:
+    """The lines that one node became."""
+
+    node: Node
+    lines: list[str]
+    extra_work: list[Dim]
+    """The multiply-adds of products that stand in for something cheaper, such as a transpose."""
 
 
-class Matrix(NamedTuple):
-    """A variable, a call, an index, or any other expression in one pair of brackets."""
+class DmlEmitter(Emitter[Matrix, Section]):
+    """It leaves each value in a variable, as a matrix of whatever shape its op gave it."""
 
-    code: str
-    rows: Dim
-    columns: Dim
-
-    def __str__(self) -> str:
-        return self.code
-
-    def view(self, rows: Dim, columns: Dim) -> Matrix:
-        if (rows, columns) == (self.rows, self.columns):
-            return self
-        code = self.code
-        if isinstance(columns, int) and (width := _safe_width(self.columns, columns)):
-            code = text.filled(code, rows * (columns // width), width)
-        return Matrix(text.filled(code, rows, columns), rows, columns)
-
-    def split(self, shape: Shape, axis: int) -> Matrix:
-        """As a tensor of `shape`, with the axes before `axis` down the rows."""
-        return self.view(product(shape[:axis]), product(shape[axis:]))
-
-
-writes = Writers(Matrix)
-
-
-def _safe_width(before: Dim, after: int) -> int | None:
-    """A width to reshape to first. On Spark, SystemDS fails with "Missing result block" if a run
-    of cells passes right through the second of two column blocks, and on into the next row.
-    """
-    if not _SPARK_BLOCK < after < 2 * _SPARK_BLOCK:
-        return None
-    if isinstance(before, int) and before > 1 and after % before == 0:
-        return None
-    return next((width for width in range(_SPARK_BLOCK, 1, -1) if after % width == 0), None)
-
-
-class Script:
-    def __init__(self) -> None:
-        self.names = Names(identifier, text.RESERVED.split())
-        self.lines: list[str] = []
-        self.weights: dict[str, Weight] = {}
-        """By file name, without the suffix."""
-        self.reads: list[str] = []
-        self.values: dict[Value, Matrix] = {}
-        self.base = "x"
-        """What new variables are named after."""
-        self.used: list[str] = []
-        """The weight files used since the caller last cleared this."""
+    def __init__(self, graph: Graph, target: Target) -> None:
+        super().__init__(graph, target, Names(identifier, text.RESERVED.split()))
+        self.input_ports, self.output_ports = _ports(graph.inputs), _ports(graph.outputs)
+        self.prologue: list[str] = []
+        """The lines that read the inputs."""
+        self.epilogue: list[str] = []
+        """The lines that write the outputs."""
+        self.weights: dict[str, tuple[str, Weight]] = {}
+        """By the variable that it is read into: a file's name without its suffix, and its data."""
         self.extra_work: list[Dim] = []
-        """Likewise the multiply-adds of products that stand in for something cheaper."""
+        self._lines: list[str] = []
         self._files = Names(identifier, ignore_case=True)
-        self._stored: dict[Any, tuple[Matrix, str]] = {}
         self._indent = ""
 
-    def __getitem__(self, value: Value) -> Matrix:
-        """A variable that holds the value, in whatever shape it has."""
-        return (
-            self.split(value, min(1, value.rank - 1)) if value.is_constant else self.values[value]
+    def input(self, port: Port) -> Matrix:
+        self.base_name = file = self.input_ports[len(self.inputs)].name
+        self._heading("Input", port)
+        x = self.let(f'read($inputs + "/{file}.csv")', *_matrix_shape(port))
+        if x.rows == BATCH and all(earlier.rows != BATCH for earlier in self.inputs):
+            self.line(f"N = nrow({x})")
+        rows, columns = text.size(x.rows), text.size(x.columns)
+        message = f"{file}.csv needs {columns} columns, and a row for each sample"
+        self.line(f'if (nrow({x}) != {rows} | ncol({x}) != {columns}) stop("{message}")')
+        self.prologue += self._take_lines()
+        return x
+
+    def constant(self, value: Value) -> Matrix:
+        return self.split(value, min(1, value.rank - 1))
+
+    def emit_node(self, node: Node) -> Sequence[Matrix]:
+        results = [self.named(x) for x in super().emit_node(node)]
+        self.tensors.update(zip(node.results, results, strict=True))
+        return results
+
+    def after_node(self, results: Sequence[Matrix], added: Sequence[Section]) -> None:
+        if lines := self._take_lines():
+            self.append(Section(self.node, lines, self.extra_work))
+        self.extra_work = []
+
+    def emit_output(self, port: Port) -> Matrix:
+        self.base_name = file = self.output_ports[len(self.outputs)].name
+        self._heading("Output", port)
+        rows = super().emit_output(port)
+        self.line(f'write({rows}, $outputs + "/{file}.csv", format="csv")')
+        self.epilogue += ["", *self._take_lines()]
+        return rows
+
+    def can_be_output(self, tensor: Matrix, port: Port) -> bool:
+        """SystemML writes a matrix that is already a file by moving that file."""
+        is_file = tensor in self.inputs or tensor.code in self.weights
+        return not is_file and (tensor.rows, tensor.columns) == _matrix_shape(port)
+
+    def alias(self, tensor: Matrix, port: Port) -> Matrix:
+        rows = tensor.view(*_matrix_shape(port))
+        if rows is tensor or port.value.is_constant:
+            return self.like(rows, f"max({rows}, -1/0)", "copy")
+        return self.named(rows, "rows")
+
+    def describe(self, layer: Section) -> LayerInfo:
+        return LayerInfo(
+            name=self[layer.node.result].code,
+            type=type(layer.node.op).__name__,
+            inputs=[self[x].code for x in layer.node.operands if not x.is_constant],
+            tensors=[tensor_info(file, w.shape) for file, w in self.weights_of(layer).items()],
         )
 
-    def translate(self, node: Node) -> None:
-        """Adds the node's lines, which leave each result in a variable."""
-        self.values.update(
-            zip(node.results, map(self.named, writes.write(node, self)), strict=True)
-        )
+    def weights_of(self, section: Section) -> dict[str, Weight]:
+        """The weights whose variables its lines read, by file."""
+        words = re.findall(r"\w+", " ".join(section.lines))
+        return dict(self.weights[word] for word in words if word in self.weights)
 
     def view(self, value: Value, rows: Dim, columns: Dim) -> Matrix:
         if not value.is_constant:
-            return self.values[value].view(rows, columns)
+            return self[value].view(rows, columns)
         weight = value.weight.reshape(*static((rows, columns)))
         return self.store(weight, key=(value.weight, rows, columns))
 
@@ -100,35 +119,30 @@ class Script:
         weight = value.weight.reshape(*((-1, 1) if axis else (1, -1)))
         return self.store(weight, "bias", (value.weight, *weight.shape))
 
-    def scalar(self, value: Value) -> float | None:
-        if value.is_constant and value.weight.size == 1:
-            return float(value.weight.read().item())
-        return None
+    def store(self, weight: Weight, role: str = "", key: Hashable = None) -> Matrix:
+        """A matrix in `weights/`. Those with the same `key` are stored once."""
 
-    def store(self, weight: Weight, role: str = "", key: Any = None) -> Matrix:
-        """A matrix in `weights/`. One with a `key` is stored once."""
-        key = key or weight
-        if key not in self._stored:
-            own = f"{self.base}_{role or 'constant'}"
+        def make() -> Matrix:
+            own = f"{self.base_name}_{role or 'constant'}"
             file = self._files.fresh(own if role else weight.name or own)
             matrix = Matrix(self.names.fresh(file), *weight.shape[:2])
-            self.weights[file] = weight if weight.dtype.kind == "i" else weight.astype(np.float32)
-            self.reads.append(f'{matrix} = read($weights + "/{file}.mtx")')
-            self._stored[key] = matrix, file
-        matrix, file = self._stored[key]
-        self.used.append(file)
-        return matrix
+            stored = weight if weight.dtype.kind == "i" else weight.astype(np.float32)
+            self.weights[matrix.code] = file, stored
+            return matrix
+
+        return self.once(key or weight, make)
 
     def line(self, code: str) -> None:
-        self.lines.append(self._indent + code if code else "")
+        self._lines.append(self._indent + code)
 
     def let(self, code: object, rows: Dim, columns: Dim, role: str = "") -> Matrix:
         """A new variable."""
-        name = self.names.fresh(f"{self.base}_{role}" if role else self.base)
+        name = self.names.fresh(f"{self.base_name}_{role}" if role else self.base_name)
         self.line(f"{name} = {code}")
         return Matrix(name, rows, columns)
 
     def like(self, model: Matrix, code: object, role: str = "") -> Matrix:
+        """A new variable with the shape of `model`."""
         return self.let(code, model.rows, model.columns, role)
 
     def named(self, matrix: Matrix, role: str = "") -> Matrix:
@@ -147,8 +161,20 @@ class Script:
         self._indent = self._indent[:-2]
         self.line("}")
 
+    def _heading(self, side: str, port: Port) -> None:
+        shape = " x ".join(map(text.size, port.value.shape)) or "one number"
+        self.line(f"# {side} {text.comment(port.name)}: {shape}")
 
-def block(counter: str, width: Dim) -> str:
-    """The index range of the `counter`-th block of `width` rows or columns."""
-    count = text.size(width)
-    return counter if width == 1 else f"(({counter}-1)*{count}+1):({counter}*{count})"
+    def _take_lines(self) -> list[str]:
+        lines, self._lines = self._lines, []
+        return lines
+
+
+def _matrix_shape(port: Port) -> tuple[Dim, Dim]:
+    """A port has a row for each sample."""
+    return product(port.value.shape[:1]), product(port.value.shape[1:])
+
+
+def _ports(ports: list[Port]) -> list[PortInfo]:
+    files = Names(identifier, ignore_case=True)
+    return [PortInfo.of(p, files.fresh(p.name), _matrix_shape(p), "float64") for p in ports]

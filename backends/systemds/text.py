@@ -1,4 +1,4 @@
-"""How numbers, sizes and a model's names are spelt in DML. No other model text gets in."""
+"""How numbers, sizes and a model's names are spelt in DML. A model's text enters only here."""
 
 import math
 import re
