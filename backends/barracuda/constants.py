@@ -39,14 +39,14 @@ def load(net: Network, weight: Weight) -> Layer:
 
 def scalar(net: Network, value: float) -> Layer:
     """A number that is held in a layer's attribute, which is float32 in every file."""
-    return shaping.filled(net, shaping.corner(net, net.inputs[0]), value)
+    return shaping.filled(net, shaping.corner(net, net.data_inputs[0]), value)
 
 
 def widened(net: Network, x: Layer) -> Layer:
     """`x` as float32. Few of Burst's layers take a float16 constant, but Where does."""
     if not net.half or x.kind is not Kind.Load:
         return x
-    return net.shared(Kind.Where, shaping.corner(net, net.inputs[0]), x, x)
+    return net.shared(Kind.Where, shaping.corner(net, net.data_inputs[0]), x, x)
 
 
 def exact(net: Network, weight: Weight) -> Layer:
@@ -58,24 +58,22 @@ def exact(net: Network, weight: Weight) -> Layer:
     if weight.size > _LARGEST_IN_TABLE:
         return _rebuilt(net, weight.read())
     cut = net.add(Kind.StridedSlice, shape=spread((1, weight.size), 1))  # see `add_table`
-    net.tabled[cut] = weight
+    net.table_slices[cut] = weight
     return shaping.reshape(net, cut, spread(weight.shape, 1))
 
 
 def add_table(net: Network) -> None:
     """Rebuilds all the small exact constants at once, so that each costs only a slice."""
-    if not net.tabled:
+    if not net.table_slices:
         return
-    front = Network(net.version, net.half)
-    front.inputs, front.prefix = net.inputs, "exact"
-    rows = [weight.read().astype(np.float32).reshape(1, -1) for weight in net.tabled.values()]
-    table, start = _rebuilt(front, np.concatenate(rows, axis=1)), 0
-    for cut, weight in net.tabled.items():
+    rows = [weight.read().astype(np.float32).reshape(1, -1) for weight in net.table_slices.values()]
+    with net.prologue("exact"):
+        table, start = _rebuilt(net, np.concatenate(rows, axis=1)), 0
+    for cut, weight in net.table_slices.items():
         fields = shaping.slice_fields(table, {C: (start, start + weight.size, 1)})
         cut.inputs = (table,)
         cut.pad, cut.pool, cut.stride = (tuple(fields[key]) for key in ("pad", "pool", "stride"))
         start += weight.size
-    net.layers[:0] = front.layers
 
 
 def _rebuilt(net: Network, data: Array) -> Layer:

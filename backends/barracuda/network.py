@@ -1,15 +1,24 @@
-"""Barracuda's layers while they are being planned: linked by reference, and not yet named."""
+"""Barracuda's layers while they are being built: linked by reference, with provisional names."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from kcc.backends.barracuda.format import NHWC, Activation, Kind, fits_rank, spread
-from kcc.backends.common.pruning import needed_layers
+from kcc.backends.common.emitter import Emitter
+from kcc.backends.common.listing import LayerInfo, tensor_info
+from kcc.backends.common.shapes import declared_sizes
+from kcc.backends.target import Target
+from kcc.compiler import ops
+from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import Shape, broadcast_shapes
 from kcc.compiler.ir.weights import Weight
+
+_DEFAULTS = {"pad": (), "stride": (), "pool": (), "axis": -1, "alpha": 1.0, "beta": 0.0}
 
 
 class Tensor(NamedTuple):
@@ -49,48 +58,86 @@ class Layer:
     def is_4d(self) -> bool:
         return fits_rank(self.shape, 4)
 
+    def rename(self, name: str) -> None:
+        """Gives it its final name, and names its tensors after that."""
+        self.name = name
+        self.tensors = tuple(
+            tensor._replace(name=f"{name}/{tensor.name}" if tensor.name else name)
+            for tensor in self.tensors
+        )
 
-class Network:
-    """The layers in the order of their making, which has operands first."""
+    def attributes(self) -> dict[str, Any]:
+        """The fields that differ from their defaults, as JSON values."""
+        found: dict[str, Any] = {}
+        if self.activation is not Activation.Linear:
+            found["activation"] = self.activation.name
+        for key, default in _DEFAULTS.items():
+            if (value := getattr(self, key)) == default:
+                continue
+            if isinstance(value, tuple):
+                found[key] = list(value)
+            else:
+                found[key] = value if math.isfinite(value) else str(value)  # JSON has no infinity
+        return found
 
-    def __init__(self, version: int, half: bool) -> None:
-        self.version = version
-        self.half = half
-        """Whether weights are stored as float16."""
-        self.inputs: list[Layer] = []
-        self.layers: list[Layer] = []
-        self.prefix = ""
-        """New layers are named after this."""
-        self.tabled: dict[Layer, Weight] = {}
+
+class Network(Emitter[Layer, Layer]):
+    """The part of the emitter that knows only layers, on which `shaping` and `constants` build."""
+
+    def __init__(self, graph: Graph, target: Target) -> None:
+        super().__init__(graph, target)
+        self.version: int = self.settings.options.format_version
+        loads = (node.op for node in graph.nodes() if isinstance(node.op, ops.Load))
+        self.half = self.settings.compress_f16 and any(
+            weight.dtype == "float16" for load in loads for weight in load.weights
+        )
+        """Whether the file is float16, which it need not be if no weight was narrowed."""
+        self.data_inputs: list[Layer] = []
+        """The inputs that are not memories."""
+        self.table_slices: dict[Layer, Weight] = {}
         """The slices that will cut float32 constants out of one table, in a float16 file."""
-        self._shared: dict[object, Layer] = {}
 
     def add(self, kind: Kind, *inputs: Layer, shape: Shape | None = None, **fields: Any) -> Layer:
         """Adds a layer. Unless its shape is given, it is that of its inputs, broadcast."""
         if shape is None:
             shapes = dict.fromkeys(layer.shape for layer in inputs)
             shape = broadcast_shapes(*shapes) if len(shapes) > 1 else inputs[0].shape
-        layer = Layer(kind, inputs, shape, f"{self.prefix}/{kind.name.lower()}", **fields)
-        self.layers.append(layer)
-        return layer
+        name = f"{self.base_name}/{kind.name.lower()}"
+        return self.append(Layer(kind, inputs, shape, name, **fields))
 
     def shared(self, kind: Kind, *inputs: Layer, **fields: Any) -> Layer:
         """Like `add`, for a helper that many layers may need: an equal one is used again."""
-        key = (kind, inputs, repr(fields))
-        if key not in self._shared:
-            self._shared[key] = self.add(kind, *inputs, **fields)
-        return self._shared[key]
+        return self.once((kind, inputs, repr(fields)), lambda: self.add(kind, *inputs, **fields))
 
     def activate(self, activation: Activation, x: Layer, **fields: Any) -> Layer:
         return self.add(Kind.Activation, x, activation=activation, **fields)
 
-    def needed_by(self, outputs: Iterable[Layer]) -> list[Layer]:
-        return needed_layers(self.layers, outputs, lambda layer: layer.inputs)
+    @contextmanager
+    def prologue(self, base_name: str) -> Iterator[None]:
+        """The layers that are added within it go before all others, so they share none of those."""
+        later, self.layers, self._memo, self.base_name = self.layers, [], {}, base_name
+        yield
+        self.layers += later
+
+    def producer(self, tensor: Layer) -> Layer:
+        return tensor
+
+    def reads(self, layer: Layer) -> Sequence[Layer]:
+        return layer.inputs
+
+    def describe(self, layer: Layer) -> LayerInfo:
+        return LayerInfo(
+            name=layer.name,
+            type="Input" if layer.kind is None else layer.kind.name,
+            inputs=[source.name for source in layer.inputs],
+            attributes=layer.attributes(),
+            tensors=[tensor_info(name, shape) for name, shape, _ in layer.tensors],
+        )
 
 
 def file_shape(shape: Shape) -> tuple[int, ...]:
     """An 8-D shape as the file has it: NHWC where that is enough, and -1 for an open size."""
-    return per_axis([size if isinstance(size, int) else -1 for size in shape], shape)
+    return per_axis(declared_sizes(shape), shape)
 
 
 def per_axis(values: Sequence[int], *shapes: Shape) -> tuple[int, ...]:

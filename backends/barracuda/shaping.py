@@ -6,36 +6,23 @@ from collections.abc import Callable, Mapping, Sequence
 
 from kcc.backends.barracuda.format import MAX_RANK, NHWC, Kind, W, spread
 from kcc.backends.barracuda.network import Layer, Network, per_axis
+from kcc.backends.common.shapes import reshape_sizes, with_size
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.types import Dim, Shape, Sym, product
 
 ONE_ELEMENT: Shape = (1,) * MAX_RANK
 TO_THE_END = 2**31 - 1
-_KEEP, _SOLVE = 0, -1
-
-
-def with_size(shape: Shape, axis: int, size: Dim) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def reshape(net: Network, x: Layer, shape: Shape, like: Sequence[Layer] = ()) -> Layer:
     """Open sizes that `x` does not settle are taken from `like`."""
-    if x.kind is Kind.Reshape and _sizes(x.inputs[0].shape, shape):
+    if x.kind is Kind.Reshape and reshape_sizes(x.inputs[0].shape, shape):
         x = x.inputs[0]
     if x.shape == shape:
         return x
-    if sizes := _sizes(x.shape, shape):
+    if sizes := reshape_sizes(x.shape, shape):
         return net.add(Kind.Reshape, x, shape=shape, pool=per_axis(sizes, x.shape, shape))
     return net.add(Kind.Reshape, x, zeros(net, shape, [x, *like]), shape=shape)
-
-
-def _sizes(before: Shape, after: Shape) -> list[int] | None:
-    """Reshape's parameters, if they can express `after`."""
-    sizes = [
-        new if isinstance(new, int) else _KEEP if new == old else _SOLVE
-        for old, new in zip(before, after, strict=True)
-    ]
-    return sizes if sizes.count(_SOLVE) <= 1 else None
 
 
 def transpose(net: Network, x: Layer, perm: Sequence[int]) -> Layer:
@@ -48,7 +35,7 @@ def transpose(net: Network, x: Layer, perm: Sequence[int]) -> Layer:
         x, order = x.inputs[0], [earlier[axis] for axis in order]
     shape = tuple(x.shape[axis] for axis in order)
     moving = [axis for axis in order if x.shape[axis] != 1]
-    if moving == sorted(moving) and _sizes(x.shape, shape):
+    if moving == sorted(moving) and reshape_sizes(x.shape, shape):
         return reshape(net, x, shape)
     if x.is_4d and all(order[axis] in NHWC for axis in NHWC):
         order = [NHWC.index(order[axis]) for axis in NHWC]
@@ -94,15 +81,15 @@ def _outer_sum(net: Network, rows: Sequence[Layer]) -> Layer:
 
 
 def _row_of_zeros(net: Network, axis: int, size: Sym, like: Sequence[Layer]) -> Layer:
-    lenders: dict[Sym, tuple[Layer, int]] = {}
-    for source in (*like, *net.inputs):
-        for place, found in enumerate(source.shape):
+    sources: dict[Sym, tuple[Layer, int]] = {}
+    for layer in (*like, *net.data_inputs):
+        for place, found in enumerate(layer.shape):
             if isinstance(found, Sym):
-                lenders.setdefault(found, (source, place))
-    factors = _factors(size, list(lenders))
+                sources.setdefault(found, (layer, place))
+    factors = _factors(size, list(sources))
     rows = []
     for factor, place in zip(factors, dict.fromkeys((axis, *NHWC)), strict=False):
-        row = filled(net, corner(net, *lenders[factor]), 0.0)
+        row = filled(net, corner(net, *sources[factor]), 0.0)
         rows.append(reshape(net, row, with_size(ONE_ELEMENT, place, factor)))
     row = reshape(net, _outer_sum(net, rows), with_size(ONE_ELEMENT, axis, product(factors)))
     return tile(net, row, with_size(ONE_ELEMENT, axis, size))
@@ -142,8 +129,9 @@ def broadcast(net: Network, x: Layer, shape: Shape, like: Sequence[Layer]) -> La
 def along_width(
     net: Network, parts: Sequence[Layer], axis: int, size: Dim, apply: Callable[..., Layer]
 ) -> Layer:
-    """For a layer that cannot reach `axis`: `apply(*parts, shape=...)` finds it as the width of
-    4-D tensors, and must leave it with this `size`.
+    """Applies a layer that cannot work on `axis`, by reshaping so that this axis is the width.
+
+    `apply(*parts, shape=...)` gets 4-D tensors, and must give the width this `size`.
     """
     shape = parts[0].shape
     outer, inner = product(shape[:axis]), product(shape[axis + 1 :])

@@ -1,17 +1,15 @@
-"""A planned model, as bytes and as JSON values."""
+"""A planned model, as bytes."""
 
-import math
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from kcc.backends.barracuda.format import NHWC, NHWC_AXIS_IN_VERSION_16, Activation
+from kcc.backends.barracuda.format import NHWC, NHWC_AXIS_IN_VERSION_16
 from kcc.backends.barracuda.network import Layer, file_shape
 from kcc.backends.common.tensors import write_array
 
 _ALIGNMENT = 16
-_DEFAULTS = {"pad": (), "stride": (), "pool": (), "axis": -1, "alpha": 1.0, "beta": 0.0}
 
 
 class Memory(NamedTuple):
@@ -96,30 +94,3 @@ def _string(text: str) -> bytes:
 
 def _names(layers: Sequence[Layer]) -> bytes:
     return _int(len(layers)) + b"".join(_string(layer.name) for layer in layers)
-
-
-def describe(layers: Iterable[Layer]) -> list[dict[str, Any]]:
-    return [
-        {
-            "name": layer.name,
-            "type": "Input" if layer.kind is None else layer.kind.name,
-            "inputs": [source.name for source in layer.inputs],
-            "attributes": _attributes(layer),
-            "tensors": [{"name": name, "shape": list(shape)} for name, shape, _ in layer.tensors],
-        }
-        for layer in layers
-    ]
-
-
-def _attributes(layer: Layer) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    if layer.activation is not Activation.Linear:
-        found["activation"] = layer.activation.name
-    for key, default in _DEFAULTS.items():
-        if (value := getattr(layer, key)) == default:
-            continue
-        if isinstance(value, tuple):
-            found[key] = list(value)
-        else:
-            found[key] = value if math.isfinite(value) else str(value)  # JSON has no infinity
-    return found

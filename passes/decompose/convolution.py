@@ -76,18 +76,6 @@ def spread_dilation(
 
 
 @rule(root=ops.Conv)
-def depthwise_without_multiplier(
-    op: ops.Conv, b: Rewriter, x: Value, kernel: Value, bias: Value
-) -> Value | None:
-    """Several filters for each channel -> each channel repeated, and one filter for each copy."""
-    *_, fan_in, filters = kernel.weight.shape
-    if fan_in != 1 or op.groups in (1, filters):
-        return None
-    copies = b.take(x, np.arange(filters) // (filters // op.groups), op.channel_axis(x.rank))
-    return b.add(replace(op, groups=filters), copies, kernel, bias)
-
-
-@rule(root=ops.Conv)
 def split_groups(op: ops.Conv, b: Rewriter, x: Value, kernel: Value, bias: Value) -> Value | None:
     """A grouped convolution -> one convolution for each group, on a slice of the channels."""
     if op.groups == 1:

@@ -18,10 +18,10 @@ def _measured(b: Builder, size: Dim, like: Value) -> Value:
 
 @rule(root=ops.CumSum)
 def cumsum_for_any_size(op: ops.CumSum, b: Rewriter, x: Value) -> Value:
-    """A product with a triangle of ones.
+    """A product with a triangular matrix of ones, which is built at run time.
 
-    Rows of 1, 0, 0 ... that are n + 1 long, read as rows of n, are an identity; the argmax of that
-    numbers the cells.
+    An n by n + 1 matrix whose rows are 1, 0, 0 ..., reshaped to rows of n, is an identity matrix.
+    Its argmax gives the positions 0 to n - 1, and comparing those gives the triangle.
     """
     size = x.shape[op.axis]
     rows = b.pad(b.broadcast(0.0, (size, size), [x]), [(0, 0), (1, 0)], value=1.0)

@@ -20,7 +20,7 @@ def weighted(
     activation: Activation | None = None,
     **fields: Any,
 ) -> Layer:
-    """One layer, unless a float16 file would round a float32 tensor: that is applied apart."""
+    """One layer, unless a float16 file would round a float32 tensor: that gets its own layers."""
     kernel, bias = tensors
     activation = activation or Activation.Linear
     own_kernel, own_bias = (constants.is_storable(net, tensor.weight) for tensor in tensors)
