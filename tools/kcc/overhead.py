@@ -1,4 +1,4 @@
-"""Weighs a target's output against the model, and says so if it is far costlier."""
+"""Compares the cost of a target's output with the model's, and warns if it is far higher."""
 
 from __future__ import annotations
 
@@ -26,24 +26,24 @@ class Tally(NamedTuple):
 
     bytes: Counter[str]
     multiply_adds: Counter[str]
-    is_open: bool
-    """Whether some multiply-adds are missing, because they depend on an open size."""
+    is_dynamic: bool
+    """Whether some multiply-adds are missing, because they depend on a dynamic dimension."""
 
     @staticmethod
     def of(costs: Iterable[Cost]) -> Tally:
         sizes: Counter[str] = Counter()
         work: Counter[str] = Counter()
-        is_open = False
+        is_dynamic = False
         for part in costs:
             count = cost.per_sample(part.multiply_adds)
             sizes[part.layer] += part.bytes
             work[part.layer] += count or 0
-            is_open |= count is None
-        return Tally(sizes, work, is_open)
+            is_dynamic |= count is None
+        return Tally(sizes, work, is_dynamic)
 
     @property
     def work(self) -> int | None:
-        return None if self.is_open else self.multiply_adds.total()
+        return None if self.is_dynamic else self.multiply_adds.total()
 
 
 def tally_model(graph: Graph) -> Tally:
@@ -56,12 +56,15 @@ def tally_model(graph: Graph) -> Tally:
 
 @dataclass(frozen=True)
 class Overhead:
+    """The cost of a target's output, beside that of the model."""
+
     info: ModelInfo
     model: Tally
     output: Tally
     bytes: int
     """The output's size: an estimate, until it is written."""
     native_target: str | None = None
+    """Another target whose output is not far costlier than the model, if one was found."""
 
     @staticmethod
     def of(model: Tally, graph: Graph, target: Target, program: Program) -> Overhead:
@@ -85,7 +88,7 @@ class Overhead:
 
     @property
     def layer_at_fault(self) -> str | None:
-        """The one that adds most. None if a writer wrote far more than its plan showed."""
+        """The layer that adds the most cost. None if the estimates cannot explain the size."""
         if self.is_large and 2 * self.output.bytes.total() > self.bytes:
             added = self.output.bytes - self.model.bytes
         elif self.is_slow:

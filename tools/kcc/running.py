@@ -41,23 +41,23 @@ def run_graph(graph: Graph, inputs: Sequence[Any], layer: str | None = None) -> 
     if layer is None:
         refuse_opaque(graph, [port.value for port in graph.outputs])
         return [np.array(array) for array in _evaluate(graph, arrays)]
-    taps = sorted(
-        ((tap, value) for tap, value in layer_results(graph) if tap.layer == layer),
+    outputs = sorted(
+        ((output, value) for output, value in layer_results(graph) if output.layer == layer),
         key=lambda found: found[0].position,
     )
-    if not taps:
+    if not outputs:
         if layer in graph.info.layers:
             raise UsageError(
                 f"a pass has removed the result of layer {layer!r}; run the graph from kcc.load"
             )
         raise UsageError(unknown_name("layer", layer, list(graph.info.layers)))
-    refuse_opaque(graph, [value for _, value in taps])
-    results = _evaluate(graph, arrays, [value for _, value in taps])
-    return [np.array(tap.to_keras(a)) for a, (tap, _) in zip(results, taps, strict=True)]
+    refuse_opaque(graph, [value for _, value in outputs])
+    results = _evaluate(graph, arrays, [value for _, value in outputs])
+    return [np.array(output.to_keras(a)) for a, (output, _) in zip(results, outputs, strict=True)]
 
 
 def _evaluate(graph: Graph, arrays: list[Array], wanted: list[Value] | None = None) -> list[Array]:
-    """The types rule out every failure but those of the sizes that they leave open."""
+    """A well-typed graph can fail only on the sizes given for its dynamic dimensions."""
     try:
         return evaluate(graph, arrays, wanted)
     except (ValueError, ZeroDivisionError) as error:
@@ -81,7 +81,9 @@ def _why_sizes_fail(graph: Graph, arrays: list[Array]) -> str:
 
 def layer_results(graph: Graph) -> list[tuple[LayerOutput, Value]]:
     """The values that are still some Keras layer's result, in the graph's order."""
-    return [(tap, v) for node in graph.nodes() for v in node.results for tap in v.layer_outputs]
+    return [
+        (output, v) for node in graph.nodes() for v in node.results for output in v.layer_outputs
+    ]
 
 
 def _in_port_order(graph: Graph, inputs: Sequence[Any]) -> list[Array]:

@@ -18,7 +18,7 @@ _LISTINGS = {
     "tensors": "the constants that are written",
     "patterns": "the rewrites that fired",
 }
-# Respelled before parsing: argparse would take a mistaken `-t` as short for `-trim`.
+# Replaced before parsing: argparse would take a mistaken `-t` as short for `-trim`.
 _UNITYS_SPELLINGS = {
     "-trim": "--trim",
     "--trim-unused-by-output": "--trim",
@@ -53,7 +53,7 @@ def plugin_files(words: Sequence[str]) -> list[str]:
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
-    words = list(map(_respelled, words))
+    words = list(map(_normalized, words))
     parser = _build_parser(
         _reading, _writing, _compiling, _target_options, _checking, _running, _seeing, _general
     )
@@ -90,7 +90,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     return args
 
 
-def _respelled(word: str) -> str:
+def _normalized(word: str) -> str:
     flag, equals, value = word.partition("=")
     return _UNITYS_SPELLINGS.get(flag, flag) + equals + value
 

@@ -32,7 +32,7 @@ def _can_draw_on(stream: TextIO) -> bool:
 
 
 def _write(stream: TextIO, text: str) -> None:
-    """If the reader has left, as `head` does, the rest is dropped and the compile goes on."""
+    """If the pipe is closed, as by `head`, the rest is dropped and the compile goes on."""
     try:
         stream.write(text)
         stream.flush()
@@ -92,7 +92,7 @@ class Console:
 
     @contextlib.contextmanager
     def progress(self) -> Iterator[None]:
-        """Shows what kcc is doing, on a terminal, once it has taken long enough to wonder."""
+        """Shows what kcc is doing, on a terminal, once it has run for half a second."""
         if self.quiet or not _can_draw_on(sys.stderr):
             yield
             return

@@ -36,9 +36,10 @@ def output_path(args: argparse.Namespace, entry: TargetEntry) -> Path:
 def refuse_overwriting(
     args: argparse.Namespace, places: Iterable[str | Path | None], own_suffix: str = ""
 ) -> None:
-    """Protects what the flags name, and Keras files, as the second of `kcc *.h5` is one.
+    """Refuses to write over an input, or over any Keras file.
 
-    `own_suffix` is that of a plugin's target, whose earlier output may look like a Keras file.
+    With `kcc *.h5`, the second model would be taken for the output. `own_suffix` is that of a
+    plugin's target, whose earlier output may look like a Keras file.
     """
     paths = [Path(place) for place in places if place and os.path.isfile(place)]
     _refuse_inputs(args, paths)
@@ -66,7 +67,7 @@ def _refuse_inputs(args: argparse.Namespace, paths: Iterable[Path]) -> None:
 
 
 def check_staged(args: argparse.Namespace, staged: Path) -> int:
-    """Protects what the files in or beside the output would replace. Returns the size of all."""
+    """Makes the same checks for the other files that were staged. Returns the total size."""
     home = Path(os.path.realpath(args.output)).parent
     found = [path for path in staged.parent.rglob("*") if path.is_file()]
     others = [home / path.relative_to(staged.parent) for path in found if path != staged]
@@ -86,7 +87,7 @@ def write_text(path: Path, text: str, protected: Iterable[str] = (), keep: bool 
 
 
 def check_report_place(report: Path, output: Path, staged: Path, protected: Iterable[str]) -> None:
-    """Finds out that the report cannot be written while the output is only `staged`."""
+    """Fails before the `staged` output is moved into place, if the report cannot be written."""
     home, place = Path(os.path.realpath(output)).parent, Path(os.path.realpath(report))
     if place.is_relative_to(home) and (staged.parent / place.relative_to(home)).exists():
         raise UsageError(f"the report {report} would replace the output, or a file of it")

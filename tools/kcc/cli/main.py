@@ -46,13 +46,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _tune_process(words: Sequence[str]) -> None:
-    # A compile makes little garbage, and looking for it is a tenth of the time on a large graph.
+    # A compile makes little garbage, and collecting it takes a tenth of the time on a large graph.
     gc.set_threshold(1_000_000, 50, 1000)
     atexit.register(gc.freeze)
     if not any(word.startswith(("--run", "--verify")) for word in words):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads spin while NumPy loads
     for number in signal.Signals:
-        # What nohup has set to be ignored stays so.
+        # A signal that is ignored, as under nohup, stays ignored.
         if number.name in _STOPPING_SIGNALS and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
     for stream in (sys.stdout, sys.stderr):
@@ -61,7 +61,7 @@ def _tune_process(words: Sequence[str]) -> None:
 
 
 def _stop(number: int, frame: object) -> None:
-    """A closing terminal signals twice, and the second must not cut the cleaning short."""
+    """A closing terminal sends two signals, and the second must not interrupt the clean-up."""
     handling = sys.exception()
     while handling and not isinstance(handling, _Stopped):
         handling = handling.__context__

@@ -19,7 +19,7 @@ Point = int | tuple[str, int]
 SMALLEST_SCALE = 1e-6
 _KEPT_PER_LAYER = 2048
 _PRIME_STRIDE = 2_147_483_647
-_HUGE = 1e15  # its square is near the end of float32
+_HUGE = 1e15  # its square is near the largest float32
 
 
 class Reading(NamedTuple):
@@ -31,7 +31,7 @@ class Reading(NamedTuple):
 
     @staticmethod
     def of(array: Array, point: Point) -> Reading:
-        """An inner layer keeps a scattering of its elements, so memory stays that of one run."""
+        """Keeps all of an output, and to save memory only a sample of an inner layer."""
         array = np.asarray(array)
         magnitude = _magnitude(array)
         if not math.isfinite(magnitude):
@@ -45,8 +45,8 @@ class Reading(NamedTuple):
     def error_of(self, actual: Reading, least_scale: float = 0.0) -> float:
         """The largest difference where this one is finite, as a share of its magnitude.
 
-        It is infinite if `actual` is not finite there, and NaN, which nothing allows, for a wrong
-        shape.
+        It is infinite if `actual` is not finite there, and NaN, which fails every tolerance, if
+        the shapes differ.
         """
         if actual.shape != self.shape:
             return math.nan
@@ -85,9 +85,9 @@ class Run:
         def observe(value: Value, array: Array) -> None:
             if not _magnitude(array) < _HUGE:
                 run.out_of_range.add(value.name)
-            for tap in value.layer_outputs:
-                point = (tap.layer, tap.position)
-                run.readings[point] = Reading.of(tap.to_keras(array), point)
+            for output in value.layer_outputs:
+                point = (output.layer, output.position)
+                run.readings[point] = Reading.of(output.to_keras(array), point)
 
         run.outputs = evaluate(graph, inputs, observe=observe)
         run.readings |= readings_of(run.outputs)

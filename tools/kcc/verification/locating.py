@@ -1,4 +1,4 @@
-"""Looks inside a written model, by writing it again cut off after one Keras layer or another."""
+"""Finds the first wrong layer of a written model, by bisecting over truncated copies of it."""
 
 from __future__ import annotations
 
@@ -60,30 +60,30 @@ class WrittenLayers:
         return self._layers[first][0][:2] if first < len(self._layers) else None
 
     def before_saturation(self) -> dict[Point, Reading]:
-        """If an output is saturated, and so hides errors, the last layer that is not."""
+        """The last unsaturated layer's result, if an output is saturated and so hides errors."""
         expected = self.trial.expected.readings
         if any(expected[index].is_saturated for index in range(len(self.graph.outputs))):
-            for tap, value in reversed(self._layers):
-                if not expected[tap[:2]].is_saturated:
-                    return self._read(tap, value)
+            for output, value in reversed(self._layers):
+                if not expected[output[:2]].is_saturated:
+                    return self._read(output, value)
         return {}
 
     @cached_property
     def _layers(self) -> list[tuple[LayerOutput, Value]]:
         """The layers' results that the reference has too, in its order, and each value once."""
-        found = {tap[:2]: (tap, value) for tap, value in layer_results(self.graph)}
+        found = {output[:2]: (output, value) for output, value in layer_results(self.graph)}
         firsts: dict[Value, LayerOutput] = {}
         for point in self.trial.expected.readings:
             if isinstance(point, tuple) and point in found and found[point][1].node.operands:
                 firsts.setdefault(found[point][1], found[point][0])
-        return [(tap, value) for value, tap in firsts.items()]
+        return [(output, value) for value, output in firsts.items()]
 
-    def _read(self, tap: LayerOutput, value: Value) -> dict[Point, Reading]:
-        """Nothing, if the target cannot end a model here."""
+    def _read(self, output: LayerOutput, value: Value) -> dict[Point, Reading]:
+        """Writes and runs the model up to `value`. Empty if the target cannot end a model there."""
         assert self.compilation.entry is not None
-        cut, point = self.graph.copy(), tap[:2]
+        cut, point = self.graph.copy(), output[:2]
         end = cut[value.node.name].results[value.index]
-        cut.outputs = [Port(tap.layer, end, tap.axes and inverse(tap.axes))]
+        cut.outputs = [Port(output.layer, end, output.axes and inverse(output.axes))]
         cut.remove_dead(cut.nodes())
         shapes = [self.trial.expected.readings[point].shape]
         with tempfile.TemporaryDirectory() as scratch:
@@ -99,7 +99,7 @@ class WrittenLayers:
 
 def describe_layer(graph: Graph, point: tuple[str, int]) -> str:
     layer = point[0]
-    value = next(value for tap, value in layer_results(graph) if tap[:2] == point)
+    value = next(value for output, value in layer_results(graph) if output[:2] == point)
     others = [repr(other) for other in value.node.layers if other != layer]
     fused = f", computed together with {', '.join(others)}" if others else ""
     return f"{layer!r} ({graph.info.class_of(layer)}){fused}"

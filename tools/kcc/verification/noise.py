@@ -14,9 +14,9 @@ from kcc.compiler.ir.types import Array, DType
 from kcc.passes.analysis.constants import is_synthetic
 
 DRAWS = 6
-_FLOAT32_SHAKE = 8 * 2.0**-23
-_FLOAT16_SHAKE = 4 * 2.0**-11
-SIGMOID_ERROR = 2.0**-22  # runtimes compute 0.5 plus a curve, so a tiny one has the error of 1
+_FLOAT32_NOISE = 8 * 2.0**-23
+_FLOAT16_NOISE = 4 * 2.0**-11
+SIGMOID_ERROR = 2.0**-22  # absolute: runtimes add 0.5 to a curve, even for a tiny result
 
 _SUMS = ops.Linear | ops.MatMul | ops.Attention | ops.Conv | ops.ConvTranspose | ops.Recurrent
 _SCALES = ops.BatchNorm | ops.Normalize | ops.ChannelAffine | ops.Softmax | ops.CumSum | ops.Resize
@@ -26,38 +26,38 @@ _ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 _EXACT = (*_STEPS, "linear", "relu", "abs", "neg", "clip", "max", "min")
 
 
-def shaken(graph: Graph, draw: int, float16: bool = False) -> Graph:
-    """A graph to evaluate once, in which whatever rounds is off by a few steps, at random.
+def perturbed(graph: Graph, draw: int, float16: bool = False) -> Graph:
+    """A graph to evaluate once, in which every inexact op is off by a few ULPs, at random.
 
     Odd draws mirror the even ones, so that a number near a threshold crosses it in one of the two.
     """
-    twin = graph.copy()
+    clone = graph.copy()
     random, sign = np.random.default_rng(draw // 2), (-1) ** draw
-    shakers = {}
-    for node in twin.nodes():
-        operand_steps = tuple(
-            sign * _operand_step(node, position, float16) for position in range(len(node.operands))
+    noisy_ops = {}
+    for node in clone.nodes():
+        operand_noise = tuple(
+            sign * _operand_noise(node, position, float16) for position in range(len(node.operands))
         )
-        rounds = _is_inexact(node.op) or _may_be_regrouped(twin, node)
-        result_step = sign * _FLOAT32_SHAKE * rounds
-        if result_step or any(operand_steps):
-            shakers[node] = _Shaken(node.op, operand_steps, result_step, random)
-    for node, shaker in shakers.items():
-        node.op = shaker
-    return twin
+        rounds = _is_inexact(node.op) or _may_be_reassociated(clone, node)
+        result_noise = sign * _FLOAT32_NOISE * rounds
+        if result_noise or any(operand_noise):
+            noisy_ops[node] = _Perturbed(node.op, operand_noise, result_noise, random)
+    for node, noisy_op in noisy_ops.items():
+        node.op = noisy_op
+    return clone
 
 
-def follows_a_jump(value: Value) -> bool:
-    """Whether the least change in a weight could change it by a whole step."""
+def follows_discontinuity(value: Value) -> bool:
+    """Whether it depends on a weight through a discontinuous op, such as round or argmax."""
     nodes = operands_first([value.node])
     weighted: set[Node] = set()
     for node in nodes:
         if any(x.node in weighted or _is_weight(node, i) for i, x in enumerate(node.operands)):
             weighted.add(node)
-    return any(_jumps(node) for node in weighted)
+    return any(_is_discontinuous(node) for node in weighted)
 
 
-def _jumps(node: Node) -> bool:
+def _is_discontinuous(node: Node) -> bool:
     op = node.op
     if isinstance(op, ops.Cast):
         return node.operands[0].type.dtype is DType.FLOAT32 and op.dtype is not DType.FLOAT32
@@ -66,13 +66,13 @@ def _jumps(node: Node) -> bool:
     return isinstance(op, ops.ArgReduce | ops.TopK)
 
 
-def _operand_step(node: Node, position: int, float16: bool) -> float:
-    """A sum's error follows the size of its terms, and a function's that of its result."""
-    if float16 and (_is_weight(node, position) or _is_more_bias(node, position)):
-        return _FLOAT16_SHAKE
+def _operand_noise(node: Node, position: int, float16: bool) -> float:
+    """The relative noise for an operand. A sum gets it on its terms, a function on its result."""
+    if float16 and (_is_weight(node, position) or _acts_as_bias(node, position)):
+        return _FLOAT16_NOISE
     is_mask = isinstance(node.op, ops.Attention) and position == 3  # its -1e9 is exact
     is_function = isinstance(node.op, ops.Unary | ops.Softmax)
-    return _FLOAT32_SHAKE if _is_inexact(node.op) and not (is_mask or is_function) else 0.0
+    return _FLOAT32_NOISE if _is_inexact(node.op) and not (is_mask or is_function) else 0.0
 
 
 def _is_inexact(op: Op) -> bool:
@@ -82,8 +82,11 @@ def _is_inexact(op: Op) -> bool:
     return isinstance(op, _SUMS | _SCALES) or op == ops.Binary("pow")
 
 
-def _may_be_regrouped(graph: Graph, node: Node) -> bool:
-    """Plain arithmetic, unless a constant offset comes next, which must cancel as in Keras."""
+def _may_be_reassociated(graph: Graph, node: Node) -> bool:
+    """Whether a runtime may reassociate this arithmetic.
+
+    It must not if a constant offset comes next, since that has to cancel as it does in Keras.
+    """
     return isinstance(node.op, ops.Binary) and not (
         node.op.fn in _EXACT
         or any(
@@ -103,8 +106,8 @@ def _is_weight(node: Node, position: int) -> bool:
     return value.weight.trainable or not isinstance(node.op, ops.Binary)
 
 
-def _is_more_bias(node: Node, position: int) -> bool:
-    """Whether it is a number that a formula adds to a layer's sums, and so as good as a bias."""
+def _acts_as_bias(node: Node, position: int) -> bool:
+    """Whether it is a synthetic constant added to a layer's sums, which may fold into its bias."""
     value = node.operands[position]
     if node.op not in _OFFSETS or not (value.is_constant and is_synthetic(value)):
         return False
@@ -117,29 +120,29 @@ def _is_more_bias(node: Node, position: int) -> bool:
 
 
 @dataclass(frozen=True)
-class _Shaken(Op):
+class _Perturbed(Op):
     op: Op
-    operand_steps: tuple[float, ...]
-    result_step: float
+    operand_noise: tuple[float, ...]
+    result_noise: float
     random: np.random.Generator
 
     def evaluate(self, *operands: Any, **unused: Any) -> Array | tuple[Array, ...]:
-        result = self.op.evaluate(*map(self._shake, operands, self.operand_steps))
+        result = self.op.evaluate(*map(self._perturb, operands, self.operand_noise))
         if isinstance(result, tuple):
-            return tuple(self._shake(each, self.result_step) for each in result)
+            return tuple(self._perturb(each, self.result_noise) for each in result)
         if self.op == ops.Unary("sigmoid"):
-            signs = self.random.choice([-1, 1], result.shape) * np.sign(self.result_step)
+            signs = self.random.choice([-1, 1], result.shape) * np.sign(self.result_noise)
             return np.asarray(np.abs(result + signs * SIGMOID_ERROR), np.float32)
-        return self._shake(result, self.result_step)
+        return self._perturb(result, self.result_noise)
 
-    def _shake(self, data: Array, step: float) -> Array:
-        if not step or data.dtype.kind != "f":
+    def _perturb(self, data: Array, noise: float) -> Array:
+        if not noise or data.dtype.kind != "f":
             return data
         moved = np.array(self.random.integers(-127, 128, data.shape, np.int8), np.float32)
-        moved *= step / 127
+        moved *= noise / 127
         moved += 1
         moved *= data
         may_count = isinstance(self.op, ops.Binary | ops.CumSum | ops.Reduce)
-        if may_count and abs(step) == _FLOAT32_SHAKE:  # ids and counts are exact
+        if may_count and abs(noise) == _FLOAT32_NOISE:  # ids and counts are exact
             return np.where(data == np.rint(data), data, moved)
         return moved

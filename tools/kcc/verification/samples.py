@@ -1,4 +1,4 @@
-"""Seeded inputs that a model can take: its range of data, valid ids, padded steps, sizes."""
+"""Draws seeded inputs that suit a model: its range of data, valid ids, and padded steps."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ from kcc.compiler.errors import InputError, UnsupportedError
 from kcc.compiler.ir.graph import Graph, Node, Port, Value
 from kcc.compiler.ir.types import BATCH, Array, Dim, DType, inverse
 from kcc.passes.analysis.constants import scalar_of
-from kcc.verification.data_range import IDS, SCALED, SMALL_IDS, TABLE, Wish, Wishes
+from kcc.verification.data_range import IDS, SCALED, SMALL_IDS, TABLE, Hint, HintPropagator
 from kcc.verification.trial import Trial
 
-_OPEN_SIZES = (16, 32, 64, 224, 256, 512)
+_DYNAMIC_SIZES = (16, 32, 64, 224, 256, 512)
 _RANGES = ((-1.0, 1.0), (0.05, 0.95))  # the second suits roots and logarithms
 _SCALES = (100.0, 10.0, 1e-3)
 _BATCH, _BATCH_IF_LARGE = 8, 3
 _LARGE = 1 << 19
-"""The elements in a model's weights and in all its results for one sample."""
+"""A model is large if its weights and its results for one sample have more elements than this."""
 _KEEPS_VALUES = ops.Cast | ops.Reshape | ops.Flatten | ops.Slice | ops.Transpose | ops.Concat
 _ABS = ops.Unary("abs")
 
@@ -29,63 +29,68 @@ _ABS = ops.Unary("abs")
 @dataclass(frozen=True)
 class _Plan:
     batch: int
-    open_size: int
+    dynamic_size: int
     bounds: tuple[float, float]
     follows_model: bool
-    """Whether numbers go where the model's data lies. Ids always do."""
+    """Whether floats follow the hints from the model. Ids always do."""
     least_id: int = 0
     scale: float = 1.0
 
 
 def draw_trials(graph: Graph, batch: int | None = None) -> list[Trial]:
-    """First where the model's data lies, then at each other scale that stays in its domain.
+    """One trial in the model's range of data, then one at each other scale that it can take.
 
     A large model gets fewer samples and one other scale.
     """
     is_large = _size_of(graph) > _LARGE
-    plan, usual = _usual_trial(graph, batch or (_BATCH_IF_LARGE if is_large else _BATCH))
+    plan, baseline = _baseline_trial(graph, batch or (_BATCH_IF_LARGE if is_large else _BATCH))
     others = {
         f"inputs spread {scale:g} times as widely as its data": replace(plan, scale=scale)
         for scale in _SCALES
     }
     others["inputs between -1 and 1"] = replace(plan, follows_model=False)
-    trials = [usual]
-    for about, other in list(others.items())[: 1 if is_large else None]:
+    trials = [baseline]
+    for description, other in list(others.items())[: 1 if is_large else None]:
         inputs = _draw(graph, replace(other, batch=batch or 1) if is_large else other)
         if any(all(map(np.array_equal, inputs, trial.inputs)) for trial in trials):
             continue
         try:
-            trial = Trial(graph, inputs, about, usual)
+            trial = Trial(graph, inputs, description, baseline)
         except InputError:  # ids are computed from these numbers
             continue
-        is_in_domain = trial.expected.out_of_range <= usual.expected.out_of_range
-        if is_in_domain and (other.follows_model or _is_near(trial, usual)):
+        is_in_domain = trial.expected.out_of_range <= baseline.expected.out_of_range
+        if is_in_domain and (other.follows_model or _is_near(trial, baseline)):
             trials.append(trial)
     return trials
 
 
-def _is_near(trial: Trial, usual: Trial) -> bool:
-    """Numbers near zero are absurd for a model of latitudes, or one with a constant column."""
+def _is_near(trial: Trial, baseline: Trial) -> bool:
+    """Whether no layer's result is far larger than in the baseline.
+
+    Inputs near zero mean nothing to a model of latitudes, or to one with a constant column.
+    """
     return all(
-        reading.magnitude <= max(_SCALES) * max(usual.expected.readings[point].magnitude, 1)
+        reading.magnitude <= max(_SCALES) * max(baseline.expected.readings[point].magnitude, 1)
         for point, reading in trial.expected.readings.items()
     )
 
 
 def _size_of(graph: Graph) -> int:
     return sum(
-        math.prod(d if isinstance(d, int) else 1 if d == BATCH else _OPEN_SIZES[1] for d in v.shape)
+        math.prod(
+            d if isinstance(d, int) else 1 if d == BATCH else _DYNAMIC_SIZES[1] for d in v.shape
+        )
         for node in graph.nodes()
         for v in node.results
     )
 
 
-def _usual_trial(graph: Graph, batch: int) -> tuple[_Plan, Trial]:
-    is_open = any(
+def _baseline_trial(graph: Graph, batch: int) -> tuple[_Plan, Trial]:
+    is_dynamic = any(
         not isinstance(size, int) for port in graph.inputs for size in port.keras_type.shape[1:]
     )
     problem = ""
-    for size in _OPEN_SIZES[: None if is_open else 1]:
+    for size in _DYNAMIC_SIZES[: None if is_dynamic else 1]:
         try:
             return _most_finite_trial(graph, batch, size)
         except (ValueError, InputError) as error:  # these sizes do not fit together
@@ -96,13 +101,13 @@ def _usual_trial(graph: Graph, batch: int) -> tuple[_Plan, Trial]:
     )
 
 
-def _most_finite_trial(graph: Graph, batch: int, open_size: int) -> tuple[_Plan, Trial]:
-    """The first inputs that stay in the domain of every function, or else the nearest to that."""
+def _most_finite_trial(graph: Graph, batch: int, dynamic_size: int) -> tuple[_Plan, Trial]:
+    """The first trial whose values are all finite, or else the one that comes nearest."""
     found: list[tuple[_Plan, Trial]] = []
     problem = InputError("")
     for follows_model in (True, False):
         for least_id, bounds in enumerate(_RANGES):
-            plan = _Plan(batch, open_size, bounds, follows_model, least_id)
+            plan = _Plan(batch, dynamic_size, bounds, follows_model, least_id)
             inputs = _draw(graph, plan)
             if any(all(map(np.array_equal, inputs, trial.inputs)) for _, trial in found):
                 continue
@@ -121,7 +126,7 @@ def _most_finite_trial(graph: Graph, batch: int, open_size: int) -> tuple[_Plan,
 def _draw(graph: Graph, plan: _Plan) -> list[Array]:
     random = np.random.default_rng(0)
     sizes: dict[Dim, int] = {
-        dim: plan.batch if dim == BATCH else plan.open_size
+        dim: plan.batch if dim == BATCH else plan.dynamic_size
         for port in graph.inputs
         for dim in port.value.shape
         if not isinstance(dim, int)
@@ -130,21 +135,21 @@ def _draw(graph: Graph, plan: _Plan) -> list[Array]:
     def near_zero(shape: tuple[int, ...]) -> Array:
         return random.uniform(*plan.bounds, shape) * plan.scale
 
-    def granted(port: Port, wish: Wish) -> Array:
-        dtype, shape = port.value.type.dtype, wish.numbers.shape
-        weakest = {DType.UINT8: TABLE, DType.BOOL: math.inf}.get(dtype, SCALED)
-        is_granted = wish.strength >= (weakest if plan.follows_model else IDS)
+    def sample(port: Port, hint: Hint) -> Array:
+        dtype, shape = port.value.type.dtype, hint.numbers.shape
+        lowest = {DType.UINT8: TABLE, DType.BOOL: math.inf}.get(dtype, SCALED)
+        is_hinted = hint.priority >= (lowest if plan.follows_model else IDS)
         if dtype is DType.FLOAT32:
-            return np.where(is_granted, wish.numbers, near_zero(shape))
+            return np.where(is_hinted, hint.numbers, near_zero(shape))
         limit = {DType.BOOL: 2, DType.UINT8: 256}.get(dtype, SMALL_IDS)
         data = random.integers(0 if dtype is DType.BOOL else plan.least_id, limit, shape)
         low, high = (0, 255) if dtype is DType.UINT8 else (-(2**31), 2**31 - 1)
-        return np.where(is_granted, np.clip(np.rint(wish.numbers), low, high), data)
+        return np.where(is_hinted, np.clip(np.rint(hint.numbers), low, high), data)
 
     inputs = []
-    wishes = Wishes(sizes, near_zero, random).of_inputs(graph)
-    for port, wish in zip(graph.inputs, wishes, strict=True):
-        data = granted(port, wish).transpose(inverse(port.perm))
+    hints = HintPropagator(sizes, near_zero, random).of_inputs(graph)
+    for port, hint in zip(graph.inputs, hints, strict=True):
+        data = sample(port, hint).transpose(inverse(port.perm))
         _pad_steps(graph, port.value, data)
         inputs.append(data.astype(port.value.type.dtype))
     return inputs
@@ -159,7 +164,7 @@ def _pad_steps(graph: Graph, start: Value, data: Array) -> None:
 
 
 def _readers(graph: Graph, start: Value) -> Iterator[tuple[Node, int]]:
-    """The uses that an input's own numbers reach."""
+    """The uses of an input, directly or through ops that only move or cast its elements."""
     pending, seen = [start], {start}
     while pending:
         for node, position in graph.uses(pending.pop()):
@@ -170,7 +175,7 @@ def _readers(graph: Graph, start: Value) -> Iterator[tuple[Node, int]]:
 
 
 def _mask_value(graph: Graph, node: Node, position: int) -> float | None:
-    """The number that this use tells from all others: by `!=`, or by the size of a difference."""
+    """The padding value, if this use computes a mask: by `==`, `!=` or `abs(x - value)`."""
     if node.op in (ops.Cast(DType.BOOL), _ABS):
         return 0.0
     is_distance = node.op == ops.Binary("sub") and any(

@@ -9,35 +9,36 @@ from kcc.compiler.errors import InputError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import Array
 from kcc.verification.comparing import SMALLEST_SCALE, Point, Reading, Run
-from kcc.verification.noise import DRAWS, SIGMOID_ERROR, follows_a_jump, shaken
+from kcc.verification.noise import DRAWS, SIGMOID_ERROR, follows_discontinuity, perturbed
 
 BEYOND_CHECKING = 1e-2
-"""Noise past this is no longer in proportion to the rounding, so it is only a rough guide."""
+"""A relative error past which noise no longer grows linearly, and is only a rough estimate."""
 _ROUGHNESS = 8
+"""How far off such an estimate may be."""
 
 
 class Trial:
-    """`about` describes the inputs, unless they are the usual ones.
+    """`description` names the inputs in messages. It is empty for the baseline, the first trial.
 
-    At another scale, an error that the results of the `usual` trial would dwarf does not count.
+    Other trials measure an error against the baseline's magnitudes, where those are larger.
     """
 
     def __init__(
         self,
         reference: Graph,
         inputs: Sequence[Array],
-        about: str = "",
-        usual: Trial | None = None,
+        description: str = "",
+        baseline: Trial | None = None,
     ) -> None:
         self.reference = reference
         self.inputs = list(inputs)
-        self.about = about
+        self.description = description
         self.expected = Run.of(reference, inputs)
-        self._usual = usual
+        self._baseline = baseline
         self._draws: dict[tuple[int, bool], dict[Point, Reading]] = {}
 
     def errors_of(self, readings: Mapping[Point, Reading]) -> dict[Point, float]:
-        """At the points that the reference has too, in its order."""
+        """The relative error at each point that the reference has too, in its order."""
         return {
             point: expected.error_of(readings[point], self._least_scale(point))
             for point, expected in self.expected.readings.items()
@@ -48,7 +49,7 @@ class Trial:
         """Whether rounding alone moves the reference as far. Runs it only as often as needed."""
         for draw in range(DRAWS):
             if math.isinf(error):  # as at the edge of a function's domain
-                if math.isinf(self.errors_of(self._shaken(draw, float16)).get(point, 0)):
+                if math.isinf(self.errors_of(self._perturbed(draw, float16)).get(point, 0)):
                     return True
                 continue
             noise = self.noise(point, draw, float16)
@@ -57,28 +58,28 @@ class Trial:
         return False
 
     def is_chaotic(self, output: int) -> bool:
-        """Whether one step of rounding puts it beyond checking, though no near tie has tipped."""
-        is_smooth = not follows_a_jump(self.reference.outputs[output].value)
-        return is_smooth and self.is_far(output, self.noise(output) / _ROUGHNESS)
+        """Whether an output is continuous, and yet rounding alone moves it too far to check."""
+        is_smooth = not follows_discontinuity(self.reference.outputs[output].value)
+        return is_smooth and self.is_beyond_checking(output, self.noise(output) / _ROUGHNESS)
 
-    def is_far(self, output: int, error: float) -> bool:
-        """Whether an error that rounding explains leaves the output as good as unchecked."""
+    def is_beyond_checking(self, output: int, error: float) -> bool:
+        """Whether an error is so large that, if rounding explains it, nothing was checked."""
         scale = max(self.expected.readings[output].magnitude, SMALLEST_SCALE)
         return error > BEYOND_CHECKING and error * scale > 2 * SIGMOID_ERROR
 
     def noise(self, point: Point, draw: int = 0, float16: bool = False) -> float:
-        moved = self._shaken(draw, float16).get(point)
+        moved = self._perturbed(draw, float16).get(point)
         if moved is None:
             return 0.0
         return self.expected.readings[point].finite_error_of(moved, self._least_scale(point))
 
     def _least_scale(self, point: Point) -> float:
-        return self._usual.expected.readings[point].magnitude if self._usual else 0.0
+        return self._baseline.expected.readings[point].magnitude if self._baseline else 0.0
 
-    def _shaken(self, draw: int, float16: bool) -> dict[Point, Reading]:
+    def _perturbed(self, draw: int, float16: bool) -> dict[Point, Reading]:
         if (draw, float16) not in self._draws:
             try:
-                readings = Run.of(shaken(self.reference, draw, float16), self.inputs).readings
+                readings = Run.of(perturbed(self.reference, draw, float16), self.inputs).readings
             except InputError:  # a computed id has left its table
                 readings = {}
             self._draws[draw, float16] = readings

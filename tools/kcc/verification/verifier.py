@@ -20,7 +20,7 @@ from kcc.compiler.ir.types import Array
 from kcc.passes.manager import PassRecord
 from kcc.verification.comparing import Point, Reading, Run, readings_of
 from kcc.verification.locating import WrittenLayers, describe_layer, run_written
-from kcc.verification.noise import follows_a_jump
+from kcc.verification.noise import follows_discontinuity
 from kcc.verification.samples import draw_trials
 from kcc.verification.trial import BEYOND_CHECKING, Trial
 
@@ -48,7 +48,7 @@ class Verification:
 
 
 class Verifier:
-    """Give it the graph before any pass, then call `after_pass` and `check_written`."""
+    """Takes the graph before any pass. `after_pass` is an instrument for `Compilation.run`."""
 
     def __init__(
         self,
@@ -72,11 +72,11 @@ class Verifier:
         self._not_checked: list[str] = []
         self._beyond_checking: set[int] = set()
         self._unscaled: list[tuple[str, Graph]] = []
-        """What each pass has left, until it is checked at the other scales."""
-        self._check_sums(graph)
+        """The graph after each pass, kept until it has been checked at the other scales."""
+        self._check_checksums(graph)
         if recorded is None:
             self._start_from(graph)
-            self._leave_out("that kcc reads the model as Keras does; see --verify-with")
+            self._note_unchecked("that kcc reads the model as Keras does; see --verify-with")
         else:
             inputs, outputs = _read_recording(graph, recorded)
             self._start_from(graph, inputs)
@@ -92,7 +92,7 @@ class Verifier:
         if current.changes_results:
             self._check_other_scales()
             self._start_from(graph)
-            self._leave_out(f"pass {record.name}, which is meant to change the results")
+            self._note_unchecked(f"pass {record.name}, which is meant to change the results")
         elif state != self._state:
             if current.name == "compress-f16":
                 self._check_other_scales()
@@ -112,15 +112,17 @@ class Verifier:
             shapes = [output.shape for output in trial.expected.outputs]
             results = run_written(self._compilation, path, result.program, trial.inputs, shapes)
             if results is None:
-                self._leave_out(f"the files that were written, since kcc cannot run {name}")
+                self._note_unchecked(f"the files that were written, since kcc cannot run {name}")
                 return
             layers = WrittenLayers(self._compilation, graph, trial, self._first_fault)
-            if trial.about and _overflows(results, trial.expected.outputs):
-                # Such limits are the runtime's own, and data so far out may never come.
+            if trial.description and _overflows(results, trial.expected.outputs):
+                # Only a warning: the limit is the runtime's, and real data may never reach it.
                 layer = layers.first_fault()
                 where = describe_layer(graph, layer) if isinstance(layer, tuple) else "the output"
-                self._warn(f"on {trial.about}, the {name} file overflows at {where}")
-                self._leave_out(f"the written {name} file on {trial.about}, where it overflows")
+                self._warn(f"on {trial.description}, the {name} file overflows at {where}")
+                self._note_unchecked(
+                    f"the written {name} file on {trial.description}, where it overflows"
+                )
                 continue
             self._compare(trial, readings_of(results), fault, graph, layers.first_fault)
             if trial is self._trials[0]:
@@ -137,16 +139,16 @@ class Verifier:
             return self._given_tolerance
         return _FLOAT16_TOLERANCE if self._is_float16 else _TOLERANCE
 
-    def _leave_out(self, gap: str) -> None:
+    def _note_unchecked(self, gap: str) -> None:
         if gap not in self._not_checked:
             self._not_checked.append(gap)
 
-    def _check_sums(self, graph: Graph) -> None:
+    def _check_checksums(self, graph: Graph) -> None:
         try:
             for check in graph.info.checksums:
                 check()
         except ImportError:
-            self._leave_out("the checkpoint's checksums; install kcc with its 'verify' extra")
+            self._note_unchecked("the checkpoint's checksums; install kcc with its 'verify' extra")
         else:
             if graph.info.checksums:
                 self._checked.append("the checksums in the model's file")
@@ -162,9 +164,9 @@ class Verifier:
         first = self._trials[0]
         for index, output in enumerate(first.expected.outputs):
             if not np.isfinite(output).all():
-                self._leave_out(f"{_name(first, index)}, where it is NaN or infinite")
-            elif first.is_chaotic(index):  # a simulator may agree to the bit, where no runtime will
-                self._give_up(index)
+                self._note_unchecked(f"{_name(first, index)}, where it is NaN or infinite")
+            elif first.is_chaotic(index):  # even if the simulator agrees exactly
+                self._note_unverifiable(index)
 
     def _fit_batch(self) -> None:
         """Recorded inputs are repeated or cut to the batch size that the artifact will fix."""
@@ -178,7 +180,7 @@ class Verifier:
         self._compare(trial, Run.of(graph, trial.inputs).readings, fault, graph)
 
     def _check_other_scales(self) -> None:
-        """Runs only the latest graph, and the earlier ones if there is a pass to blame."""
+        """Runs the latest graph. If that is wrong, runs the earlier ones to find the pass."""
         history, self._unscaled = self._unscaled, []
         for trial in self._trials[1:] if history else ():
             if self._first_fault(trial, Run.of(history[-1][1], trial.inputs).readings) is not None:
@@ -198,30 +200,31 @@ class Verifier:
         if wrong:
             point = next((point for point in wrong if isinstance(point, int)), wrong[0])
             layer = locate() or wrong[0]
+            inputs = f", on {trial.description}" if trial.description else ""
             raise VerificationError(
-                f"{graph.info.source}: {fault}{f', on {trial.about}' if trial.about else ''}: "
+                f"{graph.info.source}: {fault}{inputs}: "
                 f"{_name(trial, point)} {self._difference(trial, point, readings, errors[point])}."
                 + (
                     f" The first layer that differs is {describe_layer(graph, layer)}."
                     if isinstance(layer, tuple)
                     else ""
                 )
-                + (_OTHER_SCALE_ADVICE if trial.about else "")
+                + (_OTHER_SCALE_ADVICE if trial.description else "")
             )
         for point, error in errors.items():
-            if isinstance(point, int) and not trial.about:
-                if error > self._tolerance and trial.is_far(point, error):
-                    self._give_up(point)
+            if isinstance(point, int) and not trial.description:
+                if error > self._tolerance and trial.is_beyond_checking(point, error):
+                    self._note_unverifiable(point)
                 else:
                     self._largest_error = max(self._largest_error, error)
 
-    def _give_up(self, output: int) -> None:
+    def _note_unverifiable(self, output: int) -> None:
         if output in self._beyond_checking:
             return
         self._beyond_checking.add(output)
         name = _name(self._trials[0], output)
         rounding = "float16 rounding" if self._is_float16 else "rounding"
-        self._leave_out(f"{name}, since the model magnifies {rounding} beyond checking")
+        self._note_unchecked(f"{name}, since the model magnifies {rounding} beyond checking")
         self._warn(
             f"the model magnifies {rounding}: that alone moves {name} by more than "
             f"{BEYOND_CHECKING:.0%}, so it cannot be verified, and no two runtimes need agree on it"
@@ -234,14 +237,14 @@ class Verifier:
     def _is_fault(self, trial: Trial, point: Point, error: float) -> bool:
         if error <= self._tolerance:
             return False
-        if isinstance(point, tuple) or trial.about:
+        if isinstance(point, tuple) or trial.description:
             return not trial.is_rounding(point, error, self._is_float16)
         if self._given_tolerance is not None:
             return True
-        # Float16 is a choice, so an output that it spoils is a fault, unless a near tie has tipped
-        # or the inputs have strayed across the edge of a function's domain.
+        # The user can do without float16, so an output that it spoils is a fault. The exceptions
+        # are outputs past a discontinuity, and inputs at the edge of a function's domain.
         output = trial.reference.outputs[point].value
-        has_edges = bool(trial.expected.out_of_range) or follows_a_jump(output)
+        has_edges = bool(trial.expected.out_of_range) or follows_discontinuity(output)
         return not trial.is_rounding(point, error, self._is_float16 and has_edges)
 
     def _difference(
@@ -276,7 +279,7 @@ def _name(trial: Trial, point: Point) -> str:
 
 
 def _state_of(graph: Graph) -> object:
-    """Equal after a pass that changed nothing but the order, which then needs no new run."""
+    """Compares equal after a pass that only reordered nodes, so that it needs no new run."""
     nodes = {node: (node.op, node.operands) for node in graph.nodes()}
     return nodes, list(graph.inputs), list(graph.outputs)
 
