@@ -1,1 +1,4 @@
-"""The Keras front end: containers find the data, dialects respell it, lowerings build the graph."""
+"""The Keras front end.
+
+Containers read a file, dialects normalize it, and layers lower it to ops.
+"""

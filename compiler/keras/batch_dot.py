@@ -14,8 +14,8 @@ def rule_above_rank_3(dialect: Dialect) -> str:
     if dialect.backend == "theano" or dialect.version >= (2, 2, 5):
         return "outer"
     # TensorFlow changed this in 2.1, whose Keras has the same number as that of 2.0.
-    in_doubt = dialect.in_tensorflow and dialect.version == (2, 2, 4)
-    return "matmul" if dialect.backend == "tensorflow" and not in_doubt else "unknown"
+    ambiguous = dialect.in_tensorflow and dialect.version == (2, 2, 4)
+    return "matmul" if dialect.backend == "tensorflow" and not ambiguous else "unknown"
 
 
 def batch_dot(b: Builder, x: Value, y: Value, axes: Sequence[int], rule: str) -> Value:
@@ -24,7 +24,9 @@ def batch_dot(b: Builder, x: Value, y: Value, axes: Sequence[int], rule: str) ->
     expect(left_axis > 0 and right_axis > 0, "it cannot multiply along the batch")
     if max(x.rank, y.rank) > 3 and rule != "outer":
         if rule != "matmul" or x.rank != y.rank or min(left_axis, right_axis) < x.rank - 2:
-            raise UnsupportedError("what the Keras that saved it computes above rank 3 is in doubt")
+            raise UnsupportedError(
+                "what the Keras that saved it computes above rank 3 is not known"
+            )
         return b.matmul(b.move_axis(x, left_axis, -1), b.move_axis(y, right_axis, -2))
     if x.rank == y.rank == 2:
         expect(x.type.fits(y.type), f"cannot multiply {x.shape} and {y.shape}")

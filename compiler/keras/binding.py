@@ -20,7 +20,7 @@ from kcc.compiler.keras.variables import Variable
 
 _EMPTY = WeightTree()
 _OLD_LAYERS_GROUP = "_layer_checkpoint_dependencies"
-# A config has the name under which Keras exports a class, and a group that of the class itself.
+# A config gives a class's exported name, but its group of weights is named after the Python class.
 _GROUPS_OF_EXPORTED = {"group_query_attention": "grouped_query_attention"}
 _HOLD_A_CELL = ("SimpleRNN", "LSTM", "GRU", "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D")
 
@@ -242,12 +242,12 @@ class Binder:
             )
 
     def _watched(self, variable: Variable, weight: Weight) -> Weight:
-        """Looks for NaN and infinity as the weight is read, since it is read only once."""
+        """Checks for NaN and infinity when the weight is read, to save reading it twice."""
         warnings = self._graph.info.read_warnings
 
         def read() -> Array:
             data = weight.read()
-            # The ends of the range show both, and need no second array.
+            # The minimum and the maximum reveal both, without a temporary array.
             if data.size and not (np.isfinite(data.min()) and np.isfinite(data.max())):
                 warnings[variable.weight.name] = (
                     f"{self._file}: {variable.spec} has NaN or infinite values in its "
@@ -266,7 +266,7 @@ class Binder:
         return InputError(f"{self._file}: {spec} {problem}.{hint}")
 
     def _may_be_namesake(self, spec: LayerSpec) -> bool:
-        """Weights that were saved with the model are not those of another."""
+        """Weights saved with the model belong to it, so a misfit suggests a user's class."""
         return not self._stored.weights_source and namesakes.may_be_namesake(spec)
 
 
@@ -279,7 +279,7 @@ def _is_known(spec: LayerSpec) -> bool:
 
 
 def _is_bound(spec: LayerSpec) -> bool:
-    """A layer that two models share is stored with the first."""
+    """Whether it has weights already. A layer that two models share is stored with the first."""
     return any(v.source is not None for part in spec.walk() for v in part.variables.values())
 
 

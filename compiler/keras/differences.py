@@ -1,4 +1,4 @@
-"""Finds the layers at which two lowerings of one model part ways, without reading its weights."""
+"""Finds the first layers at which two lowerings of one model differ, without reading weights."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def first_differences(graph: Graph, other: Graph) -> list[str]:
     numbers: dict[Hashable, int] = {}
     ours, theirs = _numbered(graph, numbers), _numbered(other, numbers)
     expected: dict[LayerOutput, int] = {
-        tap: n for value, n in theirs.items() for tap in value.layer_outputs
+        output: n for value, n in theirs.items() for output in value.layer_outputs
     }
     affected: set[Node] = set()
     layers = []
@@ -27,30 +27,33 @@ def first_differences(graph: Graph, other: Graph) -> list[str]:
         if any(operand.node in affected for operand in node.operands):
             affected.add(node)
             continue
-        taps = [
-            tap for y in node.results for tap in y.layer_outputs if expected.get(tap) != ours[y]
+        differing = [
+            output
+            for y in node.results
+            for output in y.layer_outputs
+            if expected.get(output) != ours[y]
         ]
-        if taps:
+        if differing:
             affected.add(node)
-            layers.append(taps[0].layer)
+            layers.append(differing[0].layer)
     return list(dict.fromkeys(layers))
 
 
 def _numbered(graph: Graph, numbers: dict[Hashable, int]) -> dict[Value, int]:
-    """Gives values that are computed alike the same number, in any graph that shares `numbers`."""
+    """Value numbering: equal computations get one number, in all graphs that share `numbers`."""
     found: dict[Value, int] = {}
     for node in operands_first(graph.nodes()):
         operands = tuple(found[operand] for operand in node.operands)
         if isinstance(node.op, ops.TrainingOnly):
             found[node.result] = operands[0]
             continue
-        meaning = _meaning(node)
+        key = _operation_key(node)
         for position, value in enumerate(node.results):
-            found[value] = numbers.setdefault((meaning, operands, position), len(numbers))
+            found[value] = numbers.setdefault((key, operands, position), len(numbers))
     return found
 
 
-def _meaning(node: Node) -> Hashable:
+def _operation_key(node: Node) -> Hashable:
     op = node.op
     if isinstance(op, ops.Load):
         return tuple(map(_content, op.weights))

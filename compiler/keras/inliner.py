@@ -155,14 +155,14 @@ class Inliner:
     ) -> Fault | None:
         """What is wrong with a layer that comes after an unknown one, whatever that returns.
 
-        It is lowered apart, on a tensor of each likely rank, until one fits.
+        It is lowered in a scratch graph, on a tensor of each likely rank, until one fits.
         """
         if layer.spec.lowering is None or not layer.spec.lowering.built_in:
             return None
         fault = None
         for shape in _TRIAL_SHAPES:
             spec = replace(layer.spec, variables={}, sublayers={})
-            trial = Inliner(Graph(), self.parser.apart(), StatePorts(False, Names()))
+            trial = Inliner(Graph(), self.parser.for_trial(), StatePorts(False, Names()))
             b = Builder(trial.graph)
             call = map_leaves(partial(_stand_in, b, shape), (arguments, keywords))
             try:

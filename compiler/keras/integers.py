@@ -14,7 +14,7 @@ def floor_divide(b: Builder, x: Value, divisor: int) -> Value:
     dtype = x.type.dtype
 
     def estimate(dividend: Value) -> Value:
-        # The half keeps a runtime's inexact 6 / 3 from falling below 2.
+        # Adding 0.5 keeps an inexact division, such as 6 / 3 = 1.9999999, from rounding down to 1.
         real = b.plus(b.cast(dividend, DType.FLOAT32), 0.5)
         return b.cast(b.unary("floor", b.divide(real, divisor)), dtype)
 

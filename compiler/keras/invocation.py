@@ -50,7 +50,7 @@ def invoke(
 
 
 def _check_arguments(layer: Layer, function: Callable[..., Any], arguments: list[Any]) -> None:
-    """Holds the call against the lowering's parameters, and against those annotated as tensors."""
+    """Checks that the call fits the lowering's signature, with tensors where it annotates them."""
     signature = _signature(function)
     try:
         bound = signature.bind(layer, None, *arguments)

@@ -24,7 +24,11 @@ from kcc.compiler.ir.opaque import refuse_opaque
 from kcc.compiler.keras import namesakes
 from kcc.compiler.keras.binding import Binder
 from kcc.compiler.keras.dialects.compile_config import read_training_spec
-from kcc.compiler.keras.dialects.detect import detect_dialect, rival_dialects, weights_dialect
+from kcc.compiler.keras.dialects.detect import (
+    detect_dialect,
+    other_possible_dialects,
+    weights_dialect,
+)
 from kcc.compiler.keras.dialects.parser import Parser
 from kcc.compiler.keras.differences import first_differences
 from kcc.compiler.keras.faults import MisfitError
@@ -59,16 +63,16 @@ def lower_model(stored: StoredModel, options: LoadOptions) -> Graph:
 def _lower(stored: StoredModel, options: LoadOptions) -> Graph:
     dialect = detect_dialect(stored, options)
     graph, root, inliner = _build(stored, options, dialect)
-    doubts = list(_doubts(stored, options, dialect, graph))
-    for warning in doubts + inliner.parser.warnings:
+    version_warnings = list(_version_warnings(stored, options, dialect, graph))
+    for warning in version_warnings + inliner.parser.warnings:
         graph.warn(warning)
     _warn_of_namesakes(graph, root, dialect)
     try:
         Binder(stored, options, weights_dialect(stored, options, dialect), graph).bind(root)
     except InputError as error:
-        if not doubts:
+        if not version_warnings:
             raise
-        raise InputError(f"{error}\nOr the cause is that {doubts[0]}") from None
+        raise InputError(f"{error}\nOr the cause is that {version_warnings[0]}") from None
     inliner.keras_types.warn(graph)
     layers = {spec.path: _layer_info(spec, values) for spec, values in inliner.returned.items()}
     graph.info = replace(graph.info, layers=layers, training=read_training_spec(stored))
@@ -111,17 +115,17 @@ def _build(
     return graph, root, inliner
 
 
-def _doubts(
+def _version_warnings(
     stored: StoredModel, options: LoadOptions, dialect: Dialect, graph: Graph
 ) -> Iterator[str]:
-    """Where the release is a guess, lowers the model as others would, and says what changes."""
-    for rival in rival_dialects(stored, dialect):
+    """If the release is a guess, lowers the model as other releases would and names differences."""
+    for candidate in other_possible_dialects(stored, dialect):
         try:
-            other = _build(stored, options, rival)[0]
+            other = _build(stored, options, candidate)[0]
         except (KccError, ConfigError, TypeRuleError):
             continue  # then that release did not write it
         if layers := first_differences(graph, other):
-            assumed, possible = (".".join(map(str, d.version)) for d in (dialect, rival))
+            assumed, possible = (".".join(map(str, d.version)) for d in (dialect, candidate))
             named = ", ".join(map(repr, layers[:3])) + (" and more" if layers[3:] else "")
             refusals = (n.op for n in other.nodes() if layers[0] in n.layers)
             reason = next((f" ({op.reason})" for op in refusals if isinstance(op, ops.Opaque)), "")
@@ -133,13 +137,13 @@ def _doubts(
 
 
 def _warn_of_namesakes(graph: Graph, root: LayerSpec, dialect: Dialect) -> None:
-    """Once for each class."""
-    doubted: set[str] = set()
+    """Warns once for each class that may be a user's own."""
+    warned: set[str] = set()
     for spec in root.walk():
-        doubt = spec.built and spec.class_name not in doubted and namesakes.doubt(spec, dialect)
-        if doubt:
-            doubted.add(spec.class_name)
-            graph.warn(doubt)
+        warning = spec.built and spec.class_name not in warned and namesakes.warning(spec, dialect)
+        if warning:
+            warned.add(spec.class_name)
+            graph.warn(warning)
 
 
 def _model_info(stored: StoredModel, options: LoadOptions, name: str, backend: str) -> ModelInfo:

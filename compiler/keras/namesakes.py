@@ -1,4 +1,4 @@
-"""Tells a user's class from the one of Keras's whose name it shares.
+"""Detects a user's class that has the same name as one of Keras's: a namesake.
 
 HDF5 files and older JSON record a class by its name alone, so the evidence is circumstantial.
 """
@@ -55,7 +55,7 @@ _ORIGINALS = {
         ranked("AdaptiveAveragePooling{}D", "AdaptiveMaxPooling{}D"), _Original((3,), "output_size")
     ),
 }
-# Keras keeps these classes to itself, in models that are known by the name of one of their layers.
+# Private classes of keras.applications, each with the name of a layer that identifies its models.
 _IN_APPLICATIONS = {
     **dict.fromkeys(("LayerScale", "StochasticDepth"), r".*_stage_0_block_0_depthwise_conv"),
     "CustomScaleLayer": r"block35_1_conv",
@@ -63,13 +63,13 @@ _IN_APPLICATIONS = {
 
 
 def may_be_namesake(spec: LayerSpec) -> bool:
-    """Whether kcc takes a class for Keras's on the strength of its name alone."""
+    """Whether only its name says that the layer is of Keras's class."""
     built_in = spec.lowering is not None and spec.lowering.built_in
     return built_in and not spec.module and not spec.takes_objects
 
 
 def suspicion(spec: LayerSpec, dialect: Dialect) -> str:
-    """What suggests that a class is not the one of Keras's that kcc takes it for, if anything."""
+    """The evidence that the layer is a user's class, not Keras's; empty if there is none."""
     if not may_be_namesake(spec):
         return ""
     name = spec.class_name.rpartition(">")[2]
@@ -87,7 +87,7 @@ def suspicion(spec: LayerSpec, dialect: Dialect) -> str:
     return ""
 
 
-def doubt(spec: LayerSpec, dialect: Dialect) -> str:
+def warning(spec: LayerSpec, dialect: Dialect) -> str:
     """The warning, if any, for a layer that was lowered as Keras's."""
     evidence = suspicion(spec, dialect)
     return evidence and (

@@ -39,14 +39,16 @@ def add_inputs(graph: Graph, ends: Sequence[Terminal], options: LoadOptions, nam
 
 
 def _add_shapeless_input(graph: Graph, spec: LayerSpec, name: str) -> None:
-    """It is refused with whatever else is wrong, once the layers have been seen."""
+    """Adds a placeholder, so that one refusal can list this input with any faulty layers."""
     reason = "the model was saved without the shape of its input; give it with --input-shape"
     op = ops.Opaque(spec.stored_class, reason, remedy=ops.Remedy.SIZES)
     graph.inputs.append(Port(name, graph.add(op, (), name, (spec.path,)).result))
 
 
 def conform(b: Builder, x: Value, declared: LayerSpec) -> Value:
-    """A tensor as a nested model takes it: in its input's type, give or take a last axis of 1."""
+    """Converts a tensor as a nested model does: to its input's type, with a last axis of size 1
+    added or dropped to match the rank.
+    """
     if declared.config.get(IMPLICIT) or x.type.dtype is DType.UNKNOWN:
         return x
     shape = _declared_shape(declared)
@@ -130,7 +132,7 @@ def _input_shape(graph: Graph, spec: LayerSpec, given: InputShape | None) -> Inp
 
 
 def _declared_shape(spec: LayerSpec) -> InputShape | None:
-    """Without the batch."""
+    """The input's saved shape without the batch axis, if it has one."""
     shape = spec.config.get("batch_shape") or spec.config.get("batch_input_shape")
     if shape is None:
         return None

@@ -85,7 +85,7 @@ class KerasTypes:
         return types
 
     def warn(self, graph: Graph) -> None:
-        """Once for each type, at the first layer that it matters to. The weights must be bound."""
+        """Warns once for each type, at the first layer where it matters. Needs bound weights."""
         if not self._steps:
             return
         needed = set(operands_first(port.value.node for port in graph.outputs))
@@ -175,7 +175,7 @@ def _offset(node: Node) -> tuple[Array, Array | float]:
 
 
 def _spread(x: Value) -> Array | float:
-    """What the next step scales to 1."""
+    """The magnitude that the next op scales to 1, which estimates the spread of `x`."""
     for user in x.node.graph.users(x):
         if _function(user) in ("div", "mul") and user.operands[1].is_constant:
             factor = np.abs(user.operands[1].weight.read())

@@ -102,17 +102,17 @@ def _steps(code: Code, version: Version, replaced: bool) -> list[Step]:
         raise Malformed
     steps = prologue(code)
     step_at: dict[int, int] = {}
-    in_doubt = False
+    ambiguous = False
     for start, end, name, argument in _instructions(code.bytecode, version, replaced):
         step_at[start] = len(steps)
-        meaning = translate(name, argument, end, code, version)
-        steps += meaning
-        in_doubt |= replaced and argument & 0xFF == SLASH and bool(meaning)
+        translated = translate(name, argument, end, code, version)
+        steps += translated
+        ambiguous |= replaced and argument & 0xFF == SLASH and bool(translated)
     if not steps or steps[-1].action not in ("finish", "stop", "jump"):
         raise Malformed
     if any(step.action in JUMPS and step.argument not in step_at for step in steps):
         raise Malformed
-    if in_doubt:
+    if ambiguous:
         raise UnsupportedError(_DAMAGED)
     return [Step(s.action, step_at[s.argument]) if s.action in JUMPS else s for s in steps]
 

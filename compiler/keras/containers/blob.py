@@ -27,7 +27,7 @@ def damaged(label: str, cause: object, is_text: bool = False) -> InputError:
 
 @contextlib.contextmanager
 def damage_reported(label: str) -> Iterator[None]:
-    """Around a library that parses a file: damage comes out of those as any kind of exception."""
+    """Reports any exception as damage to the file, since parsing libraries raise all kinds."""
     try:
         yield
     except KccError:

@@ -84,7 +84,7 @@ class Checkpoint:
         return tensors.weight_at(data, 0, name, shape, dtype)
 
     def check_sums(self) -> None:
-        """Those of the index's blocks, and of the weights that were asked for."""
+        """Checks the CRC of the index's blocks, and of the weights that were asked for."""
         table = self._index.read_config()
         for start, end in _blocks(table):
             if _checksum([table[start : end + 1]]) != table[end + 1 : end + 5]:

@@ -10,7 +10,7 @@ from kcc.compiler.keras.containers.blob import Blob, bad_file
 
 
 class Folder(ABC):
-    """On disk, in a zip archive, or behind a URL."""
+    """A folder on disk, in a zip archive, or behind a URL."""
 
     label: str
 

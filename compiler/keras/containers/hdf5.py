@@ -248,7 +248,7 @@ class Hdf5:
 def _weight_through_library(
     blob: Blob, path: bytes, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]
 ) -> Weight:
-    """For a chunked, compressed or compact dataset."""
+    """Reads through h5py, which a chunked, compressed or compact dataset needs."""
 
     def read() -> Array:
         with _opened(blob) as file:

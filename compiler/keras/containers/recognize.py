@@ -47,7 +47,7 @@ def _looks_like_model(blob: Blob) -> bool:
 
 
 def _belongs_to_model(path: Path) -> bool:
-    """Some files, such as a checkpoint's raw numbers, can be told only by their company."""
+    """Some files, such as a checkpoint's data, can be recognized only by the files beside them."""
     if re.fullmatch(_CHECKPOINT_SHARD, path.name):
         return True
     with contextlib.suppress(KccError):

@@ -55,7 +55,10 @@ def _read(server: _Server, url: str) -> Contents | None:
 
 
 class _Server:
-    """One that will not list its files answers 403 for a folder, and for a file that it lacks."""
+    """The server of a model's files.
+
+    One that forbids listing answers 403 both for a folder and for a missing file.
+    """
 
     def __init__(self, filesystem: Any) -> None:
         self._filesystem = filesystem

@@ -21,7 +21,7 @@ _MAX_RANK = 32
 
 
 def expect_sane_shape(label: str, name: str, shape: tuple[int, ...]) -> None:
-    """One that NumPy can hold, which an empty tensor's size in bytes does not show."""
+    """Checks that NumPy can hold this shape. An empty tensor has no bytes to bound its sizes."""
     if len(shape) > _MAX_RANK or math.prod(size or 1 for size in shape) >= 1 << 56:
         raise damaged(label, f"{name!r} has an impossible shape")
 
@@ -62,7 +62,10 @@ def weight_at(
 
 
 def non_numeric_weight(label: str, name: str, shape: tuple[int, ...]) -> Weight:
-    """Such as a vocabulary. Only reading it fails, so that its layer can be refused or trimmed."""
+    """A placeholder for stored strings, such as a vocabulary.
+
+    Only reading it fails, so that its layer can be refused or trimmed.
+    """
 
     def read() -> Array:
         raise UnsupportedError(

@@ -13,7 +13,7 @@ from kcc.compiler.keras.stored import WeightTree
 
 
 def add_vocabularies(entry: Any, tree: WeightTree, folder: Folder) -> tuple[str, ...]:
-    """Puts each into its layer's config, as if it had been given. Returns the local files read."""
+    """Puts each vocabulary into its layer's config. Returns the local files that were read."""
     files: tuple[str, ...] = ()
     for config, path in _lookups(entry, tree, "assets"):
         is_given = isinstance(config.get("vocabulary"), list | dict)

@@ -1,1 +1,1 @@
-"""Respells what each generation of Keras wrote as one form."""
+"""Normalizes the configs of every generation of Keras to one form."""

@@ -53,7 +53,7 @@ def with_given_version(stored: StoredModel, given: str | None) -> StoredModel:
     return replace(stored, keras_version=given)
 
 
-def rival_dialects(stored: StoredModel, dialect: Dialect) -> list[Dialect]:
+def other_possible_dialects(stored: StoredModel, dialect: Dialect) -> list[Dialect]:
     """If the version is a guess: the first and last releases that could have written the file."""
     if version_numbers(stored.keras_version):
         return []

@@ -71,7 +71,10 @@ def join_functional(
 
 
 def _true_input(end: Terminal, longest: int) -> Terminal:
-    """Keras 1 takes a layer that returns its input unchanged for the origin of that input."""
+    """Follows an input back to its InputLayer.
+
+    Keras 1 may name a later layer as the input, if that layer returns its input unchanged.
+    """
     for _ in range(longest):
         call = end.ref.call
         if call.layer.is_input:
@@ -236,7 +239,10 @@ def _order_matters(entries: Any, dialect: Dialect) -> bool:
 
 
 def _as_keras_runs(outputs: Sequence[Terminal], inputs: set[Call]) -> list[Call]:
-    """The call farthest from the outputs first; a tie goes by when a walk back meets it."""
+    """The order in which Keras runs the calls: the farthest from the outputs first.
+
+    Ties go in the order that a walk back from the outputs finds them.
+    """
     depths: dict[Call, int] = {}
     layer_depths: dict[LayerSpec, int] = {}
     for call in reversed(_schedule([end.ref.call for end in outputs], inputs)):

@@ -1,4 +1,4 @@
-"""Keras 1's configs, in the words of Keras 2."""
+"""Translates Keras 1's configs to those of Keras 2."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
-"""Where releases of Keras mean different things by one config, makes the config say which.
+"""Releases of Keras give one config different semantics. These functions add keys that say which.
 
-The rarer layers keep their respellings beside their lowerings.
+The rarer layers keep their normalizers beside their lowerings.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ _MERGES = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum")
 
 
 def normalize_activations(spec: LayerSpec, dialect: Dialect) -> list[str]:
-    """Returns warnings."""
+    """Names the exact activation that this release computes, and returns any warnings."""
     config = spec.config
     if spec.stored_class.startswith("CuDNN"):
         config.update(activation="tanh", recurrent_activation="sigmoid")
@@ -86,7 +86,7 @@ def leaky_relu(config: Config, dialect: Dialect) -> None:
 @normalizes("Softmax")
 def softmax(config: Config, dialect: Dialect) -> None:
     if dialect.version[:2] == (2, 4):  # TensorFlow 2.3 records this version too
-        config["mask_in_doubt"] = True
+        config["mask_is_ambiguous"] = True
     if dialect.version < (2, 4):
         config["mask_rule"] = "ignore"
     elif dialect.version < ZEROED_SOFTMAX_SINCE:
@@ -111,7 +111,7 @@ def bilinear_grid(config: Config, dialect: Dialect) -> None:
     if dialect.standalone and config.get("interpolation") == "bilinear":
         config["grid"] = "theano" if dialect.backend == "theano" else "asymmetric"
     if dialect.in_tensorflow and dialect.version == (2, 2, 4):
-        config["grid_in_doubt"] = True
+        config["grid_is_ambiguous"] = True
 
 
 @normalizes("Identity")

@@ -43,8 +43,8 @@ class Parser:
 
             self._keras1 = Keras1(stored, options)
 
-    def apart(self) -> Parser:
-        """A parser for a trial, whose layers and warnings leave no trace in this one."""
+    def for_trial(self) -> Parser:
+        """A copy for a trial lowering, whose layers and warnings leave this parser unchanged."""
         other = copy.copy(self)
         other.warnings, other._paths, other._shared = [], Names(), {}
         return other

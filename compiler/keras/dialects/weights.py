@@ -80,7 +80,7 @@ def _keras1_kernel(spec: LayerSpec, kernel: Weight) -> Weight:
 
 
 def _flipped(kernel: Weight) -> Weight:
-    """Theano convolves, where the others correlate."""
+    """Flips a kernel: Theano computes a true convolution, and the others a cross-correlation."""
     spatial = len(kernel.shape) - 2
     return kernel[(np.s_[::-1],) * spatial] if spatial > 0 else kernel
 
@@ -88,7 +88,10 @@ def _flipped(kernel: Weight) -> Weight:
 def _from_cudnn(
     spec: LayerSpec, variables: Sequence[Variable], stored: list[Weight]
 ) -> list[Weight]:
-    """The length of the bias tells, since Keras loads such weights into a plain layer too."""
+    """Converts weights in cuDNN's layout.
+
+    They are recognized by the length of the bias, since Keras loads them into a plain layer too.
+    """
     kernel, recurrent, bias = stored
     expected = [variables[0].shape, variables[1].shape, (2 * variables[0].shape[1],)]
     if [weight.shape for weight in stored] != expected:

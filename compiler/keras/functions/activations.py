@@ -61,7 +61,7 @@ def _tf_softmax(log: bool, c: Context, x: Any, axis: Any) -> Value:
 
 
 def _with(function: Callable[..., Value], read: Callable[[Any], float]) -> Implementation:
-    """An activation of the layers', with its one parameter."""
+    """Adapts an activation that takes one parameter to the table's calling convention."""
     return lambda c, x, parameter: function(c.b, c.real(x), read(parameter))
 
 

@@ -1,4 +1,4 @@
-"""Functions of each element: arithmetic, comparisons, choices and casts."""
+"""Elementwise functions: arithmetic, comparisons, selection and casts."""
 
 from __future__ import annotations
 

@@ -24,9 +24,9 @@ from kcc.compiler.keras.functions.values import (
 )
 
 MAX_WORK = 1 << 26
-"""Work for one layer, counted in elements of the constants that it computes."""
+"""The most work for one layer, counted in elements of the constants that it computes."""
 MAX_ITEMS = 4096
-"""Items of one list that a function builds, and parts of one split."""
+"""The most items in a list that a function builds, and the most parts of a split."""
 MAX_NESTING = 12
 
 ITEM_COST, STEP_COST, NODE_COST = 32, 1024, 4096
@@ -38,12 +38,15 @@ class Context:
         self.b = b
         self.meanings = meanings
         self.training_effect = ""
-        """Anything met that would make a difference in training."""
+        """A description of anything so far that would act differently in training."""
         self.python_2 = False
         self.calls = 0
         """How many functions have been given a tensor of the model."""
         self.casts: dict[Value, str] = {}
-        """What the IR cannot show of a cast: "float64", "float" for either width, or neither."""
+        """The Keras type of each cast's result, where the IR cannot show it.
+
+        "float" stands for either float32 or float64.
+        """
         self._work = 0
 
     def spend(self, work: int) -> None:
@@ -52,7 +55,7 @@ class Context:
             refuse("it takes more steps, or computes larger constants, than kcc allows one layer")
 
     def count(self, items: int, made: int | None = None) -> range:
-        """`range(items)`, for a list of that length, of which `made` are new."""
+        """Charges for a list of `items` items, of which `made` are new. Returns `range(items)`."""
         if items > MAX_ITEMS:
             refuse(f"it builds a list of more than {MAX_ITEMS} items")
         self.spend((items if made is None else made) * ITEM_COST)
@@ -155,5 +158,5 @@ def exact_constant(b: Builder, array: Array) -> Value:
 
 
 def scalar(x: Any) -> float | None:
-    """The number, if it is one known now."""
+    """The value as a number if it is a constant scalar, or else None."""
     return float(x) if is_number(x) else None

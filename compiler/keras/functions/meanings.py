@@ -1,4 +1,4 @@
-"""What the known functions meant to the Keras that wrote a file, where that varies."""
+"""The semantics of the known functions, where they vary between releases of Keras."""
 
 from typing import NamedTuple
 

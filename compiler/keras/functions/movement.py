@@ -53,7 +53,7 @@ def expand_dims(c: Context, x: Any, axis: Any) -> Any:
 def squeeze(c: Context, x: Any, axis: Any) -> Value:
     value = c.tensor(x)
     if axis is None or not integers(axis):
-        # The batch is taken to stay, as it does whenever there are several samples.
+        # The batch axis is kept, as Keras keeps it for any batch of more than one sample.
         axis = [a for a, size in enumerate(value.shape) if size == 1]
         static(value.shape[1:])
     for a in c.axes(value, axis):
@@ -124,7 +124,7 @@ def _cut(c: Context, x: Value, axis: int, bounds: list[int]) -> list[Value]:
 
 
 def split_at(c: Context, x: Any, where: Any, axis: Any) -> list[Value]:
-    """Into so many equal parts, or at these positions."""
+    """Splits into a number of equal parts, or at a list of positions."""
     value, along = c.tensor(x), integer(axis)
     if not is_number(where):
         return _cut(c, value, along, list(integers(where)))
@@ -134,7 +134,7 @@ def split_at(c: Context, x: Any, where: Any, axis: Any) -> list[Value]:
 
 
 def split_sizes(c: Context, x: Any, widths: Any, axis: Any) -> list[Value]:
-    """Into so many equal parts, or parts of these sizes, one of which may be -1."""
+    """Splits into a number of equal parts, or by a list of sizes, one of which may be -1."""
     if is_number(widths):
         return split_at(c, x, widths, axis)
     value, parts = c.tensor(x), integers(widths)

@@ -8,7 +8,7 @@ from typing import Any
 
 from kcc.compiler.keras.functions.values import dtype_of, refuse
 
-# These repeat what the operands show.
+# These attributes only repeat what the operands' types say.
 _IMPLIED = (
     *("T", "N", "Index", "Tidx", "Tshape", "Tperm", "Tdim", "Tlen", "Tmultiples", "Tpaddings"),
     *("Tindices", "Tparams", "Taxis", "Tshift", "TI", "index_type"),

@@ -136,7 +136,10 @@ def call(c: Context, path: str, args: Sequence[Any], kwargs: Mapping[str, Any]) 
 
 
 def apply(c: Context, implementation: Implementation, *arguments: Any, folds: bool = True) -> Any:
-    """Runs an implementation. Given only constants, it is built apart and computed at once."""
+    """Runs an implementation.
+
+    If all arguments are constants, it is built in a scratch graph and folded.
+    """
     b = c.b
     if not c.is_known(arguments):
         c.calls += 1

@@ -49,11 +49,11 @@ class Sizes:
 
     dims: tuple[Dim, ...]
     sources: tuple[Value, ...]
-    """Tensors that have those sizes."""
+    """The tensors whose shapes give those sizes at run time."""
     scalar: bool = False
 
     def part(self, dims: Sequence[Dim], scalar: bool = False) -> Sizes | Array:
-        """Other sizes, from the same tensors."""
+        """New `Sizes` that are read from the same source tensors."""
         if (numbers := known(dims)) is None:
             return Sizes(tuple(dims), self.sources, scalar)
         return np.array(numbers[0] if scalar else numbers, np.int32)
@@ -86,7 +86,7 @@ def is_tensor(x: Any) -> bool:
 
 
 def is_number(x: Any) -> bool:
-    """Whether it is one number, known now."""
+    """Whether it is a constant scalar."""
     return isinstance(x, int | float) or (isinstance(x, np.ndarray) and x.ndim == 0)
 
 

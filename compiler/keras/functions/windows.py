@@ -62,7 +62,10 @@ def _of_backend(function: Implementation) -> Implementation:
 
 
 def _spatial(x: Value, size: Any) -> tuple[int, ...]:
-    """One size for each spatial axis, from one for all, for each, or for every axis."""
+    """One size for each spatial axis.
+
+    The argument may give one in all, one for each spatial axis, or one for each axis of the tensor.
+    """
     count = x.rank - 2
     given = integers(1 if size is None else size, count)
     if len(given) == x.rank:

@@ -123,9 +123,9 @@ _COMPOSITE: dict[str, Callable[[Builder, Value], Value]] = {
     "crelu_v2": _crelu,
 }
 
-# A function of TensorFlow's is saved as a user's is, by its bare name. Nobody else uses these:
+# TensorFlow's functions are saved by their bare names, like a user's. These names are its alone.
 _TENSORFLOWS_OWN = ("softmax_v2", "log_softmax_v2", "crelu_v2")
-# These are likely to be TensorFlow's, or those of keras.ops.
+# These names could be a user's, but probably mean the function of TensorFlow or keras.ops.
 _LIKELY: dict[str, Callable[[Builder, Value], Value]] = {
     **{fn: partial(_unary, fn) for fn in ("abs", "sin", "cos", "exp", "log", "sqrt", "neg", "erf")},
     "identity": lambda b, x: x,
@@ -229,7 +229,9 @@ def prelu(layer: Layer, b: Builder, x: Value) -> Value:
 
 
 def elementwise_weight(layer: Layer, x: Value, name: str) -> Weight:
-    """One number for each element of a sample, or fewer with `shared_axes`; of the rank of `x`."""
+    """A weight that broadcasts to `x`: one number for each element of a sample, shared along
+    `shared_axes`.
+    """
     shape = list(x.shape[1:])
     for axis in layer.ints("shared_axes", None, ()):
         shape[normal_axis(axis - 1, len(shape))] = 1
@@ -241,8 +243,8 @@ def softmax(layer: Layer, b: Builder, x: Value, given_mask: Any = None) -> Value
     x, axes = floats(b, x), layer.ints("axis", None, -1)
     rule = layer.choice("mask_rule", ("zero", "replace", "add", "ignore"), "zero")
     given = layer.argument("mask", given_mask)
-    mask, in_doubt = given or layer.masks[0], layer.get("mask_in_doubt", bool, False)
-    if in_doubt and mask and not given:
+    mask, ambiguous = given or layer.masks[0], layer.get("mask_is_ambiguous", bool, False)
+    if ambiguous and mask and not given:
         if mask.rank < x.rank:  # TensorFlow 2.4 would have failed to broadcast it
             return softmax_over(b, x, *axes)
         b.graph.warn(

@@ -1,4 +1,4 @@
-"""Pools that are given the size of their result."""
+"""Adaptive pooling, which is given the size of its output in place of a window."""
 
 from kcc.compiler import ops
 from kcc.compiler.errors import OpenSizeError

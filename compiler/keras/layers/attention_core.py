@@ -1,4 +1,4 @@
-"""Scores to weights to a mix of values, under a mask. Masks here are floats: 1 keeps, 0 drops."""
+"""The masked softmax and weighted sum of attention. Masks here are floats: 1 keeps, 0 drops."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def band(
 
 
 def _band(b: Builder, queries: int, keys: int, causal: bool, window: int | None) -> Value:
-    """A comparison of two lists of steps, which is stored as a whole only if it is small."""
+    """Compares query positions with key positions, so that a large mask need not be stored."""
 
     def steps(first: int, count: int, axis: int) -> Value:
         return b.along(b.constant(np.arange(first, first + count), DType.INT32), axis, 3)

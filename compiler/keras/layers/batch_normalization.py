@@ -77,7 +77,7 @@ def _is_distributed(spec: LayerSpec | None) -> bool:
 
 
 def _mark_other_training(layer: Layer, b: Builder, x: Value, shape: Sequence[int]) -> Value:
-    """Where training would use other statistics than `BatchNorm` does."""
+    """Marks the result if Keras would train with other statistics than the `BatchNorm` op does."""
     if layer.get("renorm", bool, False):
         for name in ("moving_stddev", "renorm_mean", "renorm_stddev"):
             layer.weight(name, shape, trainable=False)
@@ -88,7 +88,7 @@ def _mark_other_training(layer: Layer, b: Builder, x: Value, shape: Sequence[int
 
 
 def _under_mask(b: Builder, x: Value, weights: Value, axes: Sequence[int], epsilon: float) -> Value:
-    """Normalizes by the statistics of the real steps alone."""
+    """Normalizes by the statistics of the unmasked steps alone."""
     count = b.plus(b.reduce("sum", weights, axes, keepdims=True), _KERAS_EPSILON)
 
     def mean(y: Value) -> Value:

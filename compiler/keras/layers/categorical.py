@@ -101,7 +101,8 @@ def _look_up(b: Builder, x: Value, table: dict[int, int], default: int) -> Value
         entries[keys - low] = values
         position = b.minus(b.binary("min", b.binary("max", x, low), high), low)
     else:
-        # The first of equal maxima wins, so the padding is found only when no key is.
+        # Column 0 stands for the default. Argmax takes the first of equal values, so it gives that
+        # column only when no key matches.
         entries = np.array([default, *values], np.int64)
         hits = b.cast(b.binary("equal", b.expand_dims(x, -1), keys), DType.FLOAT32)
         hits = b.pad(hits, [(0, 0)] * x.rank + [(1, 0)])

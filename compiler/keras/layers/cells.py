@@ -70,6 +70,9 @@ def _conv_lstm(layer: Layer, b: Builder, x: Value) -> BuiltCell:
 
 
 def mark_dropout(layer: Layer, b: Builder, x: Value) -> Value:
-    """A cell's dropout draws once for a whole sequence, which no op describes."""
+    """Marks a cell's dropout as a training effect.
+
+    It uses one mask for a whole sequence, which no op can express.
+    """
     rate = max(layer.get(key, float, 0.0) for key in ("dropout", "recurrent_dropout"))
     return in_training(layer, b, ops.TrainingEffect("dropout in a recurrent layer"), x, rate)

@@ -15,7 +15,7 @@ from kcc.compiler.keras.layer import Layer
 
 
 def spatial_rank(layer: Layer, x: Value, other_axes: int = 2) -> int:
-    """The number in the layer's class name, which `x` must suit."""
+    """The number of spatial axes in the class name, as in Conv2D. It is checked against `x`."""
     rank = next(int(char) for char in layer.class_name if char.isdigit())
     expect(x.rank == rank + other_axes, f"it needs rank {rank + other_axes}, not shape {x.shape}")
     return rank

@@ -107,7 +107,10 @@ def conv_transpose(layer: Layer, b: Builder, x: Value) -> Value:
 
 
 def _crops(layer: Layer, x: Value, extents: Sequence[int], strides: Sequence[int]) -> ops.Pads:
-    """Before, what the forward convolution of the output would pad; after, all the rest."""
+    """How much to crop from each end of a transposed convolution's full output.
+
+    The start loses what the forward convolution would pad there, and the end loses the remainder.
+    """
     padding = layer.choice("padding", ("valid", "same", "full"), "valid")
     theano = pads_like_theano(layer)
     if theano and padding == "same" and any(k % 2 == 0 for k in extents):
@@ -123,7 +126,7 @@ def _crops(layer: Layer, x: Value, extents: Sequence[int], strides: Sequence[int
 def _total_crops(
     layer: Layer, x: Value, padding: str, extents: Sequence[int], strides: Sequence[int]
 ) -> list[int]:
-    """For each axis, by how much the output is shorter than all that the kernel reaches."""
+    """For each axis, how much shorter the output is than the full transposed convolution."""
     if wanted := layer.get("output_shape", list, None):  # Keras 1
         first = is_channels_first(layer)
         wanted = wanted[-len(extents) :] if first else wanted[-len(extents) - 1 : -1]

@@ -20,6 +20,6 @@ def dense(layer: Layer, b: Builder, x: Value) -> Value:
 
 @lowers("Identity", "Layer", "ActivityRegularization")
 def identity(layer: Layer, b: Builder, x: object) -> list[Value]:
-    """A penalty on the activity is added for every layer alike."""
+    """ActivityRegularization needs no more, since `invoke` adds any layer's activity penalty."""
     layer.output_masks = layer.masks if layer.get("keep_mask", bool, True) else ()
     return tensor_list(list(leaves(x)))

@@ -1,4 +1,4 @@
-"""Embedding and Masking, where masks begin."""
+"""Embedding and Masking, the layers that create masks."""
 
 import math
 

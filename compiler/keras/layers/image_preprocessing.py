@@ -45,7 +45,9 @@ class _Images:
 
     @property
     def in_proportion(self) -> Size:
-        """The height that would suit the width, and the width that would suit the height."""
+        """The height that gives the image's width the target's aspect ratio, and the width that
+        does so for its height.
+        """
         (height, width), (rows, columns) = self.size, self.target
         return max(width * rows // columns, 1), max(height * columns // rows, 1)
 
@@ -148,7 +150,9 @@ def random_crop(layer: Layer, b: Builder, x: Value) -> Value:
 
 
 def _cover(size: Size, target: Size) -> Size:
-    """Each side of the image, once the other has been scaled to the target's."""
+    """The image's height if it is scaled to the target's width, and its width if it is scaled to
+    the target's height.
+    """
     return target[1] * size[0] // size[1], target[0] * size[1] // size[0]
 
 

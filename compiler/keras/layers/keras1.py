@@ -1,4 +1,4 @@
-"""The layers that went with Keras 1."""
+"""The layers of Keras 1 that later releases removed."""
 
 from __future__ import annotations
 

@@ -92,7 +92,7 @@ def _load(c: Context, stored: Any, function_type: str) -> Function | Name:
     from kcc.compiler.keras.bytecode.interpreter import load_function
 
     if function_type != "lambda":
-        return named_function(module=None, name=stored)  # refused: no module vouches for it
+        return named_function(module=None, name=stored)  # refused, since its module is unknown
     parts = restored(stored)
     if isinstance(parts, Name):
         return parts

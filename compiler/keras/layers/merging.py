@@ -1,4 +1,4 @@
-"""Layers that make one tensor of several, and one mask of theirs."""
+"""Layers that merge several tensors into one, and their masks too."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def combine(b: Builder, function: str, parts: Sequence[Value]) -> Value:
 
 
 def join_masks(b: Builder, function: str, masks: Masks) -> Value | None:
-    """The "and" or the "or" of those that are there."""
+    """The "and" or the "or" of the masks that are not None."""
     present = list(dict.fromkeys(mask for mask in masks if mask is not None))
     return combine(b, function, present) if present else None
 
@@ -83,7 +83,10 @@ def concatenate(layer: Layer, b: Builder, tensors: Any) -> Value:
 
 
 def concatenate_masked(layer: Layer, b: Builder, parts: list[Value], axis: int, rule: str) -> Value:
-    """Along the last axis a step is real if it is in "any" or "all" of the parts."""
+    """Concatenates the parts and their masks.
+
+    On the last axis, a step is kept if "any" or "all" of the parts keep it.
+    """
     y = b.concat(_one_type(b, parts), axis)
     if rule == "none" or not any(layer.masks):
         return y

@@ -61,7 +61,7 @@ class _Call:
     value: Value
     key: Value
     masks: dict[str, Value]
-    """Those of the three that have one, by name."""
+    """The masks of "query", "value" and "key", for those that have one."""
 
 
 @lowers("MultiHeadAttention")
@@ -142,7 +142,7 @@ def _dense(layer: Layer, b: Builder, role: str, x: Value, axes: int, units: Shap
 
 
 def _repeat_heads(b: Builder, x: Value, times: int) -> Value:
-    """Each head of (batch, steps, heads, depth) so many times in a row."""
+    """Repeats each head of (batch, steps, heads, depth), with the copies side by side."""
     if times == 1:
         return x
     return b.reshape(b.concat([x] * times, -1), (*x.shape[:2], x.shape[2] * times, x.shape[3]))
@@ -187,7 +187,8 @@ def _empty_rows(layer: Layer, heads: _Heads, fused: bool) -> EmptyRows:
     """Keras's fused attention bypasses its Softmax layer, which treats masks differently."""
     if layer.get("softmax_zeroes_masked", bool) and not fused:
         return "zeros"
-    # Over several axes Keras subtracts a logsumexp, which the penalty swallows: each weight is 1.
+    # Over several axes Keras computes exp(x - logsumexp(x)). Beside the penalty of 1e9 the
+    # difference rounds to 0, so each weight is 1.
     return "sum" if len(heads.axes) > 1 else "average"
 
 

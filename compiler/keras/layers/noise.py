@@ -9,7 +9,7 @@ from kcc.compiler.keras.registry import lowers, ranked
 
 
 def in_training(layer: Layer, b: Builder, op: ops.TrainingOnly, x: Value, amount: float) -> Value:
-    """Leaves the op out where it never acts, even in training."""
+    """Adds an op that acts only in training, unless this call never trains."""
     return x if layer.training is False or not amount else b.add(op, x)
 
 

@@ -70,7 +70,7 @@ def single_step(layer: Layer, b: Builder, x: Value, given: Any = None) -> list[V
 
 
 def sequence_and_states(layer: Layer, inputs: Any, positional: Any) -> tuple[Value, list[Value]]:
-    """The first states may follow the sequence in a list, be the second argument, or a keyword."""
+    """Initial states come after the sequence in a list, as the second argument, or by keyword."""
     x, *states = tensor_list(list(leaves(inputs)))
     given = layer.argument("initial_state", positional)
     states = states if given is None else list(leaves(given))
@@ -130,7 +130,7 @@ def _run_stack(
 
 
 def _start_from_state(b: Builder, y: Value, state: Value, mask: Value, reverse: bool) -> Value:
-    """Gives the first state, and not zeros, until the first real step."""
+    """Outputs the initial state, in place of zeros, until the first unmasked step."""
     steps = b.reverse(floats(b, mask), 1) if reverse else floats(b, mask)
     seen = b.add(ops.CumSum(1), steps)
     started = b.cast(b.reverse(seen, 1) if reverse else seen, DType.BOOL)

@@ -74,7 +74,7 @@ def up_sampling(layer: Layer, b: Builder, x: Value) -> Value:
     rank, first = spatial_rank(layer, x), is_channels_first(layer)
     factors = layer.sizes("size", rank, 2)
     method = layer.get("interpolation", str, "nearest")
-    if layer.get("grid_in_doubt", bool, False) and method == "bilinear":
+    if layer.get("grid_is_ambiguous", bool, False) and method == "bilinear":
         b.graph.warn(
             f"layer {layer.name!r} samples at half-pixel centres, as in TensorFlow 2; the file's "
             "version also fits TensorFlow 1.13, which does not"

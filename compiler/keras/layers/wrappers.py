@@ -83,4 +83,4 @@ def _suits_any_rank(layer: Layer) -> bool:
     if layer.class_name not in _ANY_RANK or layer.get("noise_shape", object, None):
         return False
     activation = layer.get("activation", object, None)
-    return not isinstance(activation, dict)  # a layer, whose weights may span a whole step
+    return not isinstance(activation, dict)  # a dict is a layer, such as PReLU

@@ -125,7 +125,7 @@ def test_int8_projections_of_attention_are_widened():
     assert "int8" in graphs[0].warnings[0]
 
 
-def test_a_respelled_weight_is_still_a_trainable_parameter():
+def test_a_converted_weight_is_still_a_trainable_parameter():
     conv = layer("Convolution2D", "conv", nb_filter=4, nb_row=2, nb_col=3, dim_ordering="th")
     kernel = numbers(4, 1, 2, 3)
     weights = listed(conv={"conv_W": kernel, "conv_b": numbers(4)})
