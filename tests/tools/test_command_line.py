@@ -235,6 +235,14 @@ def test_help_imports_nothing_heavy(flag):
     assert not any(name in imports for name in ("numpy", "networkx", "h5py", "rich"))
 
 
+@pytest.mark.parametrize("target", ["barracuda", "systemds"])
+def test_protobuf_is_imported_only_where_it_is_needed(target):
+    command = [sys.executable, "-X", "importtime", "-m", "kcc", DIGITS, "--target", target]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "kcc.compilation" in imports
+    assert "google.protobuf" not in imports
+
+
 def test_a_bug_gets_a_short_message_and_a_traceback_on_request():
     Path("bug.py").write_text("import kcc\nkcc.graph_pass('oops')(lambda graph: 1 / 0)\n")
     words = (DIGITS, "--plugin", "bug.py", "--passes", "oops", "--target", "onnx")

@@ -139,3 +139,16 @@ def test_stateful_warns_once_and_only_if_it_adds_no_port(name, target, idle):
     artifact = case_named(f"keras3/{name}").compile(target, stateful=True)
     assert any(port.state for port in artifact.inputs) != idle
     assert sum("--stateful" in warning for warning in artifact.warnings) == idle
+
+
+def test_a_check_that_fails_leaves_the_earlier_output():
+    def refuse(staged):
+        raise ValueError(f"{staged.stat().st_size} bytes")
+
+    artifact = kcc.compile(DIGITS, "barracuda")
+    (path,) = artifact.save("m.nn")
+    size = path.stat().st_size
+    path.write_bytes(b"earlier")
+    with pytest.raises(ValueError, match=f"{size} bytes"):
+        artifact.save(path, check=refuse)
+    assert path.read_bytes() == b"earlier"

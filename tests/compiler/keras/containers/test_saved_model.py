@@ -69,3 +69,13 @@ def test_the_folder_or_the_file_in_it(tmp_path):
 def test_a_missing_file(member, words, tmp_path):
     (c.saved_model(tmp_path / "m") / member).unlink()
     assert words in c.refusal(tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [b"\x0a\x05ab", b"\x0a\x0b\x10" + b"\xff" * 9 + b"\x01", b"\x0b" * 100_000],
+    ids=["cut-short", "negative-id", "endless-groups"],
+)
+def test_damaged_metadata(metadata, tmp_path):
+    (c.saved_model(tmp_path / "m") / "keras_metadata.pb").write_bytes(metadata)
+    assert "damaged" in c.refusal(tmp_path / "m")
