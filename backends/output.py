@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
-import errno
 import json
 import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from kcc.backends.replacing import copy_access, missing_parents, replace_files
 from kcc.backends.streams import is_stream, open_stream
 from kcc.compiler.errors import InputError
+from kcc.compiler.replacing import copy_access, replace_files, stage_in, write_errors_reported
 
 MANIFEST = ".kcc-files"
 """Lists what kcc wrote in a folder, so that the next compile deletes nothing else."""
@@ -62,7 +60,7 @@ def write_output(
     Without `keep` it only finds out whether that would work.
     """
     sources = [Path(name) for name in protected if os.path.exists(name)]
-    try:
+    with write_errors_reported(path):
         streamed = not is_folder and is_stream(path)
         real = path if streamed else Path(os.path.realpath(path))
         if not streamed and os.path.lexists(real) and real.is_dir() != is_folder:
@@ -70,7 +68,7 @@ def write_output(
             raise InputError(f"cannot write {path}: it exists and is not {kind}; choose another")
         # A rename stays within one file system, and a folder may be the top of one.
         home = real if real.is_dir() else real.parent
-        with _stage_in(Path(tempfile.gettempdir()) if streamed else home) as stage:
+        with stage_in(Path(tempfile.gettempdir()) if streamed else home) as stage:
             destination = Destination(stage, real.name or "output", is_folder)
             write(destination)
             root = real if is_folder else real.parent
@@ -94,35 +92,6 @@ def write_output(
             else:
                 _update_file(real, destination)
         return files
-    except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)
-        raise InputError(
-            f"cannot write {path}: {error.strerror or error}. Nothing there was changed; "
-            f"{'free some space' if is_full else 'check the path and its permissions,'} "
-            "or choose another place."
-        ) from error
-
-
-@contextlib.contextmanager
-def _stage_in(folder: Path) -> Iterator[Path]:
-    stage = folder / f".kcc-{os.urandom(6).hex()}"
-    missing = missing_parents(stage)
-
-    def clean_up() -> None:
-        shutil.rmtree(stage, ignore_errors=True)
-        for parent in missing:
-            with contextlib.suppress(OSError):  # it is empty only if the write failed
-                parent.rmdir()
-
-    try:
-        stage.mkdir(0o700, parents=True)
-        yield stage
-    finally:
-        try:
-            clean_up()
-        except KeyboardInterrupt:
-            clean_up()
-            raise
 
 
 def _is_among(file: Path, sources: Iterable[Path]) -> bool:

@@ -90,6 +90,10 @@ class OpenSizeError(TypeRuleError):
         self.of_batch = of_batch
 
 
+class NoDataError(Exception):
+    """The cause of the error for reading a weight that has no values, as in an architecture."""
+
+
 def cause_of(error: BaseException | None, kind: type[Cause]) -> Cause | None:
     """The error of this kind that `error` is, or that it was raised from."""
     while error is not None and not isinstance(error, kind):

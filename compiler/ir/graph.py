@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -11,6 +13,7 @@ import networkx as nx
 
 from kcc.compiler import limits
 from kcc.compiler.errors import Refusal, UnsupportedError
+from kcc.compiler.ir.annotations import Annotations
 from kcc.compiler.ir.model_info import ModelInfo
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.printer import format_graph
@@ -78,6 +81,9 @@ class Value:
             return self.label
         return self.node.name if len(self.node.results) == 1 else f"{self.node.name}#{self.index}"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _result_of, (self.node, self.index)
+
     def __repr__(self) -> str:
         return f"%{self.name}: {self.type}"
 
@@ -113,8 +119,18 @@ class Node:
     def refusal(self, reason: str) -> Refusal:
         return self.graph.info.refusal(self.origin, reason)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is the same node in a copy of its graph."""
+        if self not in self.graph:
+            raise TypeError(f"cannot copy {self}, which has been removed from its graph")
+        return operator.getitem, (self.graph, self.name)
+
     def __repr__(self) -> str:
         return f"<{type(self.op).__name__} {self.name!r}>"
+
+
+def _result_of(node: Node, index: int) -> Value:
+    return node.results[index]
 
 
 @dataclass(frozen=True)
@@ -331,6 +347,79 @@ class Graph:
         twin.inputs = [replace(port, value=twins[port.value]) for port in self.inputs]
         twin.outputs = [replace(port, value=twins[port.value]) for port in self.outputs]
         return twin
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the graph and its weights as one file for `kcc.load`, whole or not at all."""
+        from kcc.compiler.saved.writer import save_graph
+
+        save_graph(self, path)
+
+    def annotations(self) -> Annotations:
+        outputs = {
+            node.name: tuple((x.index, *output) for x in node.results for output in x.layer_outputs)
+            for node in self.nodes()
+        }
+        return Annotations(
+            tuple(self.all_warnings()),
+            self.inference_only,
+            {name: own for name, own in outputs.items() if own},
+            tuple(sorted(self._labels)),
+            dict(sorted(self._last_suffix.items())),
+        )
+
+    def annotate(self, annotations: Annotations) -> None:
+        """Gives a graph that was rebuilt from its nodes what `annotations` returned."""
+        self.warnings = list(annotations.warnings)
+        self.inference_only = annotations.inference_only
+        self._labels.update(annotations.labels)
+        self._last_suffix = dict(annotations.last_suffixes)
+        for name, outputs in annotations.layer_outputs.items():
+            for index, *fields in outputs:
+                self[name].results[index].layer_outputs.append(LayerOutput._make(fields))
+
+    def __copy__(self) -> Graph:
+        return self.copy()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """Flat lists, since `pickle` and `deepcopy` would recurse along a chain of nodes."""
+        nodes = self.nodes()
+        numbers = {x: i for i, x in enumerate(x for node in nodes for x in node.results)}
+        rows = [
+            (
+                node.op,
+                [numbers[x] for x in node.operands],
+                node.name,
+                node.layers,
+                [(x.type, x.label) for x in node.results],
+            )
+            for node in nodes
+        ]
+        ports = [
+            [(port.name, numbers[port.value], port.axes, port.state) for port in side]
+            for side in (self.inputs, self.outputs)
+        ]
+        public = {key: value for key, value in vars(self).items() if not key.startswith("_")}
+        del public["inputs"], public["outputs"]
+        # The rows go first: copying them reads the weights, which can add warnings.
+        return rows, ports, self.annotations(), public
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        rows, ports, annotations, public = state
+        Graph.__init__(self)
+        values: list[Value] = []
+        for op, operands, name, layers, results in rows:
+            node = Node(op, tuple(values[number] for number in operands), name, layers)
+            node.results = tuple(Value(node, i, type_) for i, (type_, _) in enumerate(results))
+            for value, (_, label) in zip(node.results, results, strict=True):
+                value.label = label
+            values += node.results
+            self._insert(node)
+        self.inputs, self.outputs = (
+            [Port(name, values[number], axes, state) for name, number, axes, state in side]
+            for side in ports
+        )
+        self.annotate(annotations)
+        vars(self).update(public)
 
     def all_warnings(self) -> list[str]:
         return [*self.warnings, *self.info.read_warnings.values()]

@@ -44,6 +44,12 @@ class ModelInfo:
     checksums: tuple[Callable[[], None], ...] = ()
     """Each reads a container through, and raises `InputError` if a checksum in it is wrong."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of a graph has no need of the model's files, so their checksums are due now."""
+        for check in self.checksums:
+            check()
+        return vars(self) | {"checksums": ()}
+
     def class_of(self, layer: str) -> str:
         return self.layers[layer].class_name if layer in self.layers else ""
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcc.compiler import limits, ops
-from kcc.compiler.errors import InputError, TypeRuleError, UnsupportedError
+from kcc.compiler.errors import InputError, NoDataError, TypeRuleError, UnsupportedError
 from kcc.compiler.ir import syntax
 from kcc.compiler.ir.fields import FieldReader, body_names
 from kcc.compiler.ir.graph import Graph, Node, Port, Value
@@ -301,10 +301,10 @@ def _absent(source: str, result: Reference, is_elided: bool) -> Callable[[], Arr
             raise InputError(
                 f"{source}: the constant {result} was too large to print, so its value is not in "
                 "the text. Write it as Load<value=[...]>, or compile the model itself"
-            )
+            ) from NoDataError()
         raise InputError(
             f"{source}: the text of a graph has no weights, and {result} is needed. "
             "Give --init-weights for random ones, or compile the model itself"
-        )
+        ) from NoDataError()
 
     return read

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from enum import Enum
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from kcc.compiler.ir.protocols import GraphLike, NodeLike, PortLike, ValueLike
 from kcc.compiler.ir.sources import Input, Load
 from kcc.compiler.ir.types import Dim, DType, TensorType
 from kcc.compiler.ir.weights import Origin, Weight
+
+G = TypeVar("G", bound=GraphLike)
 
 _MAX_LISTED_ELEMENTS = 64
 _MAX_FILLED_ELEMENTS = 1 << 16
@@ -38,6 +40,36 @@ def weights_in_order(graph: GraphLike) -> Iterator[Weight]:
             yield from node.op.weights
         for body in bodies(node.op).values():
             yield from weights_in_order(body)
+
+
+def graphs_in_order(graph: G) -> Iterator[G]:
+    """The graph and the bodies in it, in the order of the text."""
+    yield graph
+    for node in graph.nodes():
+        for body in bodies(node.op).values():
+            yield from graphs_in_order(cast(G, body))
+
+
+def unreadable_fields(op: object) -> list[str]:
+    """The fields that could not be read back from the op's text, such as an array."""
+    if isinstance(op, Input | Load):
+        return []
+    if not dataclasses.is_dataclass(op):
+        return list(vars(op))
+    defaults = {field.name: field.default for field in dataclasses.fields(op)}
+    return [
+        key
+        for key, value in _attributes(op).items()
+        if not (value is defaults[key] or _is_graph(value) or _has_text(value))
+    ]
+
+
+def _has_text(value: Any) -> bool:
+    if type(value) in (tuple, list):
+        return all(map(_has_text, value))
+    if dataclasses.is_dataclass(value):
+        return not unreadable_fields(value)
+    return value is None or isinstance(value, Enum | str | np.bool_ | numbers.Real)
 
 
 def _lines(graph: GraphLike, heading: str, indent: str) -> Iterator[str]:

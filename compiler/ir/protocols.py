@@ -1,10 +1,11 @@
-"""What the printer and the pictures read of a graph. They cannot import `Graph`: it calls them."""
+"""What printing, drawing and saving read of a graph. They cannot import `Graph`: it calls them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
+from kcc.compiler.ir.annotations import Annotations
 from kcc.compiler.ir.model_info import ModelInfo
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import Axes, TensorType
@@ -52,3 +53,4 @@ class GraphLike(Protocol):
     @property
     def outputs(self) -> Sequence[PortLike]: ...
     def nodes(self) -> Sequence[NodeLike]: ...
+    def annotations(self) -> Annotations: ...

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import Enum
+from functools import partial
+from operator import itemgetter, methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kcc.compiler import limits
-from kcc.compiler.errors import UnsupportedError
+from kcc.compiler.errors import KccError, NoDataError, UnsupportedError, cause_of
 from kcc.compiler.ir.types import Array
 
 # A weight that takes more steps than this to compute is computed at once, which bounds recursion.
 _MAX_PENDING_STEPS = 128
+_PICKLED_SLOTS = ("name", "_origin", "parameter", "folded", "elided", "precision_sensitive")
+_ANY_MOVE = ("rearrange",)
 
 
 class Origin(Enum):
@@ -53,6 +57,7 @@ class Weight:
         "dtype",
         "elided",
         "folded",
+        "move",
         "name",
         "parameter",
         "precision_sensitive",
@@ -82,6 +87,8 @@ class Weight:
         """Whether a fold has made it, or what it is computed from, unfit for float16."""
         self.recipe: tuple[Callable[..., Array], tuple[Weight, ...]] | None = None
         """The function and the operands that it is computed from, for finding tied weights."""
+        self.move: tuple[Any, ...] = ()
+        """If its recipe only moves or converts elements, how; such as ("transpose", (1, 0))."""
         self._origin = origin
         self._read = read
         self._steps = 1
@@ -165,9 +172,47 @@ class Weight:
             raise ValueError(f"weight {self.name!r} has shape {data.shape}, not {self.shape}")
         return data
 
+    def read_if_present(self) -> Array | KccError:
+        """The data, or the error that says why the model has none. A damaged file still raises."""
+        try:
+            return self.read()
+        except KccError as error:
+            if cause_of(error, NoDataError) is None:
+                raise
+            return error
+
     @property
     def origin(self) -> Origin:
         return self._origin if self.parameter is None else Origin.MODEL
+
+    @origin.setter
+    def origin(self, origin: Origin) -> None:
+        self._origin = origin
+
+    @property
+    def sources(self) -> tuple[Weight, ...]:
+        """The weights whose elements it only moves or converts, if that is how it was made."""
+        return self.recipe[1] if self.recipe and self.move else ()
+
+    def positions(self) -> Array:
+        """Where each element is in its `sources`, when those are flattened and joined."""
+        assert self.recipe and self.move
+        function, sources = self.recipe
+        ends = np.cumsum([source.size for source in sources])
+        numbered = (
+            np.arange(end - source.size, end).reshape(source.shape)
+            for source, end in zip(sources, ends, strict=True)
+        )
+        return np.asarray(function(*numbered), np.int64)
+
+    @staticmethod
+    def gather(
+        sources: Sequence[Weight], shape: Sequence[int], positions: Callable[[], Array]
+    ) -> Weight:
+        """The weight that has these `sources` and `positions`."""
+        result = Weight.compute(lambda *arrays: _gather(positions(), *arrays), shape, *sources)
+        result.move = _ANY_MOVE
+        return result
 
     @property
     def size(self) -> int:
@@ -190,42 +235,44 @@ class Weight:
         """Like `map`, for a function that only moves or selects elements, each at most once."""
         result = self.map(function, shape)
         result.parameter, result.folded = self.parameter, self.folded
+        result.move = _ANY_MOVE
         return result
 
     def reshape(self, *shape: int) -> Weight:
         sizes = self._placeholder().reshape(shape).shape
         if sizes == self.shape:
             return self
-        return self._form(("reshape", sizes), lambda a: a.reshape(sizes), sizes)
+        return self._form(("reshape", sizes), methodcaller("reshape", sizes), sizes)
 
     def transpose(self, *perm: int) -> Weight:
         if perm == tuple(range(len(self.shape))):
             return self
         shape = [self.shape[axis] for axis in perm]
-        return self._form(("transpose", perm), lambda a: a.transpose(perm), shape)
+        return self._form(("transpose", perm), methodcaller("transpose", perm), shape)
 
     def take(self, indices: Sequence[int] | Array, axis: int) -> Weight:
         order = np.asarray(indices, np.int64)
         shape = list(self.shape)
         shape[axis] = len(order)
+        take = methodcaller("take", order, axis)
         if len(set(order.tolist())) < len(order):
-            return self.map(lambda a: a.take(order, axis), shape)
-        return self._form(("take", order.tobytes(), axis), lambda a: a.take(order, axis), shape)
+            return self.map(take, shape)
+        return self._form(("take", order.tobytes(), axis), take, shape)
 
     def __getitem__(self, index: Any) -> Weight:
         """Indexing by integers, slices and None."""
         return self._form(
-            ("index", repr(index)), lambda a: a[index], self._placeholder()[index].shape
+            ("index", repr(index)), itemgetter(index), self._placeholder()[index].shape
         )
 
     def astype(self, dtype: Any) -> Weight:
         if np.dtype(dtype) == self.dtype:
             return self
-        return self._form(np.dtype(dtype), lambda a: a, self.shape, dtype)
+        return self._form(("astype", np.dtype(dtype)), np.asarray, self.shape, dtype)
 
     def _form(
         self,
-        key: Hashable,
+        key: tuple[Any, ...],
         function: Callable[[Array], Array],
         shape: Sequence[int],
         dtype: Any = None,
@@ -234,13 +281,15 @@ class Weight:
         if key not in self._forms:
             form = self._forms[key] = self.rearranged(function, shape)
             form.dtype = self.dtype if dtype is None else np.dtype(dtype)
+            form.move = key
         return self._forms[key]
 
     @staticmethod
     def concatenate(parts: Sequence[Weight], axis: int) -> Weight:
         shape = list(parts[0].shape)
         shape[axis] = sum(part.shape[axis] for part in parts)
-        result = Weight.compute(lambda *arrays: np.concatenate(arrays, axis), shape, *parts)
+        result = Weight.compute(partial(_join, axis), shape, *parts)
+        result.move = ("concatenate", axis)
         if all(part.parameter == parts[0].parameter and not part.folded for part in parts):
             result.parameter, result.folded = parts[0].parameter, False
         return result
@@ -276,8 +325,69 @@ class Weight:
     __radd__ = __add__
     __rmul__ = __mul__
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy holds its data in memory. A move stays a move, so shared weights stay tied."""
+        state = (None, {slot: getattr(self, slot) for slot in _PICKLED_SLOTS})
+        if not (self.recipe and self.move):
+            return _from_data, (self.shape, self.dtype, self.read_if_present()), state
+        function = self.recipe[0]
+        if self.move == _ANY_MOVE:  # its function may be a closure
+            function = partial(_gather, self.positions())
+        ancestors = with_sources(self.sources)  # copied first, which keeps the recursion shallow
+        recipe = (function, self.sources)
+        return _from_move, (ancestors, self.shape, self.dtype, self.move, recipe), state
+
     def __repr__(self) -> str:
         return f"Weight({self.name!r}, {self.shape}, {self.dtype})"
+
+
+def with_sources(
+    weights: Iterable[Weight], follow: Callable[[Weight], bool] = lambda weight: True
+) -> list[Weight]:
+    """Each of the weights once, after its sources and theirs, as far as `follow` allows."""
+    found: dict[Weight, None] = {}
+
+    def visit(weight: Weight) -> None:
+        if weight not in found:
+            for source in weight.sources if follow(weight) else ():
+                visit(source)
+            found[weight] = None
+
+    for weight in weights:
+        visit(weight)
+    return list(found)
+
+
+def _join(axis: int, *arrays: Array) -> Array:
+    return np.concatenate(arrays, axis)
+
+
+def _gather(positions: Array, *arrays: Array) -> Array:
+    return np.concatenate(arrays, None).take(positions)
+
+
+def _from_data(shape: tuple[int, ...], dtype: Any, data: Array | KccError) -> Weight:
+    def read() -> Array:
+        if isinstance(data, KccError):
+            raise data from NoDataError()
+        data.flags.writeable = False
+        return data
+
+    return Weight(shape, read, dtype=dtype)
+
+
+def _from_move(
+    ancestors: list[Weight],
+    shape: tuple[int, ...],
+    dtype: Any,
+    move: tuple[Any, ...],
+    recipe: tuple[Callable[..., Array], tuple[Weight, ...]],
+) -> Weight:
+    function, sources = recipe
+    result = Weight.compute(function, shape, *sources, dtype=dtype)
+    result.move = move
+    sources[0]._forms.setdefault(move, result)
+    return result
 
 
 def _origin_of_result(shape: Sequence[int], operands: Sequence[Weight]) -> Origin:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from kcc.compiler.errors import KccError, UnsupportedError, printable
+from kcc.compiler.errors import KccError, NoDataError, UnsupportedError, printable
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Parameter, Weight
 from kcc.compiler.keras.model import LayerSpec
@@ -65,7 +65,7 @@ class Variable:
                 f"the values of {self.weight.name!r} would decide the graph, but are not known yet"
             )
         if isinstance(self.source, KccError):
-            raise self.source
+            raise self.source from NoDataError()
         return self.source.read()
 
     def _parameter(self) -> Parameter:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from kcc.backends.output import write_output
 from kcc.backends.target import PortInfo, Program, Target
-from kcc.compilation import Result
+from kcc.compilation import Compilation, Result
 from kcc.compiler.ir.graph import Graph
 from kcc.loading import Source
+from kcc.plugins import load_installed_plugins
 from kcc.reporting import describe_model, describe_passes, describe_port
 from kcc.survey import warn_of_cost
 
@@ -102,6 +103,19 @@ class Artifact:
         with tempfile.TemporaryDirectory() as scratch:
             self.save(Path(scratch, "model"), check=partial(verifier.check_written, self._result))
         return verifier.result()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A program is made of closures, so a copy emits it again. No pass runs a second time."""
+        result = self._result
+        request = result.compilation.request
+        return request, result.graph, result.records, result.overhead, self._source()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        request, graph, records, overhead, loaded = state
+        load_installed_plugins()
+        compilation = Compilation(request)
+        result = Result(compilation, graph, records, compilation.emit(graph), overhead)
+        Artifact.__init__(self, result, loaded.copy)
 
     def __repr__(self) -> str:
         return f"<kcc.Artifact {self._result.graph.info.name!r} for {self._target.name}>"

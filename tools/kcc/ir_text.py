@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -17,7 +18,7 @@ from kcc.compiler.errors import InputError, UnsupportedError, UsageError
 from kcc.compiler.ir.fields import UnknownOpError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.model_info import KerasLayerInfo
-from kcc.compiler.ir.parser import Constant, WeightSource, parse_graph
+from kcc.compiler.ir.parser import Constant, parse_graph
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.containers.blob import Blob
@@ -33,22 +34,22 @@ def load_text(model: str | os.PathLike[str], seed: int | None) -> Graph:
         blob = Blob.of_file(text, text)
         text, source, files = decode(blob.read_config(), "replace"), blob.label, blob.local_files
     weights = None if seed is None else partial(_random_weight, source, seed)
-    graph = parse_with_all_ops(text, source, weights)
+    graph = with_all_ops(partial(parse_graph, text, source, weights))
     graph.info = replace(graph.info, files=files, layers=_layers(graph))
     if seed is not None:
         graph.warn(f"the weights are random, from seed {seed}: the text of a graph holds none")
     return graph
 
 
-def parse_with_all_ops(text: str, source: str, weights: WeightSource | None = None) -> Graph:
-    """`parse_graph`, but it imports the targets if it must, since some define ops of their own."""
+def with_all_ops(parse: Callable[[], Graph]) -> Graph:
+    """Parses a graph, and imports the targets if it must, since some define ops of their own."""
     try:
-        return parse_graph(text, source, weights)
+        return parse()
     except UnknownOpError:
         for entry in targets().values():
             if entry.factory.__module__.startswith("kcc."):
                 entry.create(Settings(), {})
-    return parse_graph(text, source, weights)
+    return parse()
 
 
 def _layers(graph: Graph) -> dict[str, KerasLayerInfo]:

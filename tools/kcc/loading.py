@@ -10,6 +10,7 @@ from typing import Any
 
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph
+from kcc.compiler.keras.containers.contents import Contents
 from kcc.compiler.keras.containers.sniff import is_ir_text
 from kcc.compiler.keras.options import InputShape, LoadOptions
 
@@ -38,7 +39,7 @@ def open_source(model: object, *, stateful: bool = False, **options: Any) -> Sou
         return model.copy().copy  # later changes to `model` must not reach the source
     if is_ir_text(model):
         return _open_ir_text(model, **options)
-    return _open_keras(model, stateful=stateful, **options)
+    return _open_container(model, stateful=stateful, **options)
 
 
 def given_options(options: Mapping[str, Any]) -> list[str]:
@@ -57,7 +58,19 @@ def _open_ir_text(model: Any, init_weights: int | None = None, **options: Any) -
     return load_text(model, init_weights).copy
 
 
-def _open_keras(
+def _open_saved_graph(label: str, contents: Contents, **options: Any) -> Source:
+    from kcc.compiler.saved.reader import read_graph
+    from kcc.ir_text import with_all_ops
+
+    if given := given_options(options | {"stateful": None}):
+        raise UsageError(
+            f"--{given[0].replace('_', '-')} is for a Keras model, and {label} is a saved graph; "
+            "leave it out, or give it when loading the Keras model and save the graph again"
+        )
+    return with_all_ops(partial(read_graph, contents)).copy
+
+
+def _open_container(
     model: object,
     *,
     weights: Any = None,
@@ -65,7 +78,7 @@ def _open_keras(
     keras_version: Any = None,
     **keywords: Any,
 ) -> Source:
-    from kcc.compiler.keras.containers.read import read_model
+    from kcc.compiler.keras.containers.read import read_source, stored_model
     from kcc.compiler.keras.dialects.detect import with_given_version
     from kcc.compiler.keras.lower import lower_model
 
@@ -81,7 +94,11 @@ def _open_keras(
         raise UsageError(f"the dim ordering is 'th' or 'tf', not {options.dim_ordering!r}")
     if options.init_weights is not None and options.init_weights < 0:
         raise UsageError(f"the seed of --init-weights is 0 or more, not {options.init_weights}")
-    stored = with_given_version(read_model(model, weights), keras_version)
+    label, contents = read_source(model)
+    if contents.saved_graph:
+        keywords |= {"weights": weights, "input_shape": input_shape, "keras_version": keras_version}
+        return _open_saved_graph(label, contents, **keywords)
+    stored = with_given_version(stored_model(label, contents, weights), keras_version)
     return partial(lower_model, stored, options)
 
 

@@ -49,6 +49,20 @@ class Archive(Folder):
             for _ in self._chunks(entry):  # zipfile checks a member at its end
                 pass
 
+    def size_of(self, name: str) -> int:
+        if name not in self._members:
+            raise damaged(self.label, f"{name} is missing")
+        return self._members[name].file_size
+
+    def read(self, name: str) -> bytearray:
+        """A whole member, whose checksum is checked however large it is."""
+        member = self.file(name)
+        data = bytearray(member.size)
+        member.read_into(data, 0)
+        if zlib.crc32(data) != self._members[name].CRC:
+            raise damaged(member.label, "its checksum is wrong")
+        return data
+
     def _find(self, name: str) -> Blob | None:
         entry = self._members.get(name)
         if entry is None:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kcc.compiler.keras.containers.blob import bad_file
 from kcc.compiler.keras.stored import StoredWeights
+
+if TYPE_CHECKING:
+    from kcc.compiler.keras.containers.archive import Archive
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Contents:
     compile_config: Any = None
     files: tuple[str, ...] = ()
     checksums: tuple[Callable[[], None], ...] = ()
+    saved_graph: Archive | None = None
+    """In place of both, the archive that `Graph.save` wrote."""
 
 
 def is_architecture(value: Any) -> bool:

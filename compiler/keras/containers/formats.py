@@ -77,10 +77,13 @@ def _json_in(blob: Blob) -> Any:
 
 def _read_archive(blob: Blob, depth: int) -> Contents:
     from kcc.compiler.keras.containers.archive import Archive
+    from kcc.compiler.saved.layout import VERSION_MEMBER
 
     if depth >= _MAX_ARCHIVE_DEPTH:
         raise bad_file(blob.label, "an archive within archives; unzip it first")
     archive = Archive(blob)
+    if VERSION_MEMBER in archive.names():
+        return Contents("saved graph", saved_graph=archive)
     contents = read_folder(archive, ".keras") or _read_only_member(archive, depth)
     return replace(contents, checksums=(archive.check_sums, *contents.checksums))
 

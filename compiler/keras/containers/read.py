@@ -26,12 +26,22 @@ def read_model(
 
     `weights` takes the place of any that `source` holds. No weight's data is read yet.
     """
-    label, model = _read_source(source)
+    return stored_model(*read_source(source), weights)
+
+
+def stored_model(
+    label: str, model: Contents, weights: str | os.PathLike[str] | None = None
+) -> StoredModel:
+    """The second half of `read_model`, for what `read_source` has found."""
     if model.config is None:
         raise bad_file(label, _weights_alone(label))
     weights_label, stored = "", model
     if weights is not None:
         weights_label, stored = _read_location(os.fsdecode(weights))
+        if stored.saved_graph:
+            raise bad_file(
+                weights_label, "a saved graph, not Keras's weights; give it as the model"
+            )
         if stored.weights is None:
             raise bad_file(
                 weights_label,
@@ -54,7 +64,8 @@ def read_model(
     )
 
 
-def _read_source(source: object) -> tuple[str, Contents]:
+def read_source(source: object) -> tuple[str, Contents]:
+    """The name of the source for messages, and what it holds."""
     if isinstance(source, str) and _JSON_TEXT.match(source) and not os.path.exists(source):
         label = "<JSON string>"
         return label, architecture(parse_json(source.lstrip("\ufeff"), label), label, "JSON")

@@ -3,12 +3,51 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import shutil
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+
+from kcc.compiler.errors import InputError
+
+
+@contextlib.contextmanager
+def write_errors_reported(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None)
+        raise InputError(
+            f"cannot write {path}: {error.strerror or error}. Nothing there was changed; "
+            f"{'free some space' if is_full else 'check the path and its permissions,'} "
+            "or choose another place."
+        ) from error
+
+
+@contextlib.contextmanager
+def stage_in(folder: Path) -> Iterator[Path]:
+    """A private folder inside `folder`, which is removed afterwards with all that it holds."""
+    stage = folder / f".kcc-{os.urandom(6).hex()}"
+    missing = missing_parents(stage)
+
+    def clean_up() -> None:
+        shutil.rmtree(stage, ignore_errors=True)
+        for parent in missing:
+            with contextlib.suppress(OSError):  # it is empty only if the write failed
+                parent.rmdir()
+
+    try:
+        stage.mkdir(0o700, parents=True)
+        yield stage
+    finally:
+        try:
+            clean_up()
+        except KeyboardInterrupt:
+            clean_up()
+            raise
 
 
 def replace_files(moves: Sequence[tuple[Path | None, Path]], spare: Path) -> None:

@@ -1,0 +1,1 @@
+"""The file that `Graph.save` writes; docs/saved-graphs.md describes it."""
