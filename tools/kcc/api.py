@@ -39,6 +39,8 @@ def load(
 ) -> Graph:
     """Lowers a path, a URL, a JSON string or a live Keras model to a graph, not yet optimised.
 
+    A file that `Graph.save` wrote gives the graph as it was saved.
+
     The keywords are the command line's flags. `input_shape` leaves out the batch: it is one shape,
     a shape for each input, or a mapping from input names.
     """

@@ -126,7 +126,7 @@ def _reading(parser: _Parser) -> None:
         "model",
         nargs="?",
         metavar="MODEL",
-        help="HDF5, .keras, JSON, YAML, SavedModel or .kir; or a URL",
+        help="HDF5, .keras, JSON, YAML, SavedModel, .kir or .kcc; or a URL",
     )
     add("--weights", metavar="FILE", help="weights for an architecture")
     add("--by-name", action="store_true", help="pair weights with layers by name, not by order")
