@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from kcc.compiler.keras.dialects.keras1 import CLASSES
-from kcc.compiler.keras.dialects.meanings import RENAMED_CLASSES
+from kcc.compiler.keras.dialects.semantics import RENAMED_CLASSES
 from kcc.compiler.keras.functions import table
 from kcc.compiler.keras.layers import all_lowerings
 

@@ -21,24 +21,24 @@ from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Node, Port, Value, operands_first
 from kcc.compiler.ir.model_info import KerasLayerInfo, ModelInfo
 from kcc.compiler.ir.opaque import refuse_opaque
-from kcc.compiler.keras import namesakes
-from kcc.compiler.keras.binding import Binder
+from kcc.compiler.keras.dialects import namesakes
 from kcc.compiler.keras.dialects.compile_config import read_training_spec
 from kcc.compiler.keras.dialects.detect import (
     detect_dialect,
     other_possible_dialects,
     weights_dialect,
 )
-from kcc.compiler.keras.dialects.parser import Parser
-from kcc.compiler.keras.differences import first_differences
-from kcc.compiler.keras.faults import MisfitError
-from kcc.compiler.keras.inliner import Inliner, Result, as_value
+from kcc.compiler.keras.layers import find_table
+from kcc.compiler.keras.lowering.differences import first_differences
+from kcc.compiler.keras.lowering.faults import MisfitError
+from kcc.compiler.keras.lowering.inliner import Inliner, Result, as_value
+from kcc.compiler.keras.lowering.parser import Parser
+from kcc.compiler.keras.lowering.ports import StatePorts, add_inputs
+from kcc.compiler.keras.lowering.precision import declared_type
 from kcc.compiler.keras.model import ConfigError, LayerSpec, Names
 from kcc.compiler.keras.options import LoadOptions
-from kcc.compiler.keras.ports import StatePorts, add_inputs
-from kcc.compiler.keras.precision import declared_type
-from kcc.compiler.keras.registry import Dialect
-from kcc.compiler.keras.stored import StoredModel
+from kcc.compiler.keras.stored import Dialect, StoredModel
+from kcc.compiler.keras.weights.binding import Binder
 
 _Outputs = list[tuple[str, Any]]
 
@@ -84,7 +84,7 @@ def _build(
 ) -> tuple[Graph, LayerSpec, Inliner]:
     """The graph, before its variables have values."""
     pattern = _compile_pattern(options.trim)
-    parser = Parser(stored, options, dialect)
+    parser = Parser(stored, options, dialect, find_table)
     root = parser.layer(stored.config, None)
     if root.model is None:
         reason = "a subclassed model's graph exists only in its Python code"

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from kcc.compiler.errors import printable
+from kcc.compiler.errors import KccError, NoDataError, UnsupportedError, printable
+from kcc.compiler.ir.types import Array
+from kcc.compiler.ir.weights import Parameter, Weight
+from kcc.compiler.keras.registry import Lowering
 
-if TYPE_CHECKING:
-    from kcc.compiler.keras.registry import Lowering
-    from kcc.compiler.keras.variables import Variable
+TEXT_LAYERS = ("TextVectorization", "StringLookup")
 
 
 class ConfigError(Exception):
@@ -72,6 +73,38 @@ class LayerSpec:
                 found[spec] = None
                 pending += reversed(spec.children)
         return list(found)
+
+
+class Variable:
+    """A weight that a lowering has asked for. It gets its data once the whole model is known."""
+
+    def __init__(
+        self,
+        spec: LayerSpec,
+        name: str,
+        shape: tuple[int, ...],
+        trainable: bool,
+        parameter: Parameter,
+    ) -> None:
+        self.spec = spec
+        self.name = name
+        self.shape = shape
+        self.trainable = trainable
+        """As the layer created it, whether or not the layer is frozen."""
+        self.source: Weight | KccError | None = None
+        """Where its data comes from, or the error to raise if the data is ever needed."""
+        self.weight = Weight(shape, self._read, name=f"{spec.path}/{name}", parameter=parameter)
+        self.arranged: dict[object, Weight] = {}
+        """What each `arrange` function given to `Layer.weight` made of it."""
+
+    def _read(self) -> Array:
+        if self.source is None:
+            raise UnsupportedError(
+                f"the values of {self.weight.name!r} would decide the graph, but are not known yet"
+            )
+        if isinstance(self.source, KccError):
+            raise self.source from NoDataError()
+        return self.source.read()
 
 
 @dataclass(eq=False)
@@ -136,6 +169,17 @@ def map_leaves(function: Callable[[Any], Any], structure: Any) -> Any:
     if type(structure) is slice:
         return slice(*map_leaves(function, [structure.start, structure.stop, structure.step]))
     return function(structure)
+
+
+def dicts_in(config: Any) -> Iterator[dict[str, Any]]:
+    pending = [config]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            yield item
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item
 
 
 def snake_case(class_name: str) -> str:

@@ -4,9 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from kcc.compiler.ir.weights import Weight
+
+
+class Dialect(NamedTuple):
+    """Which Keras wrote a file, as far as the file shows."""
+
+    version: tuple[int, ...]
+    backend: str
+    in_tensorflow: bool = False
+    """Whether it is tf.keras, whose numbers up to 2.3 are those of standalone releases too."""
+
+    @property
+    def standalone(self) -> bool:
+        """Keras 1 or multi-backend Keras 2."""
+        return self.version < (2, 4) and not self.in_tensorflow
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from kcc.compiler.ir.types import BATCH, DType
 from kcc.compiler.keras.bytecode.decode import decode
 from kcc.compiler.keras.bytecode.interpreter import load_function
 from kcc.compiler.keras.functions.context import Context
-from kcc.compiler.keras.functions.meanings import Meanings
-from kcc.compiler.keras.functions.results import results
+from kcc.compiler.keras.functions.semantics import Semantics
+from kcc.compiler.keras.layers.function_results import results
 from support.graphs import Sketch
 
-KERAS_3 = Meanings()
+KERAS_3 = Semantics()
 
 
 def code_of(expression, parameters="x"):
@@ -20,16 +20,16 @@ def code_of(expression, parameters="x"):
     return marshal.dumps(module.co_consts[0])
 
 
-def lower_code(data, arrays, meanings=KERAS_3, defaults=(), closure=(), shapes=None):
+def lower_code(data, arrays, semantics=KERAS_3, defaults=(), closure=(), shapes=None):
     g = Sketch()
     shapes = shapes or [(BATCH, *array.shape[1:]) for array in arrays]
     inputs = [
         g.input(f"x{i}", shape, DType(array.dtype.name))
         for i, (array, shape) in enumerate(zip(arrays, shapes, strict=True))
     ]
-    c = Context(g, meanings)
+    c = Context(g, semantics)
     function = load_function(c, decode(data), defaults, closure)
-    found = results(c, function.machine.call(function, inputs, {}))
+    found = results(c, function.caller(function, inputs, {}))
     return g.finish(*(x.as_value(g) if hasattr(x, "as_value") else x for x in found))
 
 

@@ -1,8 +1,7 @@
 import pytest
 
 from kcc.backends import registry
-from kcc.compiler.keras.layers import all_lowerings
-from kcc.compiler.keras.registry import LOWERINGS
+from kcc.compiler.keras.registry import PLUGIN_LOWERINGS
 from kcc.passes.registry import PLUGIN_PASSES
 
 
@@ -10,8 +9,7 @@ from kcc.passes.registry import PLUGIN_PASSES
 def scratch_folder_and_registries(tmp_path, monkeypatch):
     """Each test works in an empty folder, and what its plugins register is forgotten."""
     monkeypatch.chdir(tmp_path)
-    all_lowerings()
-    tables = (PLUGIN_PASSES, LOWERINGS, registry.PLUGIN_TARGETS)
+    tables = (PLUGIN_PASSES, PLUGIN_LOWERINGS, registry.PLUGIN_TARGETS)
     saved = [dict(table) for table in tables]
     yield
     for table, entries in zip(tables, saved, strict=True):

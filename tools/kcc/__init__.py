@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from kcc.compiler.ir.builder import Builder
     from kcc.compiler.ir.graph import Graph, Node, Value
     from kcc.compiler.ir.weights import Weight
-    from kcc.compiler.keras.layer import Layer
+    from kcc.compiler.keras.lowering.layer import Layer
     from kcc.compiler.keras.registry import lowers
     from kcc.passes.driver import rule
     from kcc.passes.manager import Pass
@@ -90,7 +90,7 @@ _HOMES = {
     "kcc.compiler.ir.builder": ("Builder",),
     "kcc.compiler.ir.graph": ("Graph", "Node", "Value"),
     "kcc.compiler.ir.weights": ("Weight",),
-    "kcc.compiler.keras.layer": ("Layer",),
+    "kcc.compiler.keras.lowering.layer": ("Layer",),
     "kcc.compiler.keras.registry": ("lowers",),
     "kcc.passes.manager": ("Pass",),
     "kcc.passes.registry": ("graph_pass",),

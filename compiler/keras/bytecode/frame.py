@@ -3,24 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from kcc.compiler.keras.bytecode import translate
+from kcc.compiler.keras.bytecode.function import Caller, Cell, Function
 from kcc.compiler.keras.bytecode.stack import NULL, Item, Stack
 from kcc.compiler.keras.bytecode.unmarshal import Code
 from kcc.compiler.keras.functions import python
-from kcc.compiler.keras.functions.context import STEP_COST
+from kcc.compiler.keras.functions.context import STEP_COST, Context
 from kcc.compiler.keras.functions.values import describe, integer, refuse, truth
-
-if TYPE_CHECKING:
-    from kcc.compiler.keras.bytecode.interpreter import Machine
-
-
-@dataclass(eq=False)
-class Cell:
-    item: Item
 
 
 @dataclass(eq=False)
@@ -38,11 +31,11 @@ def _checked(value: Any, kind: type[Any]) -> Any:
 
 class Frame(Stack):
     def __init__(
-        self, machine: Machine, steps: list[translate.Step], variables: list[Item]
+        self, c: Context, caller: Caller, steps: list[translate.Step], variables: list[Item]
     ) -> None:
         super().__init__()
-        self.machine = machine
-        self.c = machine.c
+        self.c = c
+        self.caller = caller
         self.steps = steps
         self.variables = variables
         self.result: Any = None
@@ -228,11 +221,11 @@ class Frame(Stack):
         refuse(reason)
 
     def _make_function(self, _: None) -> None:
-        self._push(self.machine.make_function(_checked(self._stack.pop().value, Code)), "(lambda)")
+        self._push(Function(self.caller, _checked(self._stack.pop().value, Code)), "(lambda)")
 
     def _equip_function(self, part: int) -> None:
         value, function = self._pop_items(2)
-        self.machine.equip(function.value, part, value.value)
+        _checked(function.value, Function).set_attribute(part, value.value)
         self._stack.append(function)
 
     def _take_defaults(self, count: int) -> None:
@@ -282,6 +275,6 @@ class Frame(Stack):
             args = [x.value for x in arguments] + (python.items(self.c, rest.value) if rest else [])
             kwargs = {key: x.value for key, x in keywords}
             kwargs |= _checked(mapping.value, dict) if mapping else {}
-            return self.machine.call(callee.value, args, kwargs)
+            return self.caller(callee.value, args, kwargs)
 
         self._compute(f"{callee.operand}({', '.join(texts)})", result)

@@ -15,8 +15,7 @@ from kcc.compiler.keras.containers.blob import Blob, bad_file, damaged
 from kcc.compiler.keras.containers.contents import Contents, architecture
 from kcc.compiler.keras.containers.hdf5 import Hdf5, as_text, open_hdf5
 from kcc.compiler.keras.containers.text import parse_json, too_deep
-from kcc.compiler.keras.dialects.detect import dicts_in
-from kcc.compiler.keras.faults import READ_TEXT
+from kcc.compiler.keras.model import TEXT_LAYERS, dicts_in
 from kcc.compiler.keras.stored import ListedWeights, StoredWeights, WeightTree
 
 _LAYER_LISTS = {"layers", "_layer_checkpoint_dependencies"}
@@ -109,7 +108,7 @@ def _unfinished(file: Hdf5, layer: str, config: Any) -> InputError:
         (item.get("class_name") for item in entries if item["config"].get("name") == layer), ""
     )
     way_out = "save the model again, as a .keras file if HDF5 fails"
-    if kind in READ_TEXT:
+    if kind in TEXT_LAYERS:
         way_out = (
             "kcc compiles only what reads numbers, so save a model that starts after this layer"
         )

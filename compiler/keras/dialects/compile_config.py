@@ -24,7 +24,8 @@ from kcc.compiler.ir.training_spec import (
     default_settings,
     loss_named,
 )
-from kcc.compiler.keras.dialects.detect import dicts_in, version_numbers
+from kcc.compiler.keras.dialects.detect import version_numbers
+from kcc.compiler.keras.model import dicts_in
 from kcc.compiler.keras.stored import StoredModel
 
 _Value = TypeVar("_Value")

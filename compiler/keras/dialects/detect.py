@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from kcc.compiler.errors import UsageError
-from kcc.compiler.keras.model import is_keras_module
+from kcc.compiler.keras.model import dicts_in, is_keras_module
 from kcc.compiler.keras.options import LoadOptions
-from kcc.compiler.keras.registry import Dialect
-from kcc.compiler.keras.stored import ListedWeights, StoredModel
+from kcc.compiler.keras.stored import Dialect, ListedWeights, StoredModel
 
 Version = tuple[int, ...]
 
@@ -127,14 +125,3 @@ def _guess_backend(stored: StoredModel, version: tuple[int, ...]) -> str:
         if names and not any(name.endswith(":0") for name in names):
             return "theano"
     return "tensorflow"
-
-
-def dicts_in(config: Any) -> Iterator[dict[str, Any]]:
-    pending = [config]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, dict):
-            yield item
-            pending += item.values()
-        elif isinstance(item, list):
-            pending += item

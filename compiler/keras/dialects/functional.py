@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kcc.compiler import limits
-from kcc.compiler.keras.dialects.detect import dicts_in
-from kcc.compiler.keras.dialects.meanings import (
+from kcc.compiler.keras.dialects.semantics import (
     ATTENTION_ERASES_MASKS_SINCE,
     SAVED_MODE_LASTS_SINCE,
 )
@@ -21,11 +20,12 @@ from kcc.compiler.keras.model import (
     Ref,
     Terminal,
     brief,
+    dicts_in,
     expect_kind,
     leaves,
     map_leaves,
 )
-from kcc.compiler.keras.registry import Dialect
+from kcc.compiler.keras.stored import Dialect
 
 _CONSTANT = "_CONSTANT_VALUE"
 _OP_LAYERS = ("TFOpLambda", "SlicingOpLambda")

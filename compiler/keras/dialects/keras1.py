@@ -65,7 +65,7 @@ class Keras1:
         groups = stored.weights.layers if isinstance(stored.weights, ListedWeights) else []
         self._shapes = {w.name.removesuffix(":0"): w.shape for _, group in groups for w in group}
 
-    def respell(self, spec: LayerSpec) -> None:
+    def normalize(self, spec: LayerSpec) -> None:
         spec.class_name = name = CLASSES.get(spec.class_name, spec.class_name)
         config = spec.config = {_KEYS.get(key, key): value for key, value in spec.config.items()}
         _normalize_sizes(name, config)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kcc.compiler.keras.model import Call, ConfigError, LayerSpec, ModelSpec, Ref, Terminal
-from kcc.compiler.keras.registry import Dialect
+from kcc.compiler.keras.stored import Dialect
 
 IMPLICIT = "implicit"
 """The config key that marks an InputLayer which the file leaves out."""

@@ -7,11 +7,7 @@ from functools import partial
 from typing import Any
 
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.keras.functions.arithmetic import unary
-from kcc.compiler.keras.functions.context import Context
-from kcc.compiler.keras.functions.table import Implementation, define
-from kcc.compiler.keras.functions.values import integer, number, truth
-from kcc.compiler.keras.layers.activations import (
+from kcc.compiler.keras.builders.activations import (
     activation_by_name,
     general_relu,
     glu,
@@ -21,6 +17,10 @@ from kcc.compiler.keras.layers.activations import (
     sparsemax,
     squareplus,
 )
+from kcc.compiler.keras.functions.arithmetic import unary
+from kcc.compiler.keras.functions.context import Context
+from kcc.compiler.keras.functions.table import Implementation, define
+from kcc.compiler.keras.functions.values import integer, number, truth
 
 
 def _named(name: str, c: Context, x: Any) -> Value:
@@ -41,7 +41,7 @@ def _gelu(c: Context, x: Any, approximate: Any) -> Value:
 
 
 def _hard_sigmoid(slope: float | None, c: Context, x: Any) -> Value:
-    return c.b.unary("hard_sigmoid", c.real(x), slope or c.meanings.hard_sigmoid_slope, 0.5)
+    return c.b.unary("hard_sigmoid", c.real(x), slope or c.semantics.hard_sigmoid_slope, 0.5)
 
 
 def _swish(c: Context, x: Any, beta: Any) -> Value:
@@ -66,7 +66,7 @@ def _with(function: Callable[..., Value], read: Callable[[Any], float]) -> Imple
 
 
 def _sparsemax(c: Context, x: Any, axis: Any) -> Value:
-    return sparsemax(c.b, c.real(x), integer(axis), c.meanings.cumulative_sparsemax)
+    return sparsemax(c.b, c.real(x), integer(axis), c.semantics.cumulative_sparsemax)
 
 
 def _celu(c: Context, x: Any, alpha: Any) -> Value:

@@ -9,6 +9,7 @@ from typing import Any
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.series import expm1, log1p
 from kcc.compiler.ir.types import DType
+from kcc.compiler.keras.builders.integers import floor_divide
 from kcc.compiler.keras.functions.context import Context, scalar
 from kcc.compiler.keras.functions.table import Implementation, define
 from kcc.compiler.keras.functions.values import (
@@ -22,7 +23,6 @@ from kcc.compiler.keras.functions.values import (
     truth,
     type_name,
 )
-from kcc.compiler.keras.integers import floor_divide
 from kcc.compiler.ops.elementwise import COMPARISONS, LOGIC
 
 _EXACT_ON_INTEGERS = ("abs", "neg", "sign")
@@ -149,9 +149,9 @@ def select_rows(c: Context, condition: Any, yes: Any, no: Any) -> Value:
 
 def _tf_where(c: Context, condition: Any, yes: Any, no: Any) -> Value:
     if yes is not None and c.tensor(condition).rank == 1 < c.tensor(yes).rank:
-        if c.meanings.tensorflow is None:
+        if c.semantics.tensorflow is None:
             refuse("TensorFlow 1 and 2 differ on `where` with a vector, and either may be meant")
-        if c.meanings.tensorflow == 1:
+        if c.semantics.tensorflow == 1:
             return select_rows(c, condition, yes, no)
     return where(c, condition, yes, no)
 
@@ -161,7 +161,7 @@ def _branch(x: Any) -> Any:
 
 
 def _switch(c: Context, condition: Any, yes: Any, no: Any) -> Value:
-    choose = where if c.meanings.theano else select_rows
+    choose = where if c.semantics.theano else select_rows
     return choose(c, condition, _branch(yes), _branch(no))
 
 

@@ -104,7 +104,7 @@ def _eye(c: Context, rows: Any, columns: Any = None, dtype: Any = None) -> Array
 
 
 def _data_format(c: Context) -> str:
-    if not c.meanings.spatial_backend:
+    if not c.semantics.spatial_backend:
         refuse("the default data format was a setting of the machine, and is not in the file")
     return "channels_last"
 

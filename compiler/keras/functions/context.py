@@ -1,4 +1,4 @@
-"""What a known function works with: the builder, the file's meanings, and a bound on its work."""
+"""What a known function works with: the builder, the file's semantics, and a bound on its work."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from kcc.compiler.ir.builder import Builder, normal_axis
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array, DType
 from kcc.compiler.ir.weights import Origin, Weight
-from kcc.compiler.keras.functions.meanings import Meanings
+from kcc.compiler.keras.functions.semantics import Semantics
 from kcc.compiler.keras.functions.values import (
     Sizes,
     describe,
@@ -34,9 +34,9 @@ _PROMOTION = (DType.BOOL, DType.UINT8, DType.INT32, DType.INT64, DType.FLOAT32)
 
 
 class Context:
-    def __init__(self, b: Builder, meanings: Meanings) -> None:
+    def __init__(self, b: Builder, semantics: Semantics) -> None:
         self.b = b
-        self.meanings = meanings
+        self.semantics = semantics
         self.training_effect = ""
         """A description of anything so far that would act differently in training."""
         self.python_2 = False

@@ -10,6 +10,7 @@ import numpy as np
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, expect, static
+from kcc.compiler.keras.builders.resizing import METHODS, resize
 from kcc.compiler.keras.functions.arithmetic import cast
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.indexing import slice_by_size
@@ -23,7 +24,6 @@ from kcc.compiler.keras.functions.values import (
     truth,
 )
 from kcc.compiler.keras.functions.windows import in_format
-from kcc.compiler.keras.resizing import METHODS, resize
 
 _LUMA = np.array([[0.2989], [0.587], [0.114]], np.float32)
 
@@ -64,7 +64,7 @@ def _resize_images(c: Context, x: Any, size: Any, method: Any, corners: Any) -> 
 
 
 def _tf_resize(c: Context, x: Any, size: Any, method: Any, corners: Any, antialias: Any) -> Value:
-    version = 1 if corners is not None else 2 if antialias is not None else c.meanings.tensorflow
+    version = 1 if corners is not None else 2 if antialias is not None else c.semantics.tensorflow
     if version is None:
         refuse("TensorFlow 1 and 2 resize differently, and this Keras ran on both")
     if version == 1:
@@ -79,10 +79,10 @@ def _keras_resize(c: Context, x: Value, size: Any, method: Any, antialias: Any) 
 
 
 def _enlarge(c: Context, x: Any, rows: Any, columns: Any, data_format: Any, method: Any) -> Any:
-    if method != "nearest" and c.meanings.tensorflow is None:
+    if method != "nearest" and c.semantics.tensorflow is None:
         refuse("TensorFlow 1 and 2 resize differently, and this Keras ran on both")
-    expect(method == "nearest" or not c.meanings.theano, "Theano resizes in its own way")
-    grid = "asymmetric" if c.meanings.tensorflow == 1 else "half_pixel"
+    expect(method == "nearest" or not c.semantics.theano, "Theano resizes in its own way")
+    grid = "asymmetric" if c.semantics.tensorflow == 1 else "half_pixel"
 
     def enlarged(c: Context, images: Value) -> Value:
         size = sizes([]).part([images.shape[1] * integer(rows), images.shape[2] * integer(columns)])

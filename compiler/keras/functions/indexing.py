@@ -10,6 +10,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.builder import normal_axis
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, Sym, expect, static
+from kcc.compiler.keras.builders.casts import as_ids
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.table import define
 from kcc.compiler.keras.functions.values import (
@@ -24,7 +25,6 @@ from kcc.compiler.keras.functions.values import (
     refuse,
     sizes,
 )
-from kcc.compiler.keras.layers.common import as_ids
 
 
 def fixed_slice(key: slice) -> slice:
@@ -139,9 +139,9 @@ def gather(c: Context, x: Any, indices: Any, axis: Any = 0, wraps: bool = False)
 
 def _take(c: Context, x: Any, indices: Any, axis: Any) -> Any:
     source = c.b.reshape(c.tensor(x), [-1]) if axis is None else x
-    if not c.meanings.take_wraps and not are_sizes(source):
+    if not c.semantics.take_wraps and not are_sizes(source):
         indices = _clipped(c, c.tensor(source), indices, 0 if axis is None else integer(axis))
-    return gather(c, source, indices, axis, wraps=c.meanings.take_wraps)
+    return gather(c, source, indices, axis, wraps=c.semantics.take_wraps)
 
 
 def _clipped(c: Context, x: Value, indices: Any, axis: int) -> Any:

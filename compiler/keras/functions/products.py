@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.keras.batch_dot import batch_dot
-from kcc.compiler.keras.einsum import einsum
+from kcc.compiler.keras.builders.batch_dot import batch_dot
+from kcc.compiler.keras.builders.einsum import einsum
 from kcc.compiler.keras.functions.arithmetic import binary
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.movement import swap_axes
@@ -54,8 +54,8 @@ def _tensordot(c: Context, x: Any, y: Any, axes: Any) -> Value:
 def _batch_dot(c: Context, x: Any, y: Any, axes: Any) -> Value:
     left, right = c.real(x), c.real(y)
     pair = (left.rank - 1, max(right.rank - 2, 1)) if axes is None else integers(axes, 2)
-    rule = c.meanings.batch_dot_rule
-    if rule != "outer" or c.meanings.theano:  # these misread negative or missing `axes`
+    rule = c.semantics.batch_dot_rule
+    if rule != "outer" or c.semantics.theano:  # these misread negative or missing `axes`
         negative = min(pair) < 0 and max(left.rank, right.rank) > 2
         if negative or (axes is None and right.rank == 2):
             refuse("versions of Keras differ on `batch_dot` with these ranks and axes")

@@ -82,7 +82,7 @@ def items(c: Context, x: Any) -> list[Any]:
 
 def global_name(c: Context, name: str) -> Name:
     load()
-    known = name in MODULES or (name == "ops" and c.meanings.has_ops)
+    known = name in MODULES or (name == "ops" and c.semantics.has_ops)
     if not known and ("." in name or name not in FUNCTIONS):
         raise UnknownNameError(
             f"{name!r} is a global of the program that saved the model, and is not in the file"
@@ -118,7 +118,7 @@ def attribute(c: Context, x: Any, name: str) -> Any:
 
 
 def _shape_attribute(c: Context, x: Any) -> Any:
-    symbolic = c.meanings.theano and not isinstance(x, np.ndarray)
+    symbolic = c.semantics.theano and not isinstance(x, np.ndarray)
     return constants.shape_tensor(c, x) if symbolic else constants.shape_tuple(c, x)
 
 
@@ -202,7 +202,7 @@ def _bounded(result: Any) -> int | float:
 
 
 def _on_tensors(c: Context, fn: str, x: Any, y: Any) -> Any:
-    if fn in ("equal", "not_equal") and c.meanings.tensorflow != 2:
+    if fn in ("equal", "not_equal") and c.semantics.tensorflow != 2:
         refuse("before TensorFlow 2, == and != compared tensors as objects; use K.equal")
     if fn in ("and", "or", "xor") and {constants.dtype_name(c, side) for side in (x, y)} != {
         "bool"

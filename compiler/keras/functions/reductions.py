@@ -216,7 +216,7 @@ define(
 define(
     "K.l2_normalize",
     "x axis=None",
-    lambda c, x, axis: _l2_normalize(c, x, axis, c.meanings.l2_epsilon),
+    lambda c, x, axis: _l2_normalize(c, x, axis, c.semantics.l2_epsilon),
 )
 define("ops.normalize", "x axis=-1 order=2 epsilon=None", _normalize)
 define("tf.image.per_image_standardization", "image", standardize_images)

@@ -120,19 +120,19 @@ def call(c: Context, path: str, args: Sequence[Any], kwargs: Mapping[str, Any]) 
                 f"{path!r} is random, so no compiled model could give the same numbers"
             )
         raise UnknownNameError(f"kcc does not know the function {path!r}")
-    if c.meanings.has_ops and path.startswith("K.") and not path.startswith("K.backend."):
+    if c.semantics.has_ops and path.startswith("K.") and not path.startswith("K.backend."):
         no_axis = name in _AXIS_DIFFERS and len(args) < 2 and "axis" not in kwargs
         if no_axis or name in _MEANING_DIFFERS:
             refuse(f"{path} depends on whether `K` was keras.ops or the Keras 2 backend")
     entry = FUNCTIONS[name]
     arguments = _bind(printable(path), entry.signature, args, kwargs)
-    outer = c.meanings
+    outer = c.semantics
     if version:
-        c.meanings = outer._replace(tensorflow=version)
+        c.semantics = outer._replace(tensorflow=version)
     try:
         return apply(c, entry.implementation, *arguments, folds=entry.folds)
     finally:
-        c.meanings = outer
+        c.semantics = outer
 
 
 def apply(c: Context, implementation: Implementation, *arguments: Any, folds: bool = True) -> Any:

@@ -54,7 +54,7 @@ def _channels_moved(x: Any, rank: int) -> Any:
 
 def _of_backend(function: Implementation) -> Implementation:
     def checked(c: Context, *arguments: Any) -> Any:
-        if not c.meanings.spatial_backend:
+        if not c.semantics.spatial_backend:
             refuse("kcc knows this backend function only for Keras 2 on TensorFlow")
         return function(c, *arguments)
 

@@ -1,44 +1,31 @@
 """One small function for each Keras layer. A module is imported only once a model may need it."""
 
-from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 
-from kcc.compiler.keras.registry import LOWERINGS, Lowering
+from kcc.compiler.keras.registry import PLUGIN_LOWERINGS, LayerTable, Lowering
 
-_MOST_USED = (
+# Searched in this order, so the most used come first.
+MODULES = (
     *("core", "activations", "convolution", "pooling", "reshaping", "noise"),
     *("batch_normalization", "merging", "embedding", "recurrent", "wrappers"),
+    *("adaptive_pooling", "applications", "attention", "augmentation", "categorical"),
+    *("feature_scaling", "image_preprocessing", "keras1", "lambdas", "local"),
+    *("multi_head_attention", "op_layers", "projections", "sample_normalization", "spectrograms"),
 )
 
 
-def find_lowering(class_name: str) -> Lowering | None:
-    if class_name not in LOWERINGS:
-        for module in _modules():
-            _load(module)
-            if class_name in LOWERINGS:
-                break
-    return LOWERINGS.get(class_name)
+def find_table(class_name: str) -> LayerTable | None:
+    """The table with the built-in lowering of this class."""
+    return next((table for table in map(table_of, MODULES) if class_name in table.lowerings), None)
 
 
 def all_lowerings() -> dict[str, Lowering]:
-    for module in _modules():
-        _load(module)
-    return dict(LOWERINGS)
-
-
-def _modules() -> Iterator[str]:
-    yield from _MOST_USED
-    yield from _all_modules()
+    built_in = {name: found for m in MODULES for name, found in table_of(m).lowerings.items()}
+    return built_in | PLUGIN_LOWERINGS
 
 
 @cache
-def _all_modules() -> list[str]:
-    import pkgutil
-
-    return [module.name for module in pkgutil.iter_modules(__path__)]
-
-
-@cache
-def _load(module: str) -> None:
-    import_module(f"{__name__}.{module}")
+def table_of(module: str) -> LayerTable:
+    table: LayerTable = import_module(f"{__name__}.{module}").table
+    return table

@@ -5,12 +5,15 @@ from kcc.compiler.errors import OpenSizeError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import expect, known
-from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.layers.common import floats, is_channels_first
-from kcc.compiler.keras.registry import lowers, ranked
+from kcc.compiler.keras.builders.casts import floats
+from kcc.compiler.keras.layers.common import is_channels_first
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable, ranked
+
+table = LayerTable()
 
 
-@lowers(*ranked("AdaptiveAveragePooling{}D", "AdaptiveMaxPooling{}D"))
+@table.lowers(*ranked("AdaptiveAveragePooling{}D", "AdaptiveMaxPooling{}D"))
 def adaptive_pooling(layer: Layer, b: Builder, x: Value) -> Value:
     fn = "max" if "Max" in layer.class_name else "mean"
     first = is_channels_first(layer)

@@ -8,7 +8,7 @@ from typing import Any
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import expect
-from kcc.compiler.keras.layer import Layer
+from kcc.compiler.keras.builders.casts import floats
 from kcc.compiler.keras.layers.attention_core import (
     EmptyRows,
     ScoreMask,
@@ -19,17 +19,20 @@ from kcc.compiler.keras.layers.attention_core import (
     dot_scores,
     with_dropout,
 )
-from kcc.compiler.keras.layers.common import floats
-from kcc.compiler.keras.registry import Dialect, lowers, normalizes
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
+from kcc.compiler.keras.stored import Dialect
+
+table = LayerTable()
 
 
-@normalizes("Attention", "AdditiveAttention")
+@table.normalizes("Attention", "AdditiveAttention")
 def normalize_attention(config: dict[str, Any], dialect: Dialect) -> None:
     config["zeroes_masked_weights"] = dialect.version >= (3, 16)
     config["passes_mask"] = not (3,) <= dialect.version < (3, 4)
 
 
-@lowers("Attention", "AdditiveAttention")
+@table.lowers("Attention", "AdditiveAttention")
 def attention(layer: Layer, b: Builder, tensors: Sequence[Value]) -> list[Value]:
     expect(isinstance(tensors, Sequence) and len(tensors) in (2, 3), "it takes 2 or 3 tensors")
     query, value, key = (floats(b, tensors[i]) for i in (0, 1, -1))

@@ -13,8 +13,8 @@ from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, known
-from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.layers.noise import in_training
+from kcc.compiler.keras.lowering.layer import Layer
 
 # Squared, this is about Keras's penalty of 1e9 for a masked score, yet it fits in float16.
 _ROOT_OF_PENALTY = 32000.0

@@ -5,10 +5,13 @@ from typing import Any
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.layers.common import floats
+from kcc.compiler.keras.builders.casts import floats
 from kcc.compiler.keras.layers.noise import in_training
-from kcc.compiler.keras.registry import Dialect, lowers, normalizes
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
+from kcc.compiler.keras.stored import Dialect
+
+table = LayerTable()
 
 _ALWAYS_FLOAT = (
     "Mosaic",
@@ -45,17 +48,17 @@ _LATELY_UNTOUCHED = (
 )
 
 
-@normalizes(*_LATELY_UNTOUCHED)
+@table.normalizes(*_LATELY_UNTOUCHED)
 def normalize_augmentation(config: dict[str, Any], dialect: Dialect) -> None:
     config["keeps_dtype"] = dialect.version >= (3, 6)
 
 
-@normalizes("Solarization")
+@table.normalizes("Solarization")
 def normalize_solarization(config: dict[str, Any], dialect: Dialect) -> None:
     config["acts_at_inference"] = dialect.version < (3, 8)
 
 
-@lowers(*_ALWAYS_FLOAT, *_LATELY_UNTOUCHED)
+@table.lowers(*_ALWAYS_FLOAT, *_LATELY_UNTOUCHED)
 def augmentation(layer: Layer, b: Builder, x: object) -> Value:
     if not isinstance(x, Value):
         layer.refuse("kcc takes only images here, without labels or boxes")
@@ -67,7 +70,7 @@ def augmentation(layer: Layer, b: Builder, x: object) -> Value:
     return in_training(layer, b, ops.TrainingEffect(f"the augmentation {layer.class_name}"), x, 1)
 
 
-@lowers("Pipeline")
+@table.lowers("Pipeline")
 def pipeline(layer: Layer, b: Builder, x: Value) -> Value:
     masks = layer.masks
     for stage in layer.sublayers("layers"):

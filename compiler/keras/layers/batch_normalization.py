@@ -9,16 +9,19 @@ from kcc.compiler.ir.builder import Builder, normal_axis
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import expect, static
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.layers.common import floats, trailing_axes
+from kcc.compiler.keras.builders.casts import floats
+from kcc.compiler.keras.layers.common import trailing_axes
+from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.model import LayerSpec
-from kcc.compiler.keras.registry import lowers
+from kcc.compiler.keras.registry import LayerTable
+
+table = LayerTable()
 
 _RUNNING, _EACH_SAMPLE, _EACH_BATCH = range(3)  # Keras 1's modes
 _KERAS_EPSILON = 1e-7
 
 
-@lowers("BatchNormalization", keeps_mask=True)
+@table.lowers("BatchNormalization", keeps_mask=True)
 def batch_normalization(layer: Layer, b: Builder, x: Value) -> Value:
     layer.ignore("synchronized", "fused", "renorm_clipping", "renorm_momentum")
     x = floats(b, x)

@@ -9,10 +9,13 @@ from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array, DType, expect
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.keras.integers import floor_divide
-from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.layers.common import as_ids, floats, numbers
-from kcc.compiler.keras.registry import lowers
+from kcc.compiler.keras.builders.casts import as_ids, floats
+from kcc.compiler.keras.builders.integers import floor_divide
+from kcc.compiler.keras.layers.common import numbers
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
+
+table = LayerTable()
 
 # A vocabulary spread over more integers than this is searched, not laid out as a table.
 _MAX_TABLE_SPAN = 1 << 16
@@ -37,13 +40,13 @@ def _encode(
     return b.reduce("sum" if mode == "count" else "max", hot, [min(ids.rank - 1, 1)])
 
 
-@lowers("CategoryEncoding")
+@table.lowers("CategoryEncoding")
 def category_encoding(layer: Layer, b: Builder, x: Value, weights: Value | None = None) -> Value:
     weights = layer.argument("count_weights", weights)
     return _encode(layer, b, as_ids(b, x), layer.size("num_tokens"), weights)
 
 
-@lowers("Discretization")
+@table.lowers("Discretization")
 def discretization(layer: Layer, b: Builder, x: Value) -> Value:
     layer.ignore("num_bins", "epsilon")  # for `adapt`
     boundaries = numbers(layer, "bin_boundaries")
@@ -56,7 +59,7 @@ def discretization(layer: Layer, b: Builder, x: Value) -> Value:
     return _encode(layer, b, ids, len(boundaries) + 1)
 
 
-@lowers("IntegerLookup")
+@table.lowers("IntegerLookup")
 def integer_lookup(layer: Layer, b: Builder, x: Value) -> Value:
     layer.ignore(
         "vocabulary_dtype", "vocabulary_size", "has_input_vocabulary", "idf_weights", "salt"
@@ -73,16 +76,16 @@ def integer_lookup(layer: Layer, b: Builder, x: Value) -> Value:
     tokens = vocabulary.tolist()
     if first <= len(tokens) and tokens[:first] == [mask_token] * mask_slots + [unknown] * buckets:
         tokens = tokens[first:]
-    table = {token: first + position for position, token in enumerate(tokens)}
+    mapping = {token: first + position for position, token in enumerate(tokens)}
     if mask_token is not None:
-        table[mask_token] = 0 if mask_slots else -1
+        mapping[mask_token] = 0 if mask_slots else -1
     x = b.cast(x, DType.INT64)
     if layer.get("invert", bool, False):
-        ids = _look_up(b, x, {id_: token for token, id_ in table.items()}, unknown)
+        ids = _look_up(b, x, {id_: token for token, id_ in mapping.items()}, unknown)
     elif buckets <= 1:
-        ids = _look_up(b, x, table, mask_slots if buckets else -1)
+        ids = _look_up(b, x, mapping, mask_slots if buckets else -1)
     elif method == "floormod":
-        ids = _look_up(b, x, table, _MISSING)
+        ids = _look_up(b, x, mapping, _MISSING)
         bucket = b.plus(b.minus(x, b.times(floor_divide(b, x, buckets), buckets)), mask_slots)
         ids = b.where(b.binary("equal", ids, _MISSING), bucket, ids)
     else:
@@ -91,12 +94,12 @@ def integer_lookup(layer: Layer, b: Builder, x: Value) -> Value:
     return _encode(layer, b, ids, depth if padded else first + len(tokens))
 
 
-def _look_up(b: Builder, x: Value, table: dict[int, int], default: int) -> Value:
-    expect(bool(table), "its vocabulary is empty")
-    keys, values = (np.array(list(column), np.int64) for column in (table, table.values()))
-    low, high = min(table) - 1, max(table) + 1
+def _look_up(b: Builder, x: Value, mapping: dict[int, int], default: int) -> Value:
+    expect(bool(mapping), "its vocabulary is empty")
+    keys, values = (np.array(list(column), np.int64) for column in (mapping, mapping.values()))
+    low, high = min(mapping) - 1, max(mapping) + 1
     entries: Array
-    if high - low <= max(_MAX_TABLE_SPAN, 8 * len(table)):
+    if high - low <= max(_MAX_TABLE_SPAN, 8 * len(mapping)):
         entries = np.full(high - low + 1, default, np.int64)
         entries[keys - low] = values
         position = b.minus(b.binary("min", b.binary("max", x, low), high), low)

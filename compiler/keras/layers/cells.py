@@ -10,11 +10,11 @@ from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Shape, TensorType
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.layers.activations import unary_activation
 from kcc.compiler.keras.layers.common import bias_of, spatial_rank
 from kcc.compiler.keras.layers.convolution import conv_op, pads_like_theano, theano_same_pads
 from kcc.compiler.keras.layers.noise import in_training
+from kcc.compiler.keras.lowering.layer import Layer
 
 
 class BuiltCell(NamedTuple):

@@ -9,9 +9,10 @@ import numpy as np
 from kcc.compiler.errors import TypeRuleError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import Array, DType, expect
+from kcc.compiler.ir.types import Array, expect
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.keras.layer import Layer
+from kcc.compiler.keras.builders.casts import floats
+from kcc.compiler.keras.lowering.layer import Layer
 
 
 def spatial_rank(layer: Layer, x: Value, other_axes: int = 2) -> int:
@@ -24,16 +25,6 @@ def spatial_rank(layer: Layer, x: Value, other_axes: int = 2) -> int:
 def is_channels_first(layer: Layer) -> bool:
     formats = ("channels_last", "channels_first")
     return layer.choice("data_format", formats, "channels_last") == "channels_first"
-
-
-def floats(b: Builder, x: Value) -> Value:
-    expect(isinstance(x, Value), "it is given something else where a tensor is needed")
-    return b.cast(x, DType.FLOAT32)
-
-
-def as_ids(b: Builder, x: Value) -> Value:
-    """Indices in a type that Gather and OneHot take."""
-    return x if x.type.dtype is DType.INT64 else b.cast(x, DType.INT32)
 
 
 def numbers(layer: Layer, key: str, dtype: Any = np.float32) -> Array | None:

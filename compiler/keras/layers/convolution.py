@@ -10,16 +10,14 @@ from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Dim, expect, static
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.keras.layer import Layer
+from kcc.compiler.keras.builders.casts import floats
 from kcc.compiler.keras.layers.activations import lower_activation
-from kcc.compiler.keras.layers.common import (
-    bias_of,
-    floats,
-    is_channels_first,
-    spatial_rank,
-)
-from kcc.compiler.keras.registry import lowers, ranked
+from kcc.compiler.keras.layers.common import bias_of, is_channels_first, spatial_rank
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable, ranked
 from kcc.compiler.ops.spatial import dilated, same_pads
+
+table = LayerTable()
 
 
 def conv_op(layer: Layer, space: Sequence[Dim], window: Sequence[int]) -> ops.Conv:
@@ -53,7 +51,7 @@ def _geometry(layer: Layer, x: Value) -> tuple[ops.Conv, tuple[int, ...], int]:
     return op, window, static([op.channels(x.type)])[0]
 
 
-@lowers(*ranked("Conv{}D"))
+@table.lowers(*ranked("Conv{}D"))
 def conv(layer: Layer, b: Builder, x: Value) -> Value:
     op, window, channels = _geometry(layer, x)
     filters, groups = layer.size("filters"), layer.size("groups", 1)
@@ -71,14 +69,14 @@ def _depthwise(layer: Layer, x: Value) -> tuple[ops.Conv, Weight]:
     return replace(op, groups=channels), kernel
 
 
-@lowers("DepthwiseConv1D", "DepthwiseConv2D")
+@table.lowers("DepthwiseConv1D", "DepthwiseConv2D")
 def depthwise_conv(layer: Layer, b: Builder, x: Value) -> Value:
     op, kernel = _depthwise(layer, x)
     y = b.add(op, floats(b, x), kernel, bias_of(layer, kernel.shape[-1]))
     return lower_activation(layer, b, y)
 
 
-@lowers("SeparableConv1D", "SeparableConv2D")
+@table.lowers("SeparableConv1D", "SeparableConv2D")
 def separable_conv(layer: Layer, b: Builder, x: Value) -> Value:
     op, kernel = _depthwise(layer, x)
     filters, depth, ones = layer.size("filters"), kernel.shape[-1], (1,) * len(op.strides)
@@ -88,7 +86,7 @@ def separable_conv(layer: Layer, b: Builder, x: Value) -> Value:
     return lower_activation(layer, b, b.add(pointwise, y, mixer, bias_of(layer, filters)))
 
 
-@lowers(*ranked("Conv{}DTranspose"))
+@table.lowers(*ranked("Conv{}DTranspose"))
 def conv_transpose(layer: Layer, b: Builder, x: Value) -> Value:
     rank, first = spatial_rank(layer, x), is_channels_first(layer)
     window = layer.sizes("kernel_size", rank)

@@ -5,24 +5,26 @@ import math
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.layers.common import as_ids, floats
+from kcc.compiler.keras.builders.casts import as_ids, floats
 from kcc.compiler.keras.layers.noise import in_training
-from kcc.compiler.keras.registry import lowers
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
+
+table = LayerTable()
 
 
-@lowers("Embedding")
+@table.lowers("Embedding")
 def embedding(layer: Layer, b: Builder, x: Value) -> Value:
     layer.ignore("input_length", "sparse")
-    table = layer.weight("embeddings", (layer.size("input_dim"), layer.size("output_dim")))
+    embeddings = layer.weight("embeddings", (layer.size("input_dim"), layer.size("output_dim")))
     if layer.get("mask_zero", bool, False):
         layer.output_masks = [b.binary("not_equal", floats(b, x), 0.0)]
-    y = b.add(ops.Gather(0), table, as_ids(b, x))
+    y = b.add(ops.Gather(0), embeddings, as_ids(b, x))
     rate = layer.get("dropout", float, 0.0)
     return in_training(layer, b, ops.TrainingEffect("dropout of whole embeddings"), y, rate)
 
 
-@lowers("Masking")
+@table.lowers("Masking")
 def masking(layer: Layer, b: Builder, x: Value) -> Value:
     x, value = floats(b, x), layer.get("mask_value", float, 0.0)
     if math.isnan(value):  # nothing equals it

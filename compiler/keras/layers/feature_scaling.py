@@ -11,14 +11,18 @@ from kcc.compiler.ir.builder import Builder, normal_axis
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import expect, static
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.layers.common import floats, numbers
-from kcc.compiler.keras.registry import Dialect, lowers, normalizes
+from kcc.compiler.keras.builders.casts import floats
+from kcc.compiler.keras.layers.common import numbers
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
+from kcc.compiler.keras.stored import Dialect
+
+table = LayerTable()
 
 _LEAST_DEVIATION = 1e-7
 
 
-@normalizes("Rescaling", "Normalization")
+@table.normalizes("Rescaling", "Normalization")
 def normalize_scaling(config: dict[str, Any], dialect: Dialect) -> None:
     config["passes_mask"] = dialect.version >= (3,)
 
@@ -28,7 +32,7 @@ def _pass_mask(layer: Layer) -> None:
         layer.output_masks = layer.masks[:1]
 
 
-@lowers("Rescaling")
+@table.lowers("Rescaling")
 def rescaling(layer: Layer, b: Builder, x: Value) -> Value:
     _pass_mask(layer)
     x, scale, offset = floats(b, x), numbers(layer, "scale"), numbers(layer, "offset")
@@ -41,7 +45,7 @@ def rescaling(layer: Layer, b: Builder, x: Value) -> Value:
     return x if offset is None or not offset.any() else b.plus(x, offset)
 
 
-@lowers("Normalization")
+@table.lowers("Normalization")
 def normalization(layer: Layer, b: Builder, x: Value) -> Value:
     _pass_mask(layer)
     x = floats(b, x)

@@ -12,11 +12,15 @@ from kcc.compiler.errors import OpenSizeError, TypeRuleError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, known
-from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.layers.common import floats, is_channels_first, numbers
+from kcc.compiler.keras.builders.casts import floats
+from kcc.compiler.keras.builders.resizing import resize
+from kcc.compiler.keras.layers.common import is_channels_first, numbers
 from kcc.compiler.keras.layers.noise import in_training
-from kcc.compiler.keras.registry import Dialect, lowers, normalizes
-from kcc.compiler.keras.resizing import resize
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
+from kcc.compiler.keras.stored import Dialect
+
+table = LayerTable()
 
 Size = tuple[int, ...]
 
@@ -84,13 +88,13 @@ def _require_images(layer: Layer, x: Value) -> None:
         layer.refuse("kcc takes only a batch of images here, with four axes")
 
 
-@normalizes("Resizing")
+@table.normalizes("Resizing")
 def normalize_resizing(config: dict[str, Any], dialect: Dialect) -> None:
     config["keeps_dtype"] = dialect.version >= (3,)
     config["truncates"] = dialect.version < (3, 6)
 
 
-@lowers("Resizing")
+@table.lowers("Resizing")
 def resizing(layer: Layer, b: Builder, x: Value) -> Value:
     images = _Images.of(layer, b, x)
     layer.ignore("fill_mode")  # Keras has only "constant"
@@ -121,7 +125,7 @@ def _truncated(b: Builder, y: Value, dtype: DType) -> Value:
     return b.unary("floor", y) if dtype is DType.UINT8 else y
 
 
-@lowers("CenterCrop")
+@table.lowers("CenterCrop")
 def center_crop(layer: Layer, b: Builder, x: Value) -> Value:
     images = _Images.of(layer, b, x)
     if all(whole >= kept for whole, kept in zip(images.size, images.target, strict=True)):
@@ -129,13 +133,13 @@ def center_crop(layer: Layer, b: Builder, x: Value) -> Value:
     return images.cropped(images.aspect_crop).resized().x
 
 
-@normalizes("RandomCrop")
+@table.normalizes("RandomCrop")
 def normalize_random_crop(config: dict[str, Any], dialect: Dialect) -> None:
     since = {(3, 8): "identity", (3, 6): "corner", (2, 7): "crop_first", (): "resize_first"}
     config["at_inference"] = next(way for first, way in since.items() if dialect.version >= first)
 
 
-@lowers("RandomCrop")
+@table.lowers("RandomCrop")
 def random_crop(layer: Layer, b: Builder, x: Value) -> Value:
     images = _Images.of(layer, b, x)
     match layer.get("at_inference", str):
@@ -156,7 +160,7 @@ def _cover(size: Size, target: Size) -> Size:
     return target[1] * size[0] // size[1], target[0] * size[1] // size[0]
 
 
-@lowers("AutoContrast")
+@table.lowers("AutoContrast")
 def auto_contrast(layer: Layer, b: Builder, x: Value) -> Value:
     _require_images(layer, x)
     layer.ignore("data_format")  # Keras reduces over axes 1 and 2 in either layout

@@ -9,17 +9,21 @@ from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import expect
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.keras.batch_dot import batch_dot
-from kcc.compiler.keras.layer import Layer
+from kcc.compiler.keras.builders.batch_dot import batch_dot
+from kcc.compiler.keras.builders.casts import floats
 from kcc.compiler.keras.layers.activations import elementwise_weight, lower_activation
-from kcc.compiler.keras.layers.common import floats, tensor_list
+from kcc.compiler.keras.layers.common import tensor_list
 from kcc.compiler.keras.layers.merging import combine, concatenate_masked, join_masks
-from kcc.compiler.keras.registry import lowers
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
+from kcc.compiler.keras.stored import Dialect
+
+table = LayerTable()
 
 _FUNCTIONS = {"sum": "add", "mul": "mul", "ave": "mean", "max": "max"}
 
 
-@lowers("Highway")
+@table.lowers("Highway")
 def highway(layer: Layer, b: Builder, x: Value) -> Value:
     layer.ignore("transform_bias", "input_dim", "init")
     expect(x.rank == 2, f"it needs rank 2, not shape {x.shape}")
@@ -33,7 +37,7 @@ def highway(layer: Layer, b: Builder, x: Value) -> Value:
     return b.plus(x, b.times(share, b.minus(new, x)))
 
 
-@lowers("MaxoutDense")
+@table.lowers("MaxoutDense")
 def maxout_dense(layer: Layer, b: Builder, x: Value) -> Value:
     layer.ignore("input_dim", "init")
     expect(x.rank == 2, f"it needs rank 2, not shape {x.shape}")
@@ -54,13 +58,13 @@ def _uses_bias(layer: Layer) -> bool:
     return layer.get("use_bias", bool, layer.get("bias", bool, True))
 
 
-@lowers("ParametricSoftplus", keeps_mask=True)
+@table.lowers("ParametricSoftplus", keeps_mask=True)
 def parametric_softplus(layer: Layer, b: Builder, x: Value) -> Value:
     alpha, beta = (elementwise_weight(layer, x, name) for name in ("alpha", "beta"))
     return b.times(b.unary("softplus", b.times(floats(b, x), beta)), alpha)
 
 
-@lowers("SReLU", keeps_mask=True)
+@table.lowers("SReLU", keeps_mask=True)
 def srelu(layer: Layer, b: Builder, x: Value) -> Value:
     names = ("t_left", "a_left", "t_right", "a_right")
     left, left_slope, gap, right_slope = (elementwise_weight(layer, x, name) for name in names)
@@ -69,7 +73,15 @@ def srelu(layer: Layer, b: Builder, x: Value) -> Value:
     return b.plus(b.plus(x, b.times(below, 1 - left_slope)), b.times(above, right_slope - 1))
 
 
-@lowers("Merge")
+@table.normalizes("Merge")
+def normalize_merge(config: dict[str, Any], dialect: Dialect) -> None:
+    if config.get("mode_type") in ("lambda", "function"):
+        from kcc.compiler.keras.functions.semantics import semantics_of
+
+        config["semantics"] = semantics_of(dialect)
+
+
+@table.lowers("Merge")
 def merge(layer: Layer, b: Builder, tensors: Any) -> Any:
     layer.ignore("output_shape", "output_shape_type", "output_mask", "output_mask_type")
     layer.ignore("concat_axis", "dot_axes", "above_rank_3", "arguments")

@@ -8,33 +8,30 @@ from typing import TYPE_CHECKING, Any
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType
-from kcc.compiler.keras.functions import table
+from kcc.compiler.keras.functions import table as functions
 from kcc.compiler.keras.functions.context import Context
-from kcc.compiler.keras.functions.meanings import meanings_of
-from kcc.compiler.keras.functions.results import carried_masks, lowering, results
+from kcc.compiler.keras.functions.semantics import semantics_of
 from kcc.compiler.keras.functions.stored_values import named_function, restored
 from kcc.compiler.keras.functions.values import Name, refuse, text
-from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.registry import Dialect, lowers, normalizes
+from kcc.compiler.keras.layers.function_results import carried_masks, lowering, results
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
+from kcc.compiler.keras.stored import Dialect
 
 if TYPE_CHECKING:
-    from kcc.compiler.keras.bytecode.interpreter import Function
+    from kcc.compiler.keras.bytecode.function import Function
+
+table = LayerTable()
 
 _WAY_OUT = "; write it with the functions in docs/lambda.md"
 
 
-@normalizes("Lambda")
+@table.normalizes("Lambda")
 def normalize_lambda(config: dict[str, Any], dialect: Dialect) -> None:
-    config["meanings"] = meanings_of(dialect)
+    config["semantics"] = semantics_of(dialect)
 
 
-@normalizes("Merge")
-def normalize_merge(config: dict[str, Any], dialect: Dialect) -> None:
-    if config.get("mode_type") in ("lambda", "function"):
-        normalize_lambda(config, dialect)
-
-
-@lowers("Lambda")
+@table.lowers("Lambda")
 def lambda_layer(layer: Layer, b: Builder, *args: Any) -> Any:
     layer.ignore(
         "module", "mask_module", "output_shape", "output_shape_type", "output_shape_module"
@@ -80,7 +77,7 @@ def _call_as_keras(
     parameters = () if isinstance(function, Name) else function.parameters
     if "mask" in parameters:
         kwargs["mask"] = _given_mask(layer, args[0])
-    if "training" in parameters and c.meanings.passes_training:
+    if "training" in parameters and c.semantics.passes_training:
         kwargs["training"] = bool(layer.training)
         if layer.training is None:
             c.training_effect = "a function that acts differently in training"
@@ -106,8 +103,8 @@ def _call(
     c: Context, function: Function | Name, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
     if isinstance(function, Name):
-        return table.call(c, function.path, args, kwargs)
-    return function.machine.call(function, args, kwargs)
+        return functions.call(c, function.path, args, kwargs)
+    return function.caller(function, args, kwargs)
 
 
 def _masks(c: Context, computed: Any, carried: list[Value | None]) -> list[Value | None]:

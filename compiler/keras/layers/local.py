@@ -13,13 +13,16 @@ from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array, expect, static
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.keras.layer import Layer
+from kcc.compiler.keras.builders.casts import floats
 from kcc.compiler.keras.layers.activations import lower_activation
-from kcc.compiler.keras.layers.common import floats, is_channels_first, spatial_rank
-from kcc.compiler.keras.registry import lowers
+from kcc.compiler.keras.layers.common import is_channels_first, spatial_rank
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
+
+table = LayerTable()
 
 
-@lowers("LocallyConnected1D", "LocallyConnected2D")
+@table.lowers("LocallyConnected1D", "LocallyConnected2D")
 def locally_connected(layer: Layer, b: Builder, x: Value) -> Value:
     rank, first = spatial_rank(layer, x), is_channels_first(layer)
     layer.choice("padding", ("valid",), "valid")

@@ -10,10 +10,13 @@ from typing import Any
 from kcc.compiler.ir.builder import Builder, normal_axis
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType
-from kcc.compiler.keras.batch_dot import batch_dot
-from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.layers.common import any_along, floats, tensor_list, trailing_axes
-from kcc.compiler.keras.registry import lowers
+from kcc.compiler.keras.builders.batch_dot import batch_dot
+from kcc.compiler.keras.builders.casts import floats
+from kcc.compiler.keras.layers.common import any_along, tensor_list, trailing_axes
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
+
+table = LayerTable()
 
 Masks = Sequence[Value | None]
 
@@ -21,7 +24,7 @@ _FUNCTIONS = {"Add": "add", "Subtract": "sub", "Multiply": "mul", "Average": "me
 _FUNCTIONS |= {"Maximum": "max", "Minimum": "min"}
 
 
-@lowers(*_FUNCTIONS)
+@table.lowers(*_FUNCTIONS)
 def elementwise(layer: Layer, b: Builder, tensors: Any) -> Value:
     function = _FUNCTIONS[layer.class_name]
     parts = _one_type(b, tensor_list(tensors, 2 if function == "sub" else None))
@@ -76,7 +79,7 @@ def _skipping_masked(b: Builder, function: str, parts: Sequence[Value], masks: M
     return total
 
 
-@lowers("Concatenate")
+@table.lowers("Concatenate")
 def concatenate(layer: Layer, b: Builder, tensors: Any) -> Value:
     rule = layer.choice("mask_rule", ("any", "all", "none"), "any")
     return concatenate_masked(layer, b, tensor_list(tensors), layer.get("axis", int, -1), rule)
@@ -111,7 +114,7 @@ def concatenate_masked(layer: Layer, b: Builder, parts: list[Value], axis: int, 
     return y
 
 
-@lowers("Dot")
+@table.lowers("Dot")
 def dot(layer: Layer, b: Builder, tensors: Any) -> Value:
     parts = [floats(b, x) for x in tensor_list(tensors, 2)]
     axes, least = layer.ints("axes", 2), layer.get("least_norm", float, 1e-7)

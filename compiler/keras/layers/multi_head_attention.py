@@ -11,10 +11,10 @@ import numpy as np
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Dim, DType, Shape, expect, inverse, product
-from kcc.compiler.keras.dialects.meanings import ATTENTION_ERASES_MASKS_SINCE, ZEROED_SOFTMAX_SINCE
+from kcc.compiler.keras.builders.casts import floats
+from kcc.compiler.keras.builders.einsum import project
+from kcc.compiler.keras.dialects.semantics import ATTENTION_ERASES_MASKS_SINCE, ZEROED_SOFTMAX_SINCE
 from kcc.compiler.keras.dialects.values import as_array
-from kcc.compiler.keras.einsum import project
-from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.layers.attention_core import (
     EmptyRows,
     ScoreMask,
@@ -26,20 +26,23 @@ from kcc.compiler.keras.layers.attention_core import (
     dot_scores,
     with_dropout,
 )
-from kcc.compiler.keras.layers.common import floats
-from kcc.compiler.keras.registry import Dialect, lowers, normalizes
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
+from kcc.compiler.keras.stored import Dialect
+
+table = LayerTable()
 
 _GROUPED = ("GroupedQueryAttention", "GroupQueryAttention")
 _TENSORS = ("query", "value", "key")
 
 
-@normalizes("MultiHeadAttention", *_GROUPED)
+@table.normalizes("MultiHeadAttention", *_GROUPED)
 def normalize_heads(config: dict[str, Any], dialect: Dialect) -> None:
     config["reads_masks"] = dialect.version >= (2, 10)
     config["softmax_zeroes_masked"] = dialect.version >= ZEROED_SOFTMAX_SINCE
 
 
-@normalizes("MultiHeadAttention")
+@table.normalizes("MultiHeadAttention")
 def normalize_multi_head(config: dict[str, Any], dialect: Dialect) -> None:
     config["takes_masks_away"] = dialect.version >= ATTENTION_ERASES_MASKS_SINCE
 
@@ -64,7 +67,7 @@ class _Call:
     """The masks of "query", "value" and "key", for those that have one."""
 
 
-@lowers("MultiHeadAttention")
+@table.lowers("MultiHeadAttention")
 def multi_head_attention(layer: Layer, b: Builder, *tensors: Value | None) -> list[Value]:
     layer.ignore("query_shape", "key_shape", "value_shape", "softmax_robust_masking")
     call = _bind(layer, b, tensors)
@@ -81,7 +84,7 @@ def multi_head_attention(layer: Layer, b: Builder, *tensors: Value | None) -> li
     return _lower(layer, b, call, _Heads(count, count, key_dim, value_dim, output_shape, axes))
 
 
-@lowers(*_GROUPED)
+@table.lowers(*_GROUPED)
 def grouped_query_attention(layer: Layer, b: Builder, *tensors: Value | None) -> list[Value]:
     call = _bind(layer, b, tensors)
     count, key_count = layer.size("num_query_heads"), layer.size("num_key_value_heads")

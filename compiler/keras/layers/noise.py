@@ -3,9 +3,11 @@
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.layers.common import is_channels_first, spatial_rank
-from kcc.compiler.keras.registry import lowers, ranked
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable, ranked
+
+table = LayerTable()
 
 
 def in_training(layer: Layer, b: Builder, op: ops.TrainingOnly, x: Value, amount: float) -> Value:
@@ -13,7 +15,7 @@ def in_training(layer: Layer, b: Builder, op: ops.TrainingOnly, x: Value, amount
     return x if layer.training is False or not amount else b.add(op, x)
 
 
-@lowers("Dropout", keeps_mask=True)
+@table.lowers("Dropout", keeps_mask=True)
 def dropout(layer: Layer, b: Builder, x: Value) -> Value:
     rate = layer.get("rate", float)
     drawn = layer.get("noise_shape", list, None) or x.shape
@@ -22,7 +24,7 @@ def dropout(layer: Layer, b: Builder, x: Value) -> Value:
     return in_training(layer, b, ops.Dropout(rate, tuple(shared)), x, rate)
 
 
-@lowers(*ranked("SpatialDropout{}D"), keeps_mask=True)
+@table.lowers(*ranked("SpatialDropout{}D"), keeps_mask=True)
 def spatial_dropout(layer: Layer, b: Builder, x: Value) -> Value:
     layer.ignore("noise_shape")
     rate, first = layer.get("rate", float), 1 + is_channels_first(layer)
@@ -30,19 +32,19 @@ def spatial_dropout(layer: Layer, b: Builder, x: Value) -> Value:
     return in_training(layer, b, ops.Dropout(rate, shared), x, rate)
 
 
-@lowers("GaussianNoise", keeps_mask=True)
+@table.lowers("GaussianNoise", keeps_mask=True)
 def gaussian_noise(layer: Layer, b: Builder, x: Value) -> Value:
     stddev = layer.get("stddev", float)
     return in_training(layer, b, ops.Noise("add", stddev), x, stddev)
 
 
-@lowers("GaussianDropout", keeps_mask=True)
+@table.lowers("GaussianDropout", keeps_mask=True)
 def gaussian_dropout(layer: Layer, b: Builder, x: Value) -> Value:
     rate = layer.get("rate", float)
     return in_training(layer, b, ops.Noise("multiply", rate), x, rate)
 
 
-@lowers("AlphaDropout", keeps_mask=True)
+@table.lowers("AlphaDropout", keeps_mask=True)
 def alpha_dropout(layer: Layer, b: Builder, x: Value) -> Value:
     layer.ignore("noise_shape")
     return in_training(layer, b, ops.TrainingEffect("alpha dropout"), x, layer.get("rate", float))

@@ -3,14 +3,17 @@
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.layers.common import floats, is_channels_first, spatial_rank
+from kcc.compiler.keras.builders.casts import floats
+from kcc.compiler.keras.layers.common import is_channels_first, spatial_rank
 from kcc.compiler.keras.layers.convolution import pads_like_theano
-from kcc.compiler.keras.registry import lowers, ranked
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable, ranked
 from kcc.compiler.ops.spatial import same_pads
 
+table = LayerTable()
 
-@lowers(*ranked("MaxPooling{}D", "AveragePooling{}D"))
+
+@table.lowers(*ranked("MaxPooling{}D", "AveragePooling{}D"))
 def pool(layer: Layer, b: Builder, x: Value) -> Value:
     rank, first = spatial_rank(layer, x), is_channels_first(layer)
     window = layer.sizes("pool_size", rank, 2)
@@ -25,7 +28,7 @@ def pool(layer: Layer, b: Builder, x: Value) -> Value:
     return b.add(op, floats(b, x))
 
 
-@lowers(*ranked("GlobalMaxPooling{}D", "GlobalAveragePooling{}D"))
+@table.lowers(*ranked("GlobalMaxPooling{}D", "GlobalAveragePooling{}D"))
 def global_pool(layer: Layer, b: Builder, x: Value) -> Value:
     rank, first = spatial_rank(layer, x), is_channels_first(layer)
     axes, keepdims = range(1 + first, 1 + first + rank), layer.get("keepdims", bool, False)

@@ -10,14 +10,17 @@ from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array, Dim, DType, expect
-from kcc.compiler.keras.einsum import einsum, project, subscripts
-from kcc.compiler.keras.layer import Layer
+from kcc.compiler.keras.builders.casts import as_ids, floats
+from kcc.compiler.keras.builders.einsum import einsum, project, subscripts
 from kcc.compiler.keras.layers.activations import lower_activation
-from kcc.compiler.keras.layers.common import as_ids, bias_of, floats
-from kcc.compiler.keras.registry import lowers
+from kcc.compiler.keras.layers.common import bias_of
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
+
+table = LayerTable()
 
 
-@lowers("EinsumDense")
+@table.lowers("EinsumDense")
 def einsum_dense(layer: Layer, b: Builder, x: Value) -> Value:
     x = floats(b, x)
     equation = layer.get("equation", str)
@@ -52,7 +55,7 @@ def _letter_sizes(layer: Layer, equation: str, of_input: dict[str, Dim]) -> dict
     return {letter: size for letter, size in pairs if isinstance(size, int)} | of_input
 
 
-@lowers("TernaryDense", keeps_mask=True)
+@table.lowers("TernaryDense", keeps_mask=True)
 def ternary_dense(layer: Layer, b: Builder, x: Value) -> Value:
     units = layer.size("units")
     kernel = layer.weight("kernel", (x.shape[-1], units))
@@ -67,17 +70,17 @@ def _ternarize(kernel: Array, threshold: float | None) -> Array:
     return np.asarray(np.sign(kernel) * (np.abs(kernel) > cut) * scale)
 
 
-@lowers("ReversibleEmbedding")
+@table.lowers("ReversibleEmbedding")
 def reversible_embedding(layer: Layer, b: Builder, x: Value, reverse: bool = False) -> Value:
     layer.ignore("reverse_dtype")  # kcc computes in float32
     shape = (layer.size("input_dim"), layer.size("output_dim"))
-    table = layer.weight("embeddings", shape)
+    embeddings = layer.weight("embeddings", shape)
     tied = layer.get("tie_weights", bool, True)
-    kernel = table.transpose(1, 0) if tied else layer.weight("reverse_embeddings", shape[::-1])
+    kernel = embeddings.transpose(1, 0) if tied else layer.weight("reverse_embeddings", shape[::-1])
     cap, mask_zero = layer.get("logit_soft_cap", float, None), layer.get("mask_zero", bool, False)
     if layer.argument("reverse", reverse):
         logits = b.linear(floats(b, x), kernel)
         return logits if cap is None else b.times(b.unary("tanh", b.divide(logits, cap)), cap)
     if mask_zero:
         layer.output_masks = [b.cast(x, DType.BOOL)]
-    return b.add(ops.Gather(0), table, as_ids(b, x))
+    return b.add(ops.Gather(0), embeddings, as_ids(b, x))

@@ -9,16 +9,14 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, expect
-from kcc.compiler.keras.layer import Layer
+from kcc.compiler.keras.builders.casts import floats
 from kcc.compiler.keras.layers.cells import build_cell, mark_dropout
-from kcc.compiler.keras.layers.common import (
-    floats,
-    is_channels_first,
-    tensor_list,
-    trailing_axes,
-)
+from kcc.compiler.keras.layers.common import is_channels_first, tensor_list, trailing_axes
+from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.model import leaves
-from kcc.compiler.keras.registry import lowers, ranked
+from kcc.compiler.keras.registry import LayerTable, ranked
+
+table = LayerTable()
 
 
 class _Run(NamedTuple):
@@ -31,7 +29,7 @@ class _Run(NamedTuple):
     stateful: bool = False
 
 
-@lowers("SimpleRNN", "GRU", "LSTM", "RNN", *ranked("ConvLSTM{}D"))
+@table.lowers("SimpleRNN", "GRU", "LSTM", "RNN", *ranked("ConvLSTM{}D"))
 def recurrent(layer: Layer, b: Builder, inputs: Any, initial_state: Any = None) -> list[Value]:
     layer.ignore("unroll", "use_cudnn")
     x, states = sequence_and_states(layer, inputs, initial_state)
@@ -62,7 +60,7 @@ def recurrent(layer: Layer, b: Builder, inputs: Any, initial_state: Any = None) 
     return [y, *(b.move_axis(state, -1, 1 if first else -1) for state in last)]
 
 
-@lowers("SimpleRNNCell", "GRUCell", "LSTMCell", "StackedRNNCells")
+@table.lowers("SimpleRNNCell", "GRUCell", "LSTMCell", "StackedRNNCells")
 def single_step(layer: Layer, b: Builder, x: Value, given: Any = None) -> list[Value]:
     states = [floats(b, state) for state in tensor_list([*leaves(layer.argument("states", given))])]
     y, last = _run_stack(layer, b, layer, b.expand_dims(floats(b, x), 1), states, _Run())

@@ -8,20 +8,23 @@ from kcc.compiler import limits, ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Dim, expect, product, quotient, static
-from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.layers.common import floats, is_channels_first, spatial_rank
+from kcc.compiler.keras.builders.casts import floats
+from kcc.compiler.keras.layers.common import is_channels_first, spatial_rank
+from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.model import brief
-from kcc.compiler.keras.registry import lowers, ranked
+from kcc.compiler.keras.registry import LayerTable, ranked
+
+table = LayerTable()
 
 
-@lowers("Flatten")
+@table.lowers("Flatten")
 def flatten(layer: Layer, b: Builder, x: Value) -> Value:
     if is_channels_first(layer) and x.rank > 2:
         x = b.move_axis(x, 1, -1)
     return b.add(ops.Flatten(), x)
 
 
-@lowers("Reshape")
+@table.lowers("Reshape")
 def reshape(layer: Layer, b: Builder, x: Value) -> Value:
     shape: list[Dim] = list(layer.ints("target_shape"))
     problem = f"cannot reshape {x.shape[1:]} to {brief(tuple(shape))}"
@@ -34,25 +37,25 @@ def reshape(layer: Layer, b: Builder, x: Value) -> Value:
     return b.reshape(x, (x.shape[0], *shape))
 
 
-@lowers("Permute")
+@table.lowers("Permute")
 def permute(layer: Layer, b: Builder, x: Value) -> Value:
     dims = layer.ints("dims")
     expect(sorted(dims) == list(range(1, x.rank)), f"{brief(dims)} does not permute {x.shape}")
     return b.transpose(x, (0, *dims))
 
 
-@lowers("RepeatVector")
+@table.lowers("RepeatVector")
 def repeat_vector(layer: Layer, b: Builder, x: Value) -> Value:
     expect(x.rank == 2, f"it needs rank 2, not shape {x.shape}")
     return b.add(ops.Tile((1, layer.size("n"), 1)), b.expand_dims(x, 1))
 
 
-@lowers(*ranked("ZeroPadding{}D"))
+@table.lowers(*ranked("ZeroPadding{}D"))
 def zero_padding(layer: Layer, b: Builder, x: Value) -> Value:
     return b.pad(x, _margins(layer, x, "padding"))
 
 
-@lowers(*ranked("Cropping{}D"))
+@table.lowers(*ranked("Cropping{}D"))
 def cropping(layer: Layer, b: Builder, x: Value) -> Value:
     return b.pad(x, [(-before, -after) for before, after in _margins(layer, x, "cropping")])
 
@@ -69,7 +72,7 @@ def _margins(layer: Layer, x: Value, key: str) -> ops.Pads:
     return ops.SpatialOp(channels_first=is_channels_first(layer)).on_all_axes(pairs)
 
 
-@lowers(*ranked("UpSampling{}D"))
+@table.lowers(*ranked("UpSampling{}D"))
 def up_sampling(layer: Layer, b: Builder, x: Value) -> Value:
     rank, first = spatial_rank(layer, x), is_channels_first(layer)
     factors = layer.sizes("size", rank, 2)
@@ -84,7 +87,7 @@ def up_sampling(layer: Layer, b: Builder, x: Value) -> Value:
         kind = "nearest" if method == "nearest" else "linear"
         y = b.add(ops.Resize(kind, factors, grid=grid, channels_first=first), floats(b, x))
         return b.cast(y, x.type.dtype) if method == "nearest" else y
-    from kcc.compiler.keras.resizing import resize
+    from kcc.compiler.keras.builders.resizing import resize
 
     space = static(x.shape[2:] if first else x.shape[1:-1])
     size = [n * factor for n, factor in zip(space, factors, strict=True)]

@@ -11,10 +11,14 @@ from kcc.compiler.ir.builder import Builder, normal_axis
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Dim, expect, product, static
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.layers.common import floats, is_channels_first
+from kcc.compiler.keras.builders.casts import floats
+from kcc.compiler.keras.layers.common import is_channels_first
 from kcc.compiler.keras.layers.noise import in_training
-from kcc.compiler.keras.registry import Dialect, lowers, normalizes
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
+from kcc.compiler.keras.stored import Dialect
+
+table = LayerTable()
 
 
 def _axes(layer: Layer, x: Value) -> list[int]:
@@ -36,7 +40,7 @@ def _scale_and_shift(
     return gamma, beta
 
 
-@lowers("LayerNormalization", keeps_mask=True)
+@table.lowers("LayerNormalization", keeps_mask=True)
 def layer_normalization(layer: Layer, b: Builder, x: Value) -> Value:
     x = floats(b, x)
     axes, epsilon = _axes(layer, x), layer.get("epsilon", float, 1e-3)
@@ -53,7 +57,7 @@ def layer_normalization(layer: Layer, b: Builder, x: Value) -> Value:
     return b.times(scaled, layer.weight("gamma", stored).reshape(*static(shape)))
 
 
-@lowers("RMSNormalization")
+@table.lowers("RMSNormalization")
 def rms_normalization(layer: Layer, b: Builder, x: Value) -> Value:
     axes = _axes(layer, x)
     # Keras broadcasts the scale from the last axis, whichever axes it was made for.
@@ -62,12 +66,12 @@ def rms_normalization(layer: Layer, b: Builder, x: Value) -> Value:
     return b.add(op, x, scale, Weight.zeros((1,) * x.rank))
 
 
-@normalizes("GroupNormalization")
+@table.normalizes("GroupNormalization")
 def normalize_group_normalization(config: dict[str, Any], dialect: Dialect) -> None:
     config["weighs_by_mask"] = (2, 14) <= dialect.version < (3,)
 
 
-@lowers("GroupNormalization", keeps_mask=True)
+@table.lowers("GroupNormalization", keeps_mask=True)
 def group_normalization(layer: Layer, b: Builder, x: Value) -> Value:
     if layer.get("weighs_by_mask", bool) and any(layer.masks):
         layer.refuse("kcc cannot take its statistics under a mask")
@@ -90,19 +94,19 @@ def group_normalization(layer: Layer, b: Builder, x: Value) -> Value:
     return b.reshape(b.add(op, grouped, *_scale_and_shift(layer, [channels], shape)), x.shape, [x])
 
 
-@normalizes("UnitNormalization")
+@table.normalizes("UnitNormalization")
 def normalize_unit_normalization(config: dict[str, Any], dialect: Dialect) -> None:
     config["least_norm"] = 1e-12 if dialect.version >= (3, 6) else 1e-6
 
 
-@lowers("UnitNormalization", keeps_mask=True)
+@table.lowers("UnitNormalization", keeps_mask=True)
 def unit_normalization(layer: Layer, b: Builder, x: Value) -> Value:
     x = floats(b, x)
     norm = b.unary("sqrt", b.reduce("sum", b.times(x, x), _axes(layer, x), keepdims=True))
     return b.divide(x, b.unary("clip", norm, layer.get("least_norm", float), math.inf))
 
 
-@lowers("SpectralNormalization")
+@table.lowers("SpectralNormalization")
 def spectral_normalization(layer: Layer, b: Builder, x: Value) -> Value:
     """Training keeps the inner kernel normalized, so inference uses it as it is stored."""
     layer.ignore("power_iterations")

@@ -12,10 +12,13 @@ from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array, DType, expect, static
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.keras.layer import Layer
-from kcc.compiler.keras.layers.common import floats, is_channels_first
-from kcc.compiler.keras.registry import lowers
+from kcc.compiler.keras.builders.casts import floats
+from kcc.compiler.keras.layers.common import is_channels_first
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
 from kcc.compiler.ops.spatial import same_pads
+
+table = LayerTable()
 
 _EPSILON = 1e-7
 _MODES = ("log", "magnitude", "psd", "real", "imag", "angle", "stft")
@@ -34,7 +37,7 @@ def _power(b: Builder, real: Value, imaginary: Value) -> Value:
     return b.plus(b.times(real, real), b.times(imaginary, imaginary))
 
 
-@lowers("STFTSpectrogram")
+@table.lowers("STFTSpectrogram")
 def stft_spectrogram(layer: Layer, b: Builder, x: Value) -> Value:
     layer.ignore("window", "periodic", "scaling")  # they are in the kernels
     expect(x.rank == 3, f"it cannot take shape {x.shape}")
@@ -74,7 +77,7 @@ def _angle(b: Builder, real: Value, imaginary: Value) -> Value:
     return b.plus(b.unary("atan", slope), b.where(b.binary("less", real, 0.0), half_turn, 0.0))
 
 
-@lowers("MelSpectrogram")
+@table.lowers("MelSpectrogram")
 def mel_spectrogram(layer: Layer, b: Builder, x: Value) -> Value:
     if x.rank != 2:
         layer.refuse("kcc takes only a batch of signals here, with two axes")

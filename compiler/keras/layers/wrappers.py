@@ -8,11 +8,13 @@ from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import expect
-from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.layers.common import any_along, tensor_list
 from kcc.compiler.keras.layers.merging import combine
 from kcc.compiler.keras.layers.recurrent import sequence_and_states
-from kcc.compiler.keras.registry import lowers
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.registry import LayerTable
+
+table = LayerTable()
 
 _MERGE_FUNCTIONS = {"sum": "add", "mul": "mul", "ave": "mean"}
 
@@ -21,7 +23,7 @@ _ANY_RANK = {"Dense", "Activation", "ReLU", "LeakyReLU", "ELU", "ThresholdedReLU
 _ANY_RANK |= {"GaussianNoise", "GaussianDropout", "Dropout"}
 
 
-@lowers("Bidirectional")
+@table.lowers("Bidirectional")
 def bidirectional(layer: Layer, b: Builder, inputs: Any, initial_state: Any = None) -> list[Value]:
     x, states = sequence_and_states(layer, inputs, initial_state)
     forward, backward = layer.sublayer("layer", "forward_layer"), layer.sublayer("backward_layer")
@@ -51,7 +53,7 @@ def _turned_round(b: Builder, y: Value, axis: int) -> Value:
     return b.reverse(y, axis)
 
 
-@lowers("TimeDistributed")
+@table.lowers("TimeDistributed")
 def time_distributed(layer: Layer, b: Builder, inputs: Any) -> list[Value]:
     tensors, inner = tensor_list(inputs), layer.sublayer("layer")
     x, mask = tensors[0], layer.masks[0]

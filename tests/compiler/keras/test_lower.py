@@ -1,5 +1,6 @@
-"""What `lower_model` makes of whole models: nodes, ports, facts and options."""
+"""What `lower_model` makes of whole models: nodes, ports, model info and options."""
 
+import json
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ from kcc.compiler.ir.graph import LayerOutput
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import BATCH, DType, Sym
 from kcc.compiler.keras import registry
-from kcc.compiler.keras.layers import find_lowering
+from kcc.compiler.keras.layers import find_table
 from kcc.compiler.keras.registry import lowers
 from support.arrays import numbers
 from support.golden import case_named
@@ -260,11 +261,10 @@ def test_a_stateful_model_run_in_two_halves_gives_what_one_run_gives():
 
 @pytest.fixture
 def own_registry():
-    find_lowering("no such class")
-    before = dict(registry.LOWERINGS)
+    before = dict(registry.PLUGIN_LOWERINGS)
     yield
-    registry.LOWERINGS.clear()
-    registry.LOWERINGS.update(before)
+    registry.PLUGIN_LOWERINGS.clear()
+    registry.PLUGIN_LOWERINGS.update(before)
 
 
 def test_a_users_layer_gets_its_config_and_weights(own_registry):
@@ -277,11 +277,21 @@ def test_a_users_layer_gets_its_config_and_weights(own_registry):
     assert_close(evaluate(graph, [np.ones((1, 2))]), [[[3.0, 4.0]]])
 
 
-def test_a_users_lowering_wins_even_if_the_built_in_one_is_imported_later(own_registry):
-    built_in = find_lowering("ReLU").function
-    lowers("ReLU")(lambda layer, b, x: b.unary("abs", x))
-    lowers("ReLU")(built_in)
-    assert lowered(sequential(source(2), layer("ReLU", "y")))["y"].op.fn == "abs"
+@pytest.mark.parametrize("built_in_first", [True, False])
+def test_a_users_lowering_wins_whichever_is_imported_first(built_in_first):
+    steps = [
+        "import kcc.compiler.keras.layers.activations",
+        "kcc.lowers('ReLU')(lambda layer, b, x: b.unary('abs', x))",
+    ]
+    steps = ["import sys, kcc", *steps[:: 1 if built_in_first else -1]]
+    script = "; ".join([*steps, "print(kcc.load(sys.argv[1])['y'].op.fn)"])
+    model = json.dumps(sequential(source(2), layer("ReLU", "y")))
+    assert subprocess.check_output([sys.executable, "-c", script, model], text=True) == "abs\n"
+
+
+def test_a_user_may_give_one_class_the_built_in_lowering_of_another(own_registry):
+    lowers("ReLU")(find_table("ELU").lowerings["ELU"].function)
+    assert lowered(sequential(source(2), layer("ReLU", "y")))["y"].op.fn == "elu"
 
 
 def test_a_users_activation_is_found_by_its_name(own_registry):

@@ -10,8 +10,8 @@ import pytest
 import kcc
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.interpreter import evaluate
-from kcc.compiler.keras.functions.meanings import meanings_of
-from kcc.compiler.keras.registry import Dialect
+from kcc.compiler.keras.functions.semantics import semantics_of
+from kcc.compiler.keras.stored import Dialect
 from support.functions import code_of, run_code
 from support.graphs import assert_close
 
@@ -42,12 +42,12 @@ REFUSED = {
 
 
 def cases_of(path):
-    """Each case, with its inputs, its results and the meanings of that Keras."""
+    """Each case, with its inputs, its results and the semantics of that Keras."""
     with np.load(path) as stored:
         about, data = json.loads(stored["about"].tobytes()), stored["data"]
         inputs = [stored[name] for name in NAMES]
     version = tuple(map(int, about["version"].split(".")[:3]))
-    meanings = meanings_of(Dialect(version, about["backend"], about["package"] != "keras"))
+    semantics = semantics_of(Dialect(version, about["backend"], about["package"] != "keras"))
     for case in about["cases"]:
         results = []
         for dtype, shape in case["results"]:
@@ -57,15 +57,15 @@ def cases_of(path):
             case["model"] = json.dumps(
                 {"keras_version": about["version"], **json.loads(case["model"])}
             )
-        yield case, inputs, results, meanings
+        yield case, inputs, results, semantics
 
 
 def check(path, run):
     faults, checked = [], 0
-    for case, inputs, expected, meanings in cases_of(path):
+    for case, inputs, expected, semantics in cases_of(path):
         excuses = REFUSED.get(path.stem, {})
         try:
-            if (actual := run(case, inputs, meanings)) is not None:
+            if (actual := run(case, inputs, semantics)) is not None:
                 checked += 1
                 assert_close(actual, expected)
                 assert [y.dtype for y in actual] == [y.dtype for y in expected]
@@ -79,15 +79,15 @@ def check(path, run):
 
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.stem)
 def test_in_a_lambda(path):
-    def run(case, inputs, meanings):
-        return run_code(code_of(case["expression"], ", ".join(NAMES)), inputs, meanings=meanings)
+    def run(case, inputs, semantics):
+        return run_code(code_of(case["expression"], ", ".join(NAMES)), inputs, semantics=semantics)
 
     check(path, run)
 
 
 @pytest.mark.parametrize("name", ["tensorflow-2.3", "tf-keras", "keras-3.0", "keras-3"])
 def test_as_op_layers(name):
-    def run(case, inputs, meanings):
+    def run(case, inputs, semantics):
         return evaluate(kcc.load(case["model"]), inputs) if "model" in case else None
 
     check(RECORDINGS[0].with_name(f"{name}.npz"), run)

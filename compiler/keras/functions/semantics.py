@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from kcc.compiler.keras.batch_dot import rule_above_rank_3
-from kcc.compiler.keras.dialects.meanings import sums_cumulative_logits
-from kcc.compiler.keras.registry import Dialect
+from kcc.compiler.keras.dialects.semantics import rule_above_rank_3, sums_cumulative_logits
+from kcc.compiler.keras.stored import Dialect
 
 
-class Meanings(NamedTuple):
+class Semantics(NamedTuple):
     """The defaults are those of Keras 3. None stands for what the file does not show."""
 
     tensorflow: int | None = 2
@@ -31,18 +30,18 @@ class Meanings(NamedTuple):
     """Whether a tensor that a function returns untouched still has its mask."""
 
 
-def meanings_of(dialect: Dialect) -> Meanings:
+def semantics_of(dialect: Dialect) -> Semantics:
     version, theano = dialect.version, dialect.backend == "theano"
     tf_keras = not dialect.standalone
     if version >= (3,):
-        return Meanings(
+        return Semantics(
             take_wraps=version >= (3, 3) or dialect.backend != "tensorflow",
             cumulative_sparsemax=sums_cumulative_logits(dialect),
         )
     # tf.keras called itself 2.2.4 from TensorFlow 1.13 to 2.1; Keras 2.3 ran on either major.
     second = version >= (2, 3) and tf_keras
     first = version < ((2, 2, 4) if tf_keras else (2, 3))
-    return Meanings(
+    return Semantics(
         tensorflow=2 if second else 1 if first else None,
         theano=theano,
         has_ops=False,

@@ -6,16 +6,6 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.builder import Builder, normal_axis
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import expect, product
-from kcc.compiler.keras.registry import Dialect
-
-
-def rule_above_rank_3(dialect: Dialect) -> str:
-    """Whether only the batch is shared ("outer"), or all but the last two axes ("matmul")."""
-    if dialect.backend == "theano" or dialect.version >= (2, 2, 5):
-        return "outer"
-    # TensorFlow changed this in 2.1, whose Keras has the same number as that of 2.0.
-    ambiguous = dialect.in_tensorflow and dialect.version == (2, 2, 4)
-    return "matmul" if dialect.backend == "tensorflow" and not ambiguous else "unknown"
 
 
 def batch_dot(b: Builder, x: Value, y: Value, axes: Sequence[int], rule: str) -> Value:

@@ -7,12 +7,10 @@ from typing import NamedTuple
 from kcc.compiler.errors import OpenSizeError, UnsupportedError, cause_of, printable
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import known
-from kcc.compiler.keras import namesakes
-from kcc.compiler.keras.model import ConfigError, LayerSpec
-from kcc.compiler.keras.registry import Dialect
+from kcc.compiler.keras.dialects import namesakes
+from kcc.compiler.keras.model import TEXT_LAYERS, ConfigError, LayerSpec
+from kcc.compiler.keras.stored import Dialect
 from kcc.compiler.ops import Remedy
-
-READ_TEXT = ("TextVectorization", "StringLookup")
 
 
 class Fault(NamedTuple):
@@ -32,7 +30,7 @@ def fault_of_class(spec: LayerSpec) -> Fault | None:
     """Why no call of this layer can be lowered, if none can."""
     if spec.model:
         return None
-    if spec.lowering is None and spec.class_name in READ_TEXT:
+    if spec.lowering is None and spec.class_name in TEXT_LAYERS:
         return Fault(
             "it reads text, and kcc compiles only what reads numbers; "
             "save a model that starts after this layer",

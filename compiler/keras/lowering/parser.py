@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 from kcc.compiler import limits
+from kcc.compiler.keras.dialects import semantics
 from kcc.compiler.keras.dialects.functional import join_functional
-from kcc.compiler.keras.dialects.meanings import RENAMED_CLASSES, normalize_activations
-from kcc.compiler.keras.dialects.replicas import merge_replicas
 from kcc.compiler.keras.dialects.sequential import join_sequential
 from kcc.compiler.keras.dialects.values import plain_setting
-from kcc.compiler.keras.layers import find_lowering
+from kcc.compiler.keras.lowering.replicas import merge_replicas
 from kcc.compiler.keras.model import (
     ConfigError,
     LayerSpec,
@@ -22,8 +22,8 @@ from kcc.compiler.keras.model import (
     snake_case,
 )
 from kcc.compiler.keras.options import LoadOptions
-from kcc.compiler.keras.registry import KERAS_OP, RESPELLINGS, Dialect, Lowering, user_lowering
-from kcc.compiler.keras.stored import StoredModel
+from kcc.compiler.keras.registry import KERAS_OP, PLUGIN_LOWERINGS, LayerTable, Lowering
+from kcc.compiler.keras.stored import Dialect, StoredModel
 
 _MODELS = ("Sequential", "Model", "Functional")
 _GRAPH_KEYS = {"layers", "input_layers", "output_layers"}
@@ -32,8 +32,16 @@ _OP_MODULES = ("keras.src.ops", "keras.src.activations", "keras.ops", "keras.src
 
 
 class Parser:
-    def __init__(self, stored: StoredModel, options: LoadOptions, dialect: Dialect) -> None:
+    def __init__(
+        self,
+        stored: StoredModel,
+        options: LoadOptions,
+        dialect: Dialect,
+        find_table: Callable[[str], LayerTable | None],
+    ) -> None:
+        """`find_table` gives the table with the built-in lowering of a class, if there is one."""
         self.dialect = dialect
+        self._find_table = find_table
         self.warnings: list[str] = []
         self._paths = Names()
         self._shared: dict[tuple[str, str, int], tuple[Any, LayerSpec]] = {}
@@ -69,7 +77,7 @@ class Parser:
         is_subclass = stored_class == "Model" and not config.keys() & _GRAPH_KEYS
         if stored_class in _MODELS and not is_subclass:
             spec.model = self._model(spec, entry)
-        elif (base := _base_model(config)) and not (parent and _own_lowering(spec, entry)):
+        elif (base := _base_model(config)) and not (parent and _plugin_lowering(spec, entry)):
             spec.class_name = base
             spec.model = self._model(spec, entry)
             self.warnings.append(
@@ -78,7 +86,7 @@ class Parser:
                 "call() or predict_step()"
             )
         else:
-            self._respell(spec, entry, is_node)
+            self._normalize(spec, entry, is_node)
         if key:
             self._shared[key] = (config, spec)
         return spec
@@ -138,7 +146,7 @@ class Parser:
             return self._sequential(owner, entries, None)
         return join_functional(config, [self.layer(item, owner) for item in entries], self.dialect)
 
-    def _respell(self, spec: LayerSpec, entry: dict[str, Any], is_node: bool) -> None:
+    def _normalize(self, spec: LayerSpec, entry: dict[str, Any], is_node: bool) -> None:
         module = entry.get("module")
         spec.module = str(module or "")
         spec.is_op = is_node and self._is_op(spec, module)
@@ -147,26 +155,37 @@ class Parser:
             spec.config["module"] = module
         if not spec.takes_objects:
             spec.config = {key: plain_setting(value) for key, value in spec.config.items()}
-        spec.lowering = _own_lowering(spec, entry)
+        spec.lowering = _plugin_lowering(spec, entry)
         if spec.lowering or _is_foreign(entry):
             return
-        spec.class_name = RENAMED_CLASSES.get(spec.class_name, spec.class_name)
+        spec.class_name = semantics.RENAMED_CLASSES.get(spec.class_name, spec.class_name)
         if self._keras1:
-            self._keras1.respell(spec)
+            self._keras1.normalize(spec)
         key = KERAS_OP if spec.is_op else spec.class_name
-        if not spec.is_input:
-            spec.lowering = find_lowering(key)
+        spec.lowering = None if spec.is_input else PLUGIN_LOWERINGS.get(key)
+        table = None if spec.is_input or spec.lowering else self._find_table(key)
+        if table:
+            spec.lowering = table.lowerings[key]
         if not spec.takes_objects:
-            self.warnings += normalize_activations(spec, self.dialect)
-        for respell in RESPELLINGS.get(key, ()):
-            respell(spec.config, self.dialect)
+            self.warnings += semantics.normalize_activations(spec, self.dialect)
+        semantics.table.normalize(key, spec.config, self.dialect)
+        if table:
+            table.normalize(key, spec.config, self.dialect)
 
     def _is_op(self, spec: LayerSpec, module: Any) -> bool:
         if self.dialect.version < (3,) or spec.is_input:
             return False
         if module is None:  # HDF5 records no module
-            return "trainable" not in spec.config and not _names_only_a_layer(spec.class_name)
+            return "trainable" not in spec.config and not self._names_only_a_layer(spec.class_name)
         return str(module).startswith(_OP_MODULES)
+
+    def _names_only_a_layer(self, class_name: str) -> bool:
+        """An op saves no `trainable`, but neither do a few layers, such as SpatialDropout."""
+        from kcc.compiler.keras.functions.table import is_keras_op
+
+        if class_name in PLUGIN_LOWERINGS:
+            return True
+        return not is_keras_op(class_name) and self._find_table(class_name) is not None
 
 
 def _base_model(config: dict[str, Any]) -> str | None:
@@ -181,19 +200,10 @@ def _base_model(config: dict[str, Any]) -> str | None:
     return None if "inbound_nodes" in first else "Sequential"
 
 
-def _names_only_a_layer(class_name: str) -> bool:
-    """An op saves no `trainable`, but neither do a few layers, such as SpatialDropout."""
-    from kcc.compiler.keras.functions.table import is_keras_op
-
-    if user_lowering(class_name):
-        return True
-    return not is_keras_op(class_name) and find_lowering(class_name) is not None
-
-
-def _own_lowering(spec: LayerSpec, entry: dict[str, Any]) -> Lowering | None:
+def _plugin_lowering(spec: LayerSpec, entry: dict[str, Any]) -> Lowering | None:
     """A user's lowering, which gets the config as the file spells it."""
     names = (entry.get("registered_name"), spec.stored_class, spec.stored_class.rpartition(">")[2])
-    lowering = next(filter(None, (user_lowering(str(name)) for name in names)), None)
+    lowering = next(filter(None, (PLUGIN_LOWERINGS.get(str(name)) for name in names)), None)
     if lowering and spec.is_op:
         from kcc.compiler.keras.functions.table import is_keras_op
 

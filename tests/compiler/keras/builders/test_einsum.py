@@ -4,7 +4,7 @@ import pytest
 from kcc.compiler.errors import TypeRuleError
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import BATCH, Sym
-from kcc.compiler.keras.einsum import einsum
+from kcc.compiler.keras.builders.einsum import einsum
 from support.graphs import Sketch, assert_close, op_names, sample_inputs
 
 T, S = Sym(("T",)), Sym(("S",))

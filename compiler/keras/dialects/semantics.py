@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from kcc.compiler.keras.batch_dot import rule_above_rank_3
 from kcc.compiler.keras.model import LayerSpec
-from kcc.compiler.keras.registry import Dialect, normalizes, ranked, user_lowering
+from kcc.compiler.keras.registry import PLUGIN_LOWERINGS, LayerTable, ranked
+from kcc.compiler.keras.stored import Dialect
+
+table = LayerTable()
 
 Config = dict[str, Any]
 
@@ -56,7 +58,7 @@ def normalize_activations(spec: LayerSpec, dialect: Dialect) -> list[str]:
 
 def sums_cumulative_logits(dialect: Dialect) -> bool:
     """Whether Keras's sparsemax departs from the paper's. Keras 2 has none of its own."""
-    return (3,) <= dialect.version < TRUE_SPARSEMAX_SINCE and not user_lowering("sparsemax")
+    return (3,) <= dialect.version < TRUE_SPARSEMAX_SINCE and "sparsemax" not in PLUGIN_LOWERINGS
 
 
 def divides_penalty(dialect: Dialect) -> bool:
@@ -64,7 +66,16 @@ def divides_penalty(dialect: Dialect) -> bool:
     return dialect.in_tensorflow or dialect.version >= PENALTY_PER_SAMPLE_SINCE
 
 
-@normalizes("ActivityRegularization")
+def rule_above_rank_3(dialect: Dialect) -> str:
+    """Whether `batch_dot` shares only the batch ("outer"), or all but two axes ("matmul")."""
+    if dialect.backend == "theano" or dialect.version >= (2, 2, 5):
+        return "outer"
+    # TensorFlow changed this in 2.1, whose Keras has the same number as that of 2.0.
+    ambiguous = dialect.in_tensorflow and dialect.version == (2, 2, 4)
+    return "matmul" if dialect.backend == "tensorflow" and not ambiguous else "unknown"
+
+
+@table.normalizes("ActivityRegularization")
 def activity_penalty(config: Config, dialect: Dialect) -> None:
     factors = {key: config.pop(key, 0.0) for key in ("l1", "l2")}
     config["activity_regularizer"] = {"class_name": "L1L2", "config": factors}
@@ -77,13 +88,13 @@ def _own_activation(name: str) -> str:
     )
 
 
-@normalizes("LeakyReLU")
+@table.normalizes("LeakyReLU")
 def leaky_relu(config: Config, dialect: Dialect) -> None:
     if "alpha" in config:
         config["negative_slope"] = config.pop("alpha")
 
 
-@normalizes("Softmax")
+@table.normalizes("Softmax")
 def softmax(config: Config, dialect: Dialect) -> None:
     if dialect.version[:2] == (2, 4):  # TensorFlow 2.3 records this version too
         config["mask_is_ambiguous"] = True
@@ -93,20 +104,20 @@ def softmax(config: Config, dialect: Dialect) -> None:
         config["mask_rule"] = "replace" if config.pop("robust_masking", False) else "add"
 
 
-@normalizes(*ranked("Conv{}D", "Conv{}DTranspose", "SeparableConv{}D", "DepthwiseConv{}D"))
-@normalizes(*ranked("ConvLSTM{}D", "MaxPooling{}D", "AveragePooling{}D"))
+@table.normalizes(*ranked("Conv{}D", "Conv{}DTranspose", "SeparableConv{}D", "DepthwiseConv{}D"))
+@table.normalizes(*ranked("ConvLSTM{}D", "MaxPooling{}D", "AveragePooling{}D"))
 def theano_padding(config: Config, dialect: Dialect) -> None:
     if dialect.backend == "theano":
         config["padding_rule"] = "theano"
 
 
-@normalizes("AveragePooling1D", "AveragePooling2D")
+@table.normalizes("AveragePooling1D", "AveragePooling2D")
 def theano_average(config: Config, dialect: Dialect) -> None:
     if dialect.backend == "theano" and (2, 0, 4) <= dialect.version < (2, 1, 5):
         config["count_padding"] = True
 
 
-@normalizes("UpSampling2D")
+@table.normalizes("UpSampling2D")
 def bilinear_grid(config: Config, dialect: Dialect) -> None:
     if dialect.standalone and config.get("interpolation") == "bilinear":
         config["grid"] = "theano" if dialect.backend == "theano" else "asymmetric"
@@ -114,42 +125,42 @@ def bilinear_grid(config: Config, dialect: Dialect) -> None:
         config["grid_is_ambiguous"] = True
 
 
-@normalizes("Identity")
+@table.normalizes("Identity")
 def identity_mask(config: Config, dialect: Dialect) -> None:
     if dialect.in_tensorflow:
         config["keep_mask"] = False
 
 
-@normalizes("ReLU")
+@table.normalizes("ReLU")
 def relu_mask(config: Config, dialect: Dialect) -> None:
     if dialect.in_tensorflow and dialect.version < (2, 5):
         config["keep_mask"] = False
 
 
-@normalizes("GlobalAveragePooling1D")
+@table.normalizes("GlobalAveragePooling1D")
 def masked_average(config: Config, dialect: Dialect) -> None:
     if dialect.standalone and dialect.version < (2, 2, 3):
         config["ignore_mask"] = True
 
 
-@normalizes("Dot")
+@table.normalizes("Dot")
 def dot_epsilon(config: Config, dialect: Dialect) -> None:
     if dialect.version < (3,):
         config["least_norm"] = 1e-6 if dialect.backend == "tensorflow" else 1e-7**0.5
 
 
-@normalizes("Dot", "Merge")
+@table.normalizes("Dot", "Merge")
 def dot_of_images(config: Config, dialect: Dialect) -> None:
     config["above_rank_3"] = rule_above_rank_3(dialect)
 
 
-@normalizes("BatchNormalization")
+@table.normalizes("BatchNormalization")
 def frozen_statistics(config: Config, dialect: Dialect) -> None:
     if dialect.standalone:
         config["frozen_uses_batch"] = True
 
 
-@normalizes("BatchNormalization")
+@table.normalizes("BatchNormalization")
 def masked_statistics(config: Config, dialect: Dialect) -> None:
     if dialect.version >= (2, 12):  # tf.keras's fused kernel, for images, takes no mask
         config["mask_rule"] = "weigh" if dialect.version >= (3,) else "unless_fused"
@@ -157,13 +168,13 @@ def masked_statistics(config: Config, dialect: Dialect) -> None:
         config["sees_one_step"] = True
 
 
-@normalizes(*_MERGES, "Concatenate")
+@table.normalizes(*_MERGES, "Concatenate")
 def merged_masks(config: Config, dialect: Dialect) -> None:
     if dialect.version < ANY_MASK_SINCE:  # Keras 3 began by looking for a mask on the list itself
         config["mask_rule"] = "all" if dialect.version < (3,) else "none"
 
 
-@normalizes("SimpleRNN", "LSTM", "GRU", "RNN", *ranked("ConvLSTM{}D"))
+@table.normalizes("SimpleRNN", "LSTM", "GRU", "RNN", *ranked("ConvLSTM{}D"))
 def masked_output(config: Config, dialect: Dialect) -> None:
     early = dialect.version < ((2, 2, 5) if dialect.standalone else (2, 2, 4))
     if early and dialect.backend == "tensorflow" and not config.get("unroll"):
@@ -174,13 +185,13 @@ def masked_output(config: Config, dialect: Dialect) -> None:
         config["keep_mask"] = True
 
 
-@normalizes("StackedRNNCells")
+@table.normalizes("StackedRNNCells")
 def state_order(config: Config, dialect: Dialect) -> None:
     if dialect.standalone and dialect.version < (2, 2, 3):
         config["reverse_state_order"] = True
 
 
-@normalizes("Bidirectional")
+@table.normalizes("Bidirectional")
 def both_directions(config: Config, dialect: Dialect) -> None:
     forward = config.get("layer")
     if not isinstance(forward, dict) or not isinstance(forward.get("config"), dict):
@@ -198,7 +209,7 @@ def both_directions(config: Config, dialect: Dialect) -> None:
         config["keep_mask"] = True
 
 
-@normalizes("TimeDistributed")
+@table.normalizes("TimeDistributed")
 def distributed_mask(config: Config, dialect: Dialect) -> None:
     if dialect.version >= RECURRENCE_DROPS_MASKS_SINCE:
         return

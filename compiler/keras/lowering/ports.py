@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kcc.compiler import limits, ops
-from kcc.compiler.errors import UsageError, unknown_name
+from kcc.compiler.errors import UnsupportedError, UsageError, unknown_name
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Node, Port, Value
 from kcc.compiler.ir.types import BATCH, DType, Shape, Sym, TensorType
 from kcc.compiler.keras.dialects.sequential import IMPLICIT
-from kcc.compiler.keras.layer import Layer
 from kcc.compiler.keras.model import ConfigError, LayerSpec, Names, Terminal, brief
 from kcc.compiler.keras.options import InputShape, LoadOptions
 
@@ -69,20 +68,22 @@ class StatePorts:
         self._names = names
         self._layers: set[str] = set()
 
-    def open(self, layer: Layer, b: Builder, shapes: Sequence[Shape]) -> list[Port]:
+    def open(self, layer: str, b: Builder, shapes: Sequence[Shape]) -> list[Port]:
         if not self._enabled:
             b.graph.warn(
-                f"layer {layer.name!r} is stateful, but here it starts from zeros on every run; "
+                f"layer {layer!r} is stateful, but here it starts from zeros on every run; "
                 "if the target has ports for a state, --stateful gives it as further inputs and "
                 "outputs"
             )
             return []
-        if layer.name in self._layers or any(shape[0] != BATCH for shape in shapes):
-            layer.refuse("its state cannot be carried, since it runs more than once for a batch")
-        self._layers.add(layer.name)
+        if layer in self._layers or any(shape[0] != BATCH for shape in shapes):
+            raise UnsupportedError(
+                "its state cannot be carried, since it runs more than once for a batch"
+            )
+        self._layers.add(layer)
         ports = []
         for position, shape in enumerate(shapes):
-            name = self._names.claim(f"{layer.name}_state_{position}")
+            name = self._names.claim(f"{layer}_state_{position}")
             ports.append(Port(name, b.add(ops.Input(TensorType(shape)), name=name), state=name))
         self.first += ports
         return ports

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from kcc.compiler.keras.dialects.meanings import SAVED_MODE_LASTS_SINCE
+from kcc.compiler.keras.dialects.semantics import SAVED_MODE_LASTS_SINCE
 from kcc.compiler.keras.model import LayerSpec
-from kcc.compiler.keras.registry import Dialect
+from kcc.compiler.keras.stored import Dialect
 
 
 class Modes:

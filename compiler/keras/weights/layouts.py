@@ -12,9 +12,8 @@ import numpy as np
 
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.keras.model import LayerSpec
-from kcc.compiler.keras.registry import Dialect
-from kcc.compiler.keras.variables import Variable
+from kcc.compiler.keras.model import LayerSpec, Variable
+from kcc.compiler.keras.stored import Dialect
 
 _GATE_ORDERS = {"LSTM": (0, 2, 1, 3), "ConvLSTM2D": (0, 2, 1, 3), "GRU": (0, 1, 2)}
 _CONVOLUTIONS = ("Conv1D", "Conv2D", "Conv3D", "Conv2DTranspose", "Conv3DTranspose", "ConvLSTM2D")

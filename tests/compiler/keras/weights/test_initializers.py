@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from kcc.compiler.errors import InputError, UnsupportedError
-from kcc.compiler.keras.initializers import initial_weight
+from kcc.compiler.keras.weights.initializers import initial_weight
 
 KERNEL = (3, 3, 40, 120)  # fan in 360, fan out 1080
 

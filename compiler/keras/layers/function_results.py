@@ -11,17 +11,17 @@ from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array
 from kcc.compiler.keras.functions.context import Context
-from kcc.compiler.keras.functions.meanings import Meanings
+from kcc.compiler.keras.functions.semantics import Semantics
 from kcc.compiler.keras.functions.table import MISFITS
 from kcc.compiler.keras.functions.values import Sizes, describe, is_tensor, refuse
-from kcc.compiler.keras.layer import Layer
+from kcc.compiler.keras.lowering.layer import Layer
 
 
 @contextmanager
 def lowering(layer: Layer, b: Builder, way_out: str = "") -> Iterator[Context]:
     """The context for one layer's functions. What goes wrong in it is the layer's refusal."""
     try:
-        yield (c := Context(b, layer.get("meanings", Meanings, Meanings())))
+        yield (c := Context(b, layer.get("semantics", Semantics, Semantics())))
         layer.casts |= c.casts
     except (UnsupportedError, TypeRuleError) as error:
         advice = "" if cause_of(error, OpenSizeError) else way_out
@@ -60,9 +60,9 @@ def carried_masks(
     given = layer.masks if aligned else [next(filter(None, layer.masks), None)] * len(tensors)
     masked = {x: mask for x, mask in zip(tensors, given, strict=True) if mask is not None}
     masks = [masked.get(x) if isinstance(x, Value) else None for x in c.leaves(result)]
-    if c.meanings.tensors_carry_masks is False:
+    if c.semantics.tensors_carry_masks is False:
         return [None] * len(masks)
-    if any(masks) and not (untouched and aligned and c.meanings.tensors_carry_masks):
+    if any(masks) and not (untouched and aligned and c.semantics.tensors_carry_masks):
         refuse(
             "it leaves a masked tensor as it is, and whether Keras keeps the mask is not certain"
         )

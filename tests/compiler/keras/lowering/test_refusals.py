@@ -32,7 +32,9 @@ def plugin(monkeypatch):
             layer.settings()
             return b.unary("relu", x)
 
-        monkeypatch.setitem(registry.LOWERINGS, class_name, registry.Lowering(lowering, False))
+        monkeypatch.setitem(
+            registry.PLUGIN_LOWERINGS, class_name, registry.Lowering(lowering, False)
+        )
 
     return define
 

@@ -10,13 +10,11 @@ from kcc.compiler.errors import InputError, UnsupportedError, UsageError, printa
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.keras import namesakes
-from kcc.compiler.keras.dialects.weights import normalize_weights, parts_per_variable
-from kcc.compiler.keras.model import LayerSpec, snake_case
+from kcc.compiler.keras.dialects import namesakes
+from kcc.compiler.keras.model import LayerSpec, Variable, snake_case
 from kcc.compiler.keras.options import LoadOptions
-from kcc.compiler.keras.registry import Dialect
-from kcc.compiler.keras.stored import ListedWeights, NamedWeights, StoredModel, WeightTree
-from kcc.compiler.keras.variables import Variable
+from kcc.compiler.keras.stored import Dialect, ListedWeights, NamedWeights, StoredModel, WeightTree
+from kcc.compiler.keras.weights.layouts import normalize_weights, parts_per_variable
 
 _EMPTY = WeightTree()
 _OLD_LAYERS_GROUP = "_layer_checkpoint_dependencies"
@@ -66,7 +64,9 @@ class Binder:
                     "--weights, or start from random ones with --init-weights SEED"
                 )
             elif seed is not None and (self._stored.weights is None or self._options.by_name):
-                variable.initialize(seed)
+                from kcc.compiler.keras.weights.initializers import initialize
+
+                initialize(variable, seed)
             elif self._options.by_name:
                 variable.source = InputError(
                     f"{self._file}: no weights are named after {variable.spec}; "

@@ -14,16 +14,45 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kcc.compiler import limits
-from kcc.compiler.errors import InputError, UnsupportedError
+from kcc.compiler.errors import InputError, KccError, UnsupportedError
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.keras.model import is_keras_module
+from kcc.compiler.keras.model import Variable, is_keras_module
+from kcc.compiler.keras.weights.variables import setting_of
 
 _Shape: TypeAlias = tuple[int, ...]
 _Config: TypeAlias = dict[str, Any]
 _Draw: TypeAlias = "Callable[[np.random.Generator], Array]"
 
 _TRUNCATED_STDDEV = 0.87962566103423978  # of a unit normal that is cut off at -2 and 2
+_START_AT_ONE = ("gamma", "scale", "variance", "stddev")
+
+
+def initialize(variable: Variable, seed: int) -> None:
+    """Gives a variable the values that a new Keras layer would start from."""
+    spec, name, shape = variable.spec, variable.name, variable.shape
+    initializer = setting_of(spec, name, "initializer") or _default_initializer(name)
+    try:
+        source = initial_weight(initializer, shape, seed, variable.weight.name)
+    except KccError as error:
+        # It matters only if the outputs need this weight.
+        variable.source = type(error)(f"{spec}: {error}")
+        return
+    if name == "bias" and spec.config.get("unit_forget_bias") and shape[0] % 4 == 0:
+        source = source.map(_open_forget_gate)
+    variable.source = source
+
+
+def _default_initializer(name: str) -> str:
+    if name.endswith(("kernel", "embeddings")):
+        return "glorot_uniform"
+    return "ones" if name.endswith(_START_AT_ONE) else "zeros"
+
+
+def _open_forget_gate(bias: Array) -> Array:
+    gates = bias.reshape(4, -1).copy()
+    gates[1] = 1
+    return gates.reshape(bias.shape)
 
 
 def initial_weight(initializer: Any, shape: tuple[int, ...], seed: int, name: str) -> Weight:

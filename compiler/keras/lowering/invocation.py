@@ -10,11 +10,11 @@ from typing import Any
 from kcc.compiler import limits, ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.keras.dialects.meanings import divides_penalty
-from kcc.compiler.keras.layer import Layer
+from kcc.compiler.keras.dialects.semantics import divides_penalty
+from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.model import ConfigError, brief, leaves
-from kcc.compiler.keras.registry import Dialect
-from kcc.compiler.keras.variables import penalty
+from kcc.compiler.keras.stored import Dialect
+from kcc.compiler.keras.weights.variables import penalty
 
 _TENSOR_ANNOTATIONS: dict[Any, Any] = {Value: Value, "Value": Value, "Value | None": Value | None}
 _signature = cache(inspect.signature)

@@ -22,15 +22,15 @@ from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, LayerOutput, Value
 from kcc.compiler.ir.types import BATCH, DType, Shape, TensorType, expect
 from kcc.compiler.ir.weights import Origin, Weight
-from kcc.compiler.keras.dialects.parser import Parser
-from kcc.compiler.keras.faults import Fault, fault_of_call, fault_of_class
-from kcc.compiler.keras.invocation import invoke
-from kcc.compiler.keras.layer import Layer
+from kcc.compiler.keras.dialects.namesakes import suspicion
+from kcc.compiler.keras.lowering.faults import Fault, fault_of_call, fault_of_class
+from kcc.compiler.keras.lowering.invocation import invoke
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.lowering.modes import Modes
+from kcc.compiler.keras.lowering.parser import Parser
+from kcc.compiler.keras.lowering.ports import StatePorts, conform
+from kcc.compiler.keras.lowering.precision import KerasTypes, declared_type
 from kcc.compiler.keras.model import Call, ConfigError, LayerSpec, Names, Ref, leaves, map_leaves
-from kcc.compiler.keras.modes import Modes
-from kcc.compiler.keras.namesakes import suspicion
-from kcc.compiler.keras.ports import StatePorts, conform
-from kcc.compiler.keras.precision import KerasTypes, declared_type
 
 _FIRST_PARAMETERS = ("inputs", "sequences")
 _MAIN_OPS = (ops.Linear, ops.SpatialOp, ops.Recurrent, ops.Attention, ops.BatchNorm, ops.Normalize)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, overload
+from typing import Any, NoReturn, Protocol, TypeVar, overload
 
 from kcc.compiler import limits
 from kcc.compiler.errors import UnsupportedError, printable
@@ -12,6 +12,8 @@ from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Dim, Shape, static
 from kcc.compiler.ir.weights import Weight
+from kcc.compiler.keras.lowering.parser import Parser
+from kcc.compiler.keras.lowering.ports import StatePorts
 from kcc.compiler.keras.model import (
     ConfigError,
     LayerSpec,
@@ -20,10 +22,7 @@ from kcc.compiler.keras.model import (
     expect_kind,
     snake_case,
 )
-from kcc.compiler.keras.variables import Variable
-
-if TYPE_CHECKING:
-    from kcc.compiler.keras.inliner import Inliner
+from kcc.compiler.keras.weights.variables import new_variable
 
 T = TypeVar("T")
 
@@ -35,6 +34,23 @@ _FOR_TRAINING = ("_initializer", "_regularizer", "_constraint")
 _HANDLED_KEYWORDS = ("training", "mask")
 
 
+class Host(Protocol):
+    """What a layer needs from whoever is lowering the model around it."""
+
+    parser: Parser
+    states: StatePorts
+
+    def call_sublayer(
+        self,
+        layer: Layer,
+        b: Builder,
+        arguments: Sequence[Any],
+        masks: Sequence[Value | None],
+        keywords: dict[str, Any],
+    ) -> tuple[list[Value], list[Value | None]]:
+        """Lowers one call, and returns its results and the mask of each."""
+
+
 class Layer:
     """One call of one layer, in one spelling whichever Keras wrote it.
 
@@ -43,7 +59,7 @@ class Layer:
     inliner's, and not for lowerings.
     """
 
-    def __init__(self, spec: LayerSpec, inliner: Inliner, training: bool | None) -> None:
+    def __init__(self, spec: LayerSpec, host: Host, training: bool | None) -> None:
         self.spec = spec
         self.name = spec.path
         self.class_name = spec.class_name
@@ -58,7 +74,7 @@ class Layer:
         self.keywords: dict[str, Any] = {}
         self.keyword_masks: dict[str, Value | None] = {}
         self.casts: dict[Value, str] = {}
-        self._inliner = inliner
+        self._host = host
         self._read_keys: set[str] = set()
         self._read_keywords: set[str] = set()
         self._sublayers: list[Layer] = []
@@ -169,7 +185,7 @@ class Layer:
             raise ConfigError(f"its {name} cannot have the shape {brief(sizes)}")
         variables = self.spec.variables
         if name not in variables:
-            variables[name] = Variable(self.spec, name, sizes, trainable)
+            variables[name] = new_variable(self.spec, name, sizes, trainable)
         variable = variables[name]
         if variable.shape != sizes:
             raise ConfigError(f"its calls need a {name} of both {variable.shape} and {sizes}")
@@ -197,18 +213,18 @@ class Layer:
         self, b: Builder, *arguments: Any, masks: Sequence[Value | None] = (), **keywords: Any
     ) -> list[Value]:
         """Lowers a call of this sublayer. `output_masks` then has each result's mask, or None."""
-        values, self.output_masks = self._inliner.call_sublayer(self, b, arguments, masks, keywords)
+        values, self.output_masks = self._host.call_sublayer(self, b, arguments, masks, keywords)
         return values
 
     def carried_states(self, b: Builder, shapes: Sequence[Shape]) -> list[Value]:
         """For a stateful layer: new input ports with `--stateful`, or else none."""
-        ports = self._inliner.states.open(self, b, shapes)
+        ports = self._host.states.open(self.name, b, shapes)
         self._state_names = [port.state for port in ports]
         return [port.value for port in ports]
 
     def carry_states(self, states: Sequence[Value]) -> None:
         """Gives the last states, to be paired with the ports from `carried_states`."""
-        self._inliner.states.last.update(zip(self._state_names, states, strict=False))
+        self._host.states.last.update(zip(self._state_names, states, strict=False))
 
     def refuse(self, reason: str) -> NoReturn:
         """Gives up on a layer that is sound, but that kcc cannot express."""
@@ -244,6 +260,6 @@ class Layer:
     def _sublayer(self, attribute: str, entry: Any) -> Layer:
         specs = self.spec.sublayers
         if attribute not in specs:
-            specs[attribute] = self._inliner.parser.layer(entry, self.spec)
-        self._sublayers.append(Layer(specs[attribute], self._inliner, self.training))
+            specs[attribute] = self._host.parser.layer(entry, self.spec)
+        self._sublayers.append(Layer(specs[attribute], self._host, self.training))
         return self._sublayers[-1]

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from kcc.compiler.errors import printable
 from kcc.compiler.keras.model import LayerSpec
-from kcc.compiler.keras.registry import Dialect, ranked
+from kcc.compiler.keras.registry import ranked
+from kcc.compiler.keras.stored import Dialect
 
 
 class _Original(NamedTuple):
