@@ -105,7 +105,10 @@ class Pass:
         for node in graph.nodes() if self.enters_bodies else ():
             if isinstance(node.op, ops.Loop):
                 body = node.op.body.copy()  # ops are shared by the copies of a graph
+                verifier = GraphVerifier(body)
                 self.run(body, replace(context, in_body=True))
+                if violation := verifier.violation():
+                    raise InternalError(f"pass {self.name!r} broke the body of {node}: {violation}")
                 node.op = replace(node.op, body=body)
 
 
