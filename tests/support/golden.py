@@ -82,7 +82,7 @@ class Case:
             path = Path(scratch, "model")
             artifact.save(path)
             feeds = [p.from_keras(x) for p, x in zip(artifact.inputs, self.inputs, strict=True)]
-            results = artifact._target.execute(path, artifact._program, feeds)
+            results = artifact.target.execute(path, artifact.program, feeds)
         if results is None:
             return None
         triples = zip(artifact.outputs, results, self.outputs, strict=True)

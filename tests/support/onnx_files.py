@@ -26,7 +26,7 @@ def compiled(graph, inputs=None, tolerance=1e-4, opt_level=0, **options):
         wanted = [
             y.transpose(port.axes) for port, y in zip(artifact.outputs, expected, strict=True)
         ]
-        assert_close(artifact._target.execute(path, artifact._program, feeds), wanted, tolerance)
+        assert_close(artifact.target.execute(path, artifact.program, feeds), wanted, tolerance)
         return onnx.load(path)
 
 

@@ -86,7 +86,7 @@ def test_the_layers_are_described_as_json(write):
     g = Sketch()
     y = g.pad(dense(g, "hidden", g.batch(4)), [(0, 0), (0, 1)], value=-np.inf)
     hidden, border = json.loads(
-        json.dumps(write(g.finish(y)).artifact._program.layers, allow_nan=False)
+        json.dumps(write(g.finish(y)).artifact.program.layers, allow_nan=False)
     )
     assert (hidden["name"], hidden["type"], hidden["inputs"]) == ("hidden", "Dense", ["x"])
     assert hidden["tensors"][0] == {"name": "hidden/kernel", "shape": [4, 1, 1, 3]}

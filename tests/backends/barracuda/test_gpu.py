@@ -155,7 +155,7 @@ def faulty_file(write, monkeypatch):
 def test_verification_rejects_a_faulty_file(faulty_file):
     artifact, x = faulty_file.artifact, np.ones((1, 3, 4, 2), np.float32)
     with pytest.raises(InputError, match="the GPU swaps"):
-        artifact._target.execute(faulty_file.path, artifact._program, [x])
+        artifact.target.execute(faulty_file.path, artifact.program, [x])
 
 
 def test_run_gives_the_cpus_result_for_a_faulty_file_and_warns(faulty_file, tmp_path):

@@ -125,7 +125,7 @@ def test_external_data(tmp_path, monkeypatch, forced):
 def test_the_listing_describes_the_nodes():
     g = Sketch()
     y = g.layer("dense", ops.Linear(), g.batch(2), g.weight(2, 3), g.weight(3, name="b"))
-    (layer,) = kcc.compile(g.finish(y), "onnx")._program.layers
+    (layer,) = kcc.compile(g.finish(y), "onnx").program.layers
     assert (layer["type"], layer["inputs"]) == ("Gemm", ["x"])
     assert layer["tensors"] == [{"name": "w", "shape": [2, 3]}, {"name": "b", "shape": [3]}]
 

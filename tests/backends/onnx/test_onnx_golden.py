@@ -28,7 +28,7 @@ def test_core_cases_with_other_options(case, options):
 @pytest.mark.parametrize("case", cases(tag="rnn"), ids=str)
 def test_recurrent_cases_unrolled(case):
     artifact = case.compile("onnx", unroll=True, **case.load_options(fix_sizes=True))
-    assert not {"RNN", "GRU", "Scan"} & {layer["type"] for layer in artifact._program.layers}
+    assert not {"RNN", "GRU", "Scan"} & {layer["type"] for layer in artifact.program.layers}
     case.check_in_process(artifact)
 
 
