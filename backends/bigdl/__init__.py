@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from kcc.backends.bigdl.options import BigDLOptions
 from kcc.backends.registry import target
-from kcc.backends.settings import Settings, flag
+from kcc.backends.settings import Settings
 
 if TYPE_CHECKING:
     from kcc.backends.target import Target
-
-
-@dataclass(frozen=True)
-class Options:
-    separate_weights: bool = flag(
-        False, "put the weights in OUTPUT.weights, as a model past 2 GB does anyway"
-    )
 
 
 @target(
     "bigdl",
     summary="BigDL model file, for Spark",
     suffix=".bigdl",
-    options=Options,
+    options=BigDLOptions,
     float_integers=True,
 )
 def _create(settings: Settings) -> Target:

@@ -9,14 +9,19 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from kcc.backends.bigdl.emitter import NEEDS_SIZES, BigDLEmitter
 from kcc.backends.bigdl.modules import Module, Special
-from kcc.backends.bigdl.net import NEEDS_SIZES, Net, writes
 from kcc.backends.bigdl.topology import arrange
-from kcc.backends.common.dispatch import computing_nodes
+from kcc.backends.common.op_table import OpTable
+from kcc.compiler import ops
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Dim, product
-from kcc.compiler.ops import Loop
+from kcc.passes.decompose.recurrent import unroll
+
+table = OpTable()
+# Unrolling would only hide why a step cannot be written as a loop.
+table.lacks(ops.Recurrent, avoid=[unroll])
 
 # RnnCell's constructor allocates a square matrix as wide as the state, though the step replaces it.
 MAX_RNN_CELL_WIDTH = 2048
@@ -40,13 +45,13 @@ class _Columns:
     def width(self, name: str) -> int:
         return self._ranges[name][1]
 
-    def take(self, net: Net, x: Module, axis: int, name: str) -> Module:
+    def take(self, e: BigDLEmitter, x: Module, axis: int, name: str) -> Module:
         start, width = self._ranges[name]
-        return x if width == self.total else net.narrow(x, axis, start, width)
+        return x if width == self.total else e.narrow(x, axis, start, width)
 
 
-@writes(Loop)
-def loop(op: Loop, net: Net, *operands: Value) -> list[Module]:
+@table.op(ops.Loop)
+def loop(op: ops.Loop, e: BigDLEmitter, *operands: Value) -> list[Module]:
     sequences, first = op.unpack(operands)
     batch, steps = operands[0].shape[:2]
     state = op.body.outputs[0].value.shape
@@ -60,83 +65,86 @@ def loop(op: Loop, net: Net, *operands: Value) -> list[Module]:
         held["started"] = 1
     inputs, states = _Columns(given), _Columns(held)
 
-    parts = [net.reshape(net[x], x.shape, (batch, steps, given[n])) for n, x in sequences.items()]
+    parts = [e.reshape(e[x], x.shape, (batch, steps, given[n])) for n, x in sequences.items()]
     for value in first.values():
-        zeros = net.filled(net.narrow(parts[0], 2, 0, states.width(op.states[0])), 0.0)
-        parts.append(net.add("CAddTable", zeros, net.reshape(net[value], state, (batch, 1, width))))
-    x = net.join(parts, 2)
-    x = net.add("Reverse", x, dim=2) if op.reverse else x
+        zeros = e.filled(e.narrow(parts[0], 2, 0, states.width(op.states[0])), 0.0)
+        parts.append(e.add("CAddTable", zeros, e.reshape(e[value], state, (batch, 1, width))))
+    x = e.join(parts, 2)
+    x = e.add("Reverse", x, dim=2) if op.reverse else x
 
-    inner = Net(Module("Input"), net.training, steps if isinstance(steps, int) else None)
+    inner = e.for_body(op.body, steps)
     step = partial(_step, op, inner, inputs, states)
     if states.total <= MAX_RNN_CELL_WIDTH:
-        every = _with_rnn_cell(net, inner, x, states, step)
+        every = _with_rnn_cell(e, inner, x, states, step)
     else:
-        every = _with_wide_cell(net, inner, x, inputs, states, step)
+        every = _with_wide_cell(e, inner, x, inputs, states, step)
 
-    last = net.add("Select", every, dimension=2, index=-1)
+    last = e.add("Select", every, dimension=2, index=-1)
     output = "output" if "output" in states else op.states[0]
     results = [
-        net.reshape(states.take(net, last, 1, name), (batch, width), state)
+        e.reshape(states.take(e, last, 1, name), (batch, width), state)
         for name in (output, *op.states)
     ]
     if op.sequences:
-        y = states.take(net, every, 2, output)
-        y = net.add("Reverse", y, dim=2) if op.reverse else y
-        results[0] = net.reshape(y, (batch, steps, width), (batch, steps, *state[1:]))
+        y = states.take(e, every, 2, output)
+        y = e.add("Reverse", y, dim=2) if op.reverse else y
+        results[0] = e.reshape(y, (batch, steps, width), (batch, steps, *state[1:]))
     return results
 
 
-def _step(op: Loop, net: Net, given: _Columns, held: _Columns, x: Module, h: Module) -> Module:
+def _step(
+    op: ops.Loop, e: BigDLEmitter, given: _Columns, held: _Columns, x: Module, h: Module
+) -> Module:
     """The packed state after one step."""
     if "started" in held:
-        started = held.take(net, h, 1, "started")
-        is_first = net.add("AddConstant", net.add("Negative", started), constant_scalar=1.0)
+        started = held.take(e, h, 1, "started")
+        is_first = e.add("AddConstant", e.add("Negative", started), constant_scalar=1.0)
     for port in op.body.inputs:
         name, shape = port.name, port.value.shape
         flat = (shape[0], product(shape[1:]))
         if name in ("x", "real"):
-            part = given.take(net, x, 1, name)
+            part = given.take(e, x, 1, name)
         else:
-            part = held.take(net, h, 1, "output" if name == "previous" else name)
+            part = held.take(e, h, 1, "output" if name == "previous" else name)
         if name in held and name in given:
-            start = net.add("CMulTable", given.take(net, x, 1, name), net.expand(is_first, flat))
-            part = net.add("CAddTable", part, start)
-        net.modules[port.value] = net.reshape(part, flat, shape)
-    for node in computing_nodes(op.body):
-        net.translate(node)
+            start = e.add("CMulTable", given.take(e, x, 1, name), e.expand(is_first, flat))
+            part = e.add("CAddTable", part, start)
+        e.tensors[port.value] = e.reshape(part, flat, shape)
+    for node in op.body.nodes():
+        if not isinstance(node.op, ops.Input | ops.Load):
+            e.emit_node(node)
     output, *states = (port.value for port in op.body.outputs)
     parts = [
-        net.reshape(net[value], value.shape, (value.shape[0], product(value.shape[1:])))
+        e.reshape(e[value], value.shape, (value.shape[0], product(value.shape[1:])))
         for value in [*states, *[output] * ("output" in held)]
     ]
-    return net.join([*parts, net.filled(started, 1.0)] if "started" in held else parts, 1)
+    return e.join([*parts, e.filled(started, 1.0)] if "started" in held else parts, 1)
 
 
 Step = Callable[[Module, Module], Module]
 
 
-def _with_rnn_cell(net: Net, inner: Net, x: Module, held: _Columns, step: Step) -> Module:
-    ports = [inner.source, Module("Input")]
+def _with_rnn_cell(
+    e: BigDLEmitter, inner: BigDLEmitter, x: Module, held: _Columns, step: Step
+) -> Module:
+    ports = [inner.sources[0], Module("Input")]
     new = step(*ports)
     body = arrange(ports, [_copy(inner, new), _copy(inner, new)])
     sizes = {"inputSize": 1, "hiddenSize": held.total, "activation": Module("Tanh")}
-    return _recurrent(net, x, Module("RnnCell", sizes), body)
+    return _recurrent(e, x, Module("RnnCell", sizes), body)
 
 
 def _with_wide_cell(
-    net: Net, inner: Net, x: Module, given: _Columns, held: _Columns, step: Step
+    e: BigDLEmitter, inner: BigDLEmitter, x: Module, given: _Columns, held: _Columns, step: Step
 ) -> Module:
     """The convolutional cell, whose state is an image: here one channel, one column wide."""
     channels = -(-given.total // held.total)
-    x = net.pad(x, [(0, 0), (0, 0), (0, channels * held.total - given.total)])
-    x = net.add("InferReshape", x, size=[0, -1, channels, held.total, 1], batchMode=False)
-    ports = [inner.source, Module("Input"), Module("Input")]
-    step_x, h = (
-        inner.add("InferReshape", port, size=[0, -1], batchMode=False) for port in ports[:2]
-    )
+    x = e.pad(x, [(0, 0), (0, 0), (0, channels * held.total - given.total)])
+    x = e.infer_reshape(x, 0, -1, channels, held.total, 1)
+    ports = [inner.sources[0], Module("Input"), Module("Input")]
+    step_x, h = (inner.infer_reshape(port, 0, -1) for port in ports[:2])
     new = step(inner.narrow(step_x, 1, 0, given.total), h)
-    image = inner.add("InferReshape", new, size=[0, 1, -1, 1], batchMode=False)
+    image = inner.infer_reshape(new, 0, 1, -1, 1)
     graph = arrange(ports, [_copy(inner, image), _copy(inner, image), _copy(inner, ports[2])])
     output = Module("SelectTable", {"index": 1})
     regroup = Module(
@@ -144,15 +152,18 @@ def _with_wide_cell(
     )
     body = Module("Sequential", children=[Module("FlattenTable"), graph, regroup])
     cell = Module("ConvLSTMPeephole", {"inputSize": 1, "outputSize": 1, "kernelI": 1, "kernelC": 1})
-    return net.add("InferReshape", _recurrent(net, x, cell, body), size=[0, 0, -1], batchMode=False)
+    return e.infer_reshape(_recurrent(e, x, cell, body), 0, 0, -1)
 
 
-def _copy(net: Net, x: Module) -> Module:
-    """An output of the step. Gradients add up in place, and the first is the zero state itself."""
-    return net.add("MulConstant", x, constant=1.0) if net.training else net.add("Identity", x)
+def _copy(e: BigDLEmitter, x: Module) -> Module:
+    """An output of the step, which in training needs a buffer of its own.
+
+    BigDL adds gradients up in place, and the first gradient that it passes is the zero state.
+    """
+    return e.add("MulConstant", x, constant=1.0) if e.training else e.add("Identity", x)
 
 
-def _recurrent(net: Net, x: Module, cell: Module, body: Module) -> Module:
+def _recurrent(e: BigDLEmitter, x: Module, cell: Module, body: Module) -> Module:
     cell.attributes |= {"is_cell_module": True, "includePreTopology": False}
     cell.attributes |= {"preTopology": Special.NO_MODULE, "cell": body}
-    return net.add("Recurrent", x, bnorm=False, topology=cell, preTopology=Special.NO_MODULE)
+    return e.add("Recurrent", x, bnorm=False, topology=cell, preTopology=Special.NO_MODULE)

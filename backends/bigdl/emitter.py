@@ -1,69 +1,118 @@
-"""Builds connected modules, going round the ways in which BigDL guesses shapes."""
+"""Builds connected modules, avoiding the places where BigDL guesses a shape wrongly."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
-from kcc.backends.bigdl.modules import Module, Regularizer, frozen
-from kcc.backends.common.dispatch import Writers
+from kcc.backends.bigdl.modules import GraphModule, Module, Regularizer, frozen
+from kcc.backends.bigdl.topology import arrange, reachable
+from kcc.backends.common.emitter import Emitter
+from kcc.backends.common.listing import LayerInfo, tensor_info
+from kcc.backends.common.shapes import INFER, reshape_sizes
+from kcc.backends.target import Target
 from kcc.compiler.errors import UnsupportedError
-from kcc.compiler.ir.graph import Node, Value
+from kcc.compiler.ir.graph import Graph, Port, Value
 from kcc.compiler.ir.types import Dim, Shape, Sym, known
 from kcc.compiler.ir.weights import Weight
 
 NEEDS_SIZES = "BigDL needs its sizes to be known; give them with --input-shape"
 
-writes = Writers(Module)
 
-
-@dataclass
-class Training:
-    """What `--train` must keep track of across a model."""
-
-    owned: set[Weight] = field(default_factory=set)
-    """Trainable weights that a module holds. A second copy would train apart from the first."""
-
-
-class Net:
+class BigDLEmitter(Emitter[Module, Module]):
     """The modules for one graph. Axes count from 0 here, and from 1 in the file."""
 
-    def __init__(self, source: Module, training: Training | None, repeats: int | None = 1) -> None:
-        self.source = source
-        """An input of the graph. Every module must depend on one, even a constant."""
-        self.training = training
-        self.repeats = repeats
-        """How many times it runs in one pass, if that is known."""
-        self.modules: dict[Value, Module] = {}
-        self._added: list[Module] = []
-        """The modules made for the node being translated."""
-        self._one: Module | None = None
+    def __init__(self, graph: Graph, target: Target) -> None:
+        super().__init__(graph, target)
+        self.training = self.settings.train
+        self.sources: list[Module] = []
+        """The Input modules. Every other module must depend on one, even a constant."""
+        self._runs: int | None = 1
+        """How many times the graph runs in one forward pass, if that is known."""
+        self._trained: set[Weight] = set()
+        """Trainable weights that a module holds. A second copy would train apart from the first."""
 
-    def __getitem__(self, value: Value) -> Module:
-        if value not in self.modules:
-            self.modules[value] = self.constant(value.weight)
-        return self.modules[value]
+    def for_body(self, body: Graph, steps: Dim) -> BigDLEmitter:
+        """An emitter for the body of a loop, with one source so far."""
+        inner = BigDLEmitter(body, self.target)
+        inner.sources, inner._trained = [Module("Input")], self._trained
+        inner._runs = steps if isinstance(steps, int) else None
+        return inner
 
-    def translate(self, node: Node) -> None:
-        """Adds the node's modules. The chief one takes its name, and the others `name/Kind`."""
-        self._added = []
-        self.modules.update(zip(node.results, writes.write(node, self), strict=True))
-        for module in self._added:
+    def input(self, port: Port) -> Module:
+        self.sources.append(source := Module("Input"))
+        # A Sample has no tensor of rank 0, so a batch of scalars comes as a column.
+        return self.infer_reshape(source, -1) if port.value.rank == 1 else source
+
+    def constant(self, value: Value) -> Module:
+        return self.load(value.weight)
+
+    def after_node(self, results: Sequence[Module], added: Sequence[Module]) -> None:
+        """The node's primary module takes its name, and the others are `name/Kind`."""
+        for module in added:
             for part in module.walk():
-                part.name, part.layer = f"{node.name}/{part.kind.split('.')[-1]}", node.origin
-        if self._added:
-            chiefs = [module for module in self._added if _is_chief(module)]
-            (chiefs or self._added)[-1].name = node.name
+                part.name, part.layer = f"{self.base_name}/{part.kind.split('.')[-1]}", self.origin
+        if added:
+            next(filter(_is_primary, reversed(added)), added[-1]).name = self.base_name
+
+    def can_be_output(self, tensor: Module, port: Port) -> bool:
+        """A module that holds weights keeps its layer's name."""
+        return bool(tensor.operands) and (not tensor.parameters or tensor.name == port.name)
+
+    def alias(self, tensor: Module, port: Port) -> Module:
+        return self.add("Identity", tensor)
+
+    def describe(self, layer: Module) -> LayerInfo:
+        return LayerInfo(
+            name=layer.name,
+            type=layer.kind,
+            inputs=[operand.name for operand in layer.operands],
+            modules=[part.name for part in layer.parts()],
+            tensors=[tensor_info(weight.name, weight.shape) for weight in layer.parameters],
+        )
+
+    def finish(self) -> GraphModule:
+        """The root module, with every name final. Call it once, after `run`."""
+        live = reachable(self.outputs)
+        if self.training:
+            self._refuse_without_backward_pass(live)
+        used = set(live)
+        if unused := [source for source in self.sources if source not in used]:
+            # BigDL refuses an input that leads to no output.
+            self.outputs[0] = self.add("SelectTable", self.outputs[0], *unused, index=1)
+        ports = (*self.graph.inputs, *self.graph.outputs)
+        for port, module in zip(ports, (*self.sources, *self.outputs), strict=True):
+            module.name = self.names.fresh(port.name)
+        root = arrange(self.sources, self.outputs)
+        root.name = self.graph.info.name
+        named = {*root.inputs, *root.outputs}
+        # Primary modules go first, so that a clash renames a helper and not a layer.
+        for module in sorted(root.walk(), key=lambda each: each.name.count("/") or not each.name):
+            if module not in named:
+                module.name = self.names.fresh(module.name or module.kind)
+        return root
+
+    def _refuse_without_backward_pass(self, live: Sequence[Module]) -> None:
+        """This finds the casts that round. They are legal, since a lookup needs none of its own."""
+        self.refusals += [
+            self.graph.info.refusal(
+                part.layer, f"BigDL's {part.kind[4:].lower()} has no backward pass"
+            )
+            for module in live
+            for part in module.walk()
+            if part.kind.startswith("ops.")
+        ]
+        self.raise_refusals()
+
+    # For the functions of the op table.
 
     def add(self, kind: str, *operands: Module, **attributes: Any) -> Module:
         return self.attach(self.module(kind, **attributes), *operands)
 
     def module(self, kind: str, *parameters: Weight, **attributes: Any) -> Module:
         """A module that is not connected yet."""
-        self._added.append(Module(kind, attributes, parameters))
-        return self._added[-1]
+        return self.append(Module(kind, attributes, parameters))
 
     def attach(self, module: Module, *operands: Module) -> Module:
         module.operands = operands
@@ -75,47 +124,39 @@ class Net:
             return module
         if not weights[0].trainable:
             return frozen(module)
-        if not self.training.owned.isdisjoint(weights):
+        if not self._trained.isdisjoint(weights):
             raise UnsupportedError("BigDL cannot tie its weights to another layer's in training")
-        self.training.owned.update(weights)
+        self._trained.update(weights)
         for key, weight in zip(("wRegularizer", "bRegularizer"), weights, strict=False):
             if regularizer := self._regularizer(weight):
                 module.attributes[key] = regularizer
         return module
 
-    def constant(self, weight: Weight) -> Module:
-        """The only row of a lookup table: a value that can train, and that layers can share.
+    def load(self, weight: Weight) -> Module:
+        """A constant as the only row of a lookup table, which can train and be shared.
 
         BigDL's own Const is left empty in the caller's model once that has been sent to Spark.
         """
-        if self._one is None:
-            flat = self.add("InferReshape", self.source, size=[-1], batchMode=False)
-            self._one = self.filled(self.narrow(flat, 0, 0, 1), 1.0)
+        one = self.once("one", self._one)
         table = self.module("LookupTable", weight, nIndex=1, nOutput=weight.size)
-        row = self.attach(self.holding(table, weight), self._one)
+        row = self.attach(self.holding(table, weight), one)
         return self.reshape(row, (1, weight.size), weight.shape or (1,))
 
-    def scalar(self, value: Value) -> float | None:
-        """The number in a constant of one element that never changes."""
-        if not value.is_constant or value.weight.size != 1:
-            return None
-        if self.training and value.weight.trainable:
-            return None
-        return float(value.weight.read().item())
+    def _one(self) -> Module:
+        return self.filled(self.narrow(self.infer_reshape(self.sources[0], -1), 0, 0, 1), 1.0)
+
+    def infer_reshape(self, x: Module, *sizes: int) -> Module:
+        """A size of 0 copies the one at the same axis. Exactly one must be -1."""
+        return self.add("InferReshape", x, size=list(sizes), batchMode=False)
 
     def reshape(self, x: Module, before: Shape, after: Shape) -> Module:
-        """`InferReshape` copies the size at the same axis for 0, and needs exactly one -1."""
         if tuple(before) == tuple(after):
             return x
-        sizes = [
-            dim if isinstance(dim, int) else 0 if before[axis : axis + 1] == (dim,) else -1
-            for axis, dim in enumerate(after)
-        ]
-        if sizes.count(-1) > 1:
+        if (sizes := reshape_sizes(before, after)) is None:
             raise UnsupportedError(NEEDS_SIZES)
-        if -1 not in sizes:
-            sizes[0] = -1
-        return self.add("InferReshape", x, size=sizes, batchMode=False)
+        if INFER not in sizes:
+            sizes[0] = INFER
+        return self.infer_reshape(x, *sizes)
 
     def transpose(self, x: Module, perm: Sequence[int]) -> Module:
         order = list(range(len(perm)))
@@ -149,8 +190,8 @@ class Net:
             module = Module("TimeDistributed", {"layer": module})
         if rank > 1:
             return self.attach(module, x)
-        row = self.add("InferReshape", x, size=[1, -1], batchMode=False)
-        return self.add("InferReshape", self.attach(module, row), size=[-1], batchMode=False)
+        row = self.infer_reshape(x, 1, -1)
+        return self.infer_reshape(self.attach(module, row), -1)
 
     def on_axis(self, module: Module, x: Value, axis: int) -> Module:
         """Applies a module for matrices along any axis."""
@@ -166,9 +207,9 @@ class Net:
         """`x` at full size. BigDL's own broadcasting is wrong for some shapes, and in training."""
         if x.shape == shape:
             return self[x]
-        twin = next((other for other in like if other.shape == shape), None)
-        if twin and (number := self.scalar(x)) is not None:
-            return self.filled(self[twin], number)
+        full_size = next((other for other in like if other.shape == shape), None)
+        if full_size and (number := self.scalar(x)) is not None:
+            return self.filled(self[full_size], number)
         missing = [dim if have == 1 else 1 for have, dim in zip(x.shape, shape, strict=True)]
         if known(missing) is not None:
             return self.expand(self[x], missing)
@@ -201,12 +242,13 @@ class Net:
         parameter = weight.parameter
         if parameter is None or not (parameter.l1 or parameter.l2):
             return None
-        if self.repeats is None:
+        if self._runs is None:
             raise UnsupportedError(NEEDS_SIZES)
         # Keras's penalty is l2 * w * w. BigDL applies a regularizer each time the module runs.
-        return Regularizer(parameter.l1 / self.repeats, 2 * parameter.l2 / self.repeats)
+        return Regularizer(parameter.l1 / self._runs, 2 * parameter.l2 / self._runs)
 
 
-def _is_chief(module: Module) -> bool:
+def _is_primary(module: Module) -> bool:
+    """Whether it is the module that a user would look for under the layer's name."""
     is_constant = module.attributes.get("nIndex") == 1
     return module.kind == "Recurrent" or (bool(module.parameters) and not is_constant)

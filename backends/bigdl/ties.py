@@ -1,19 +1,16 @@
-"""What `--train` needs of a graph, so that BigDL computes the gradients that Keras does."""
+"""Makes a weight that several nodes use train as one, though BigDL's modules own their weights."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from kcc.backends.bigdl.layers import train_apart
-from kcc.backends.bigdl.modules import Module
-from kcc.backends.bigdl.net import Net, writes
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import Array, TensorType, static
-from kcc.compiler.ir.weights import Weight
 from kcc.passes.driver import Rewriter, rule
+from kcc.passes.manager import Context, Pass
 
 _OWN_THEIR_WEIGHTS = ops.Conv | ops.ConvTranspose | ops.BatchNorm | ops.Recurrent
 
@@ -29,13 +26,11 @@ class Tied(Op):
         return weight
 
 
-@writes(Tied)
-def tied(op: Tied, net: Net, weight: Value) -> Module:
-    return net[weight]
-
-
-def tie_shared_weights(graph: Graph) -> None:
-    """Makes each weight that is used several times train as one, or refuses it."""
+@Pass.of("tie-weights", preserves_training=True, needs_target=True)
+def tie_shared_weights(graph: Graph, context: Context) -> None:
+    """With --train, makes each weight that is used several times train as one, or refuses it."""
+    if not context.training:
+        return
     refused = _merge_copies(graph)
     for value in _constants(graph):
         uses = list(graph.uses(value))
@@ -54,6 +49,7 @@ def tie_shared_weights(graph: Graph) -> None:
             "the bigdl target cannot train this model",
             [graph.info.refusal(layer, reason) for layer in refused],
         )
+    graph.remove_dead(graph.nodes())
 
 
 def _constants(graph: Graph) -> list[Value]:
@@ -61,7 +57,10 @@ def _constants(graph: Graph) -> list[Value]:
 
 
 def _merge_copies(graph: Graph) -> list[str]:
-    """A weight has a Load for each shape that it is used in. Returns layers left with copies."""
+    """Merges the Loads of a weight that is used in several shapes, each of which has its own.
+
+    Returns the layers that still have copies.
+    """
     by_layer: dict[str, list[Value]] = {}
     for value in _constants(graph):
         if value.weight.trainable and value.node.layers:
@@ -97,44 +96,5 @@ def tied_linear_as_matmul(
     return b.reshape(rows, b.result.shape, [x])
 
 
-def why_untrainable(node: Node) -> str | None:
-    match node.op:
-        case ops.Load(weights=weights):
-            return next(filter(None, map(_why_not_this_weight, weights)), None)
-        case ops.TrainingEffect(what=what):
-            return f"BigDL cannot train with {what}"
-        case ops.Dropout(shared_axes=shared) if shared:
-            return "BigDL's spatial dropout also scales at inference"
-        case ops.Noise(kind=kind) if kind != "add":
-            return "BigDL's GaussianDropout draws new noise in its backward pass"
-        case ops.ActivityPenalty(per_sample=True):
-            return "BigDL does not divide an activity penalty by the batch size"
-        case ops.BatchNorm() if node.op.frozen or not _plain_pair(node):
-            return "BigDL's batch normalization trains all its weights alike"
-        case ops.Conv(dilations=rates) if max(rates) > 1 and train_apart(*node.operands[1:]):
-            return (
-                "BigDL's dilated convolution always has a bias, which would train with the kernel"
-            )
-        case ops.Unary(fn="erf" | "ceil" | "round" | "floor" as fn):
-            return f"BigDL's {fn} has no backward pass"
-        case ops.Reduce(fn="prod"):
-            return "BigDL's product along an axis has no backward pass"
-    return None
-
-
 def _is_statistic(user: Node, position: int) -> bool:
     return isinstance(user.op, ops.BatchNorm) and not user.op.frozen and position >= 3
-
-
-def _why_not_this_weight(weight: Weight) -> str | None:
-    if weight.folded:
-        return "its weights are transformed when it is loaded, and would train differently"
-    if weight.parameter and weight.trainable and weight.parameter.unsupported:
-        return f"BigDL cannot train with {weight.parameter.unsupported}"
-    return None
-
-
-def _plain_pair(node: Node) -> bool:
-    """Whether gamma and beta train together, with no regularizer."""
-    trained = [x.weight.parameter for x in node.operands[1:3] if x.weight.trainable]
-    return not train_apart(*node.operands[1:3]) and not any(p and (p.l1 or p.l2) for p in trained)
