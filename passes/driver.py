@@ -107,6 +107,8 @@ class Driver:
         self._training = training
         self._storage = storage
         self._on_fire = on_fire
+        self._outgoing: set[Node] = set()
+        """The nodes whose replacements stand beside them, neither committed nor discarded yet."""
 
     def apply(
         self,
@@ -180,14 +182,16 @@ class Driver:
             return None
         values = [found] if isinstance(found, Value) else list(found or ())
         attempt = Attempt(rule, b, values, self._drop_unneeded(b.added, values))
-        if self._training and _upsets_training(self.graph, node, attempt.added):
+        if self._training and _upsets_training(node, attempt.added, self._outgoing):
             self.gave_up[node] = "working round that would change how its weights train"
         elif values:
+            self._outgoing.add(node)
             return attempt
         self.discard(attempt, mark)
         return None
 
     def discard(self, attempt: Attempt, name_mark: int) -> None:
+        self._outgoing.discard(attempt.builder.node)
         self._drop_unneeded(attempt.added, [])
         self.graph.rewind_names(name_mark)
 
@@ -202,6 +206,7 @@ class Driver:
         self, rule: Rule, b: Rewriter, values: list[Value], added: list[Node]
     ) -> list[Node]:
         graph, node = self.graph, b.node
+        self._outgoing.discard(node)
         if len(values) != len(node.results) or not all(
             old.type.fits(new.type) for old, new in zip(node.results, values, strict=True)
         ):
@@ -236,7 +241,7 @@ def _unsettled(graph: Graph, node: Node, line: Sequence[str]) -> InternalError:
     )
 
 
-def _upsets_training(graph: Graph, node: Node, added: list[Node]) -> bool:
+def _upsets_training(node: Node, added: list[Node], outgoing: set[Node]) -> bool:
     """Whether the new constants are computed from trainable ones, or untie a shared one."""
     weights = [w for new in added if isinstance(new.op, ops.Load) for w in new.op.weights]
     if any(weight.folded for weight in weights):
@@ -244,7 +249,8 @@ def _upsets_training(graph: Graph, node: Node, added: list[Node]) -> bool:
     rearranged = {weight.name for weight in weights if weight.trainable}
     shared = [x for x in node.operands if x.is_constant and x.weight.name in rearranged]
     # A user with the same op will get the same rewrite, and so share the new weight too.
-    return any(u.op != node.op and u not in added for x in shared for u in graph.users(x))
+    users = (user for x in shared for user in node.graph.users(x) if user not in outgoing)
+    return any(user.op != node.op and user not in added for user in users)
 
 
 _AUXILIARY = ops.Load | ops.Transpose | ops.Reshape
