@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from kcc.backends import registry
 from kcc.backends.barracuda.options import BarracudaOptions
-from kcc.backends.registry import target
 from kcc.backends.settings import Settings
 
 if TYPE_CHECKING:
     from kcc.backends.target import Target
 
 
-@target(
+@registry.target(
     "barracuda",
     summary="Unity Barracuda 3",
     suffix=".nn",

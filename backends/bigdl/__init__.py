@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from kcc.backends import registry
 from kcc.backends.bigdl.options import BigDLOptions
-from kcc.backends.registry import target
 from kcc.backends.settings import Settings
 
 if TYPE_CHECKING:
     from kcc.backends.target import Target
 
 
-@target(
+@registry.target(
     "bigdl",
     summary="BigDL model file, for Spark",
     suffix=".bigdl",
