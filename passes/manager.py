@@ -109,6 +109,8 @@ class Pass:
                 self.run(body, replace(context, in_body=True))
                 if violation := verifier.violation():
                     raise InternalError(f"pass {self.name!r} broke the body of {node}: {violation}")
+                graph.late_warnings += body.late_warnings
+                body.late_warnings = []
                 node.op = replace(node.op, body=body)
 
 

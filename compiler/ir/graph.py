@@ -160,6 +160,9 @@ class Graph:
         self.inputs: list[Port] = []
         self.outputs: list[Port] = []
         self.warnings: list[str] = []
+        self.late_warnings: list[dict[str, str]] = []
+        """Warnings by weight name, which appear as lazy weights are read. Code that makes such
+        weights appends a dict of its own, so a copy that was made earlier never sees them."""
         self.inference_only = False
         """True once passes have run that were free to drop what training needs."""
         # An edge runs from producer to user, and its key is the operand's position.
@@ -333,6 +336,7 @@ class Graph:
         """An independent graph; ops and weights, being immutable, are shared."""
         twin = Graph(self.info)
         twin.warnings = list(self.warnings)
+        twin.late_warnings = list(self.late_warnings)
         twin.inference_only = self.inference_only
         twin._labels = set(self._labels)
         twin._last_suffix = dict(self._last_suffix)
@@ -422,7 +426,8 @@ class Graph:
         vars(self).update(public)
 
     def all_warnings(self) -> list[str]:
-        return [*self.warnings, *self.info.read_warnings.values()]
+        late = (text for found in self.late_warnings for text in found.values())
+        return list(dict.fromkeys([*self.warnings, *late]))
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:

@@ -39,8 +39,6 @@ class ModelInfo:
     """The JSON that `training` was read from. It is kept for programs; kcc does not read it."""
     files: tuple[str, ...] = ()
     """Every local file that the model is read from; none may be overwritten."""
-    read_warnings: dict[str, str] = field(default_factory=dict)
-    """What is odd about each weight that has been read so far, by the weight's name."""
     checksums: tuple[Callable[[], None], ...] = ()
     """Each reads a container through, and raises `InputError` if a checksum in it is wrong."""
 

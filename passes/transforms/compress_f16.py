@@ -5,7 +5,6 @@ import numpy as np
 from kcc.compiler import ops
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Graph, Value
-from kcc.compiler.ir.model_info import ModelInfo
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Origin, Weight
 from kcc.passes.manager import Context, Pass
@@ -20,11 +19,13 @@ _FLOAT16 = np.finfo(np.float16)
 def compress_f16(graph: Graph, context: Context) -> None:
     """Stores weights as float16. Indices, statistics, scales and small constants stay exact."""
     selective = context.target is None or context.target.keeps_small_constants_exact
+    warnings: dict[str, str] = {}
+    graph.late_warnings.append(warnings)
     for node in graph.nodes():
         if not isinstance(node.op, ops.Load):
             continue
         weights = tuple(
-            _as_float16(value, graph.info)
+            _as_float16(value, graph.info.source, warnings)
             if value.weight.dtype == np.float32
             and not (selective and _is_precision_sensitive(graph, value))
             else value.weight
@@ -48,7 +49,7 @@ def _is_precision_sensitive(graph: Graph, value: Value) -> bool:
     return scales or not weight.trainable or weight.size <= _SMALL_CONSTANT
 
 
-def _as_float16(value: Value, info: ModelInfo) -> Weight:
+def _as_float16(value: Value, source: str, warnings: dict[str, str]) -> Weight:
     name = value.weight.name or value.name
 
     def narrow(data: Array) -> Array:
@@ -58,11 +59,11 @@ def _as_float16(value: Value, info: ModelInfo) -> Weight:
         except FloatingPointError:
             largest = np.abs(data[np.isfinite(data)]).max()
             raise UnsupportedError(
-                f"{info.source}: weight {name!r} reaches {largest:.6g}, and float16 ends at "
+                f"{source}: weight {name!r} reaches {largest:.6g}, and float16 ends at "
                 "65504; leave out --compress-f16"
             ) from None
         if data.ndim > 1 and 0 < (largest := max(data.max(), -data.min())) < _FLOAT16.tiny:
-            info.read_warnings[name] = (
+            warnings[name] = (
                 f"weight {name!r} reaches only {largest:.2g}, where float16 has few digits or "
                 "none; leave out --compress-f16"
             )

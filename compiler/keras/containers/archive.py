@@ -40,11 +40,11 @@ class Archive(Folder):
         self._members = {name.removeprefix(outer): entry for name, entry in members.items()}
 
     def names(self) -> list[str]:
-        """Those in subfolders too."""
+        """The files in the archive, including those in subfolders."""
         return sorted(self._members)
 
     def check_sums(self) -> None:
-        """Those of the large members that were read in place. The rest were checked when found."""
+        """Checks the CRC of large members that are read in place. The rest are checked already."""
         for entry in self._unchecked:
             for _ in self._chunks(entry):  # zipfile checks a member at its end
                 pass
@@ -72,7 +72,9 @@ class Archive(Folder):
             raise bad_file(label, "it is encrypted; unzip it, and give kcc the folder")
         if entry.compress_type == zipfile.ZIP_STORED:
             return self._in_place(entry, label)
-        if entry.compress_type != zipfile.ZIP_DEFLATED:  # zipfile bounds the output of no other
+        if (
+            entry.compress_type != zipfile.ZIP_DEFLATED
+        ):  # zipfile bounds the output of these methods alone
             raise bad_file(
                 label, "it is compressed, and not with deflate; unzip it, and give kcc the folder"
             )

@@ -113,7 +113,7 @@ def _weights_alone(location: str) -> str:
 
 
 def _architectures_beside(path: str) -> list[str]:
-    """Those named like the weights come first."""
+    """The architecture files in the folder of the weights, with similar names first."""
     parent, own_name = os.path.split(path)
     folder = LocalFolder(parent)
     stem = own_name.partition(".")[0]

@@ -31,6 +31,8 @@ class Binder:
         self._options = options
         self._dialect = dialect
         self._graph = graph
+        self._late_warnings: dict[str, str] = {}
+        graph.late_warnings.append(self._late_warnings)
         self._file = stored.weights_source or stored.source
 
     def bind(self, root: LayerSpec) -> None:
@@ -243,7 +245,7 @@ class Binder:
 
     def _watched(self, variable: Variable, weight: Weight) -> Weight:
         """Checks for NaN and infinity when the weight is read, to save reading it twice."""
-        warnings = self._graph.info.read_warnings
+        warnings = self._late_warnings
 
         def read() -> Array:
             data = weight.read()
