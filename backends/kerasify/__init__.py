@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from kcc.backends.kerasify.options import Options
 from kcc.backends.registry import target
-from kcc.backends.settings import Settings, flag
+from kcc.backends.settings import Settings
 
 if TYPE_CHECKING:
     from kcc.backends.target import Target
-
-
-@dataclass(frozen=True)
-class Options:
-    drop_softmax: bool = flag(False, "write the logits in place of a final softmax")
 
 
 @target(

@@ -38,10 +38,11 @@ CHAIN_INPUT, CHAIN_OUTPUT = "input", "output"
 
 @dataclass(eq=False)
 class Layer:
-    """One of a file's layers, or one that the sequential format gets by other means.
+    """One of a file's layers.
 
-    Those are a Merge; a Dense over steps; and "Gated", whose kernel has two halves, and which gives
-    the activation of the first times the second.
+    While a sequential file is planned there are three more kinds, which `emulation` replaces: a
+    Merge, a Dense over steps, and "Gated". That is a Dense whose result has two halves, and which
+    gives the activation of the first half times the second.
     """
 
     type: str

@@ -39,23 +39,23 @@ def _fused(first: Layer, second: Layer, has_weights: bool) -> Layer | None:
     (inner, inner_bias), (outer, outer_bias) = first.weights, second.weights
     if first.type == "Dense":
         kernel = Weight.compute(np.matmul, (inner.shape[0], outer.shape[1]), inner, outer)
-        carried = Weight.compute(np.matmul, outer_bias.shape, inner_bias, outer)
+        moved_bias = Weight.compute(np.matmul, outer_bias.shape, inner_bias, outer)
     elif (1, 1) in (inner.shape[2:], outer.shape[2:]):
         shape = (outer.shape[0], inner.shape[1], *max(inner.shape[2:], outer.shape[2:]))
         kernel = Weight.compute(
             lambda a, b: np.einsum("mi...,om...->oi...", a, b, optimize=True), shape, inner, outer
         )
-        carried = Weight.compute(
+        moved_bias = Weight.compute(
             lambda a, b: b.sum((2, 3)) @ a, outer_bias.shape, inner_bias, outer
         )
     else:
         return None
     if kernel.size > inner.size + outer.size:
         return None
-    # A large bias is there to cancel a large input, which must happen before the next product.
+    # A large bias cancels a large input. Done after the next product, that would lose digits.
     if has_weights and _bias_cancels(inner_bias.read(), outer.read()):
         return None
-    return replace(second, weights=(kernel, carried + outer_bias))
+    return replace(second, weights=(kernel, moved_bias + outer_bias))
 
 
 def _bias_cancels(bias: Array, outer: Array) -> bool:

@@ -12,22 +12,26 @@ from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.types import BATCH, Array, Axes, Shape, product
 
 
-def input_layout(graph: Graph, x: Value, recurrent: bool) -> tuple[Axes, Shape]:
+def input_layout(graph: Graph, x: Value, needs_lstm: bool) -> tuple[Axes, Shape]:
     """The transposition and the sample's shape that suit the first layer that has a preference."""
     size = positions(x.shape).size
     readers = list(_readers(graph, x))
     for node, cells in readers:
         if isinstance(node.op, ops.Gather):
             return tuple(range(x.rank)), (1, product(x.shape[1:]))
-        if (wish := _wish(node, node.operands[0].shape, recurrent)) is None:
+        if (layout := _preferred_layout(node, node.operands[0].shape, needs_lstm)) is None:
             continue
-        perm, shape = wish
+        perm, shape = layout
         if _is_whole(cells, size):
             placed = np.argsort(cells.transpose(perm).ravel()).reshape(sample_sizes(x.shape))
             if axes := storage_order(placed, size, len(shape) == 3):
                 return axes, shape
-    wishes = (_wish(node, x.shape, recurrent) for node, cells in readers if cells.ndim == x.rank)
-    return next(filter(None, wishes), (tuple(range(x.rank)), (product(x.shape[1:]),)))
+    layouts = (
+        _preferred_layout(node, x.shape, needs_lstm)
+        for node, cells in readers
+        if cells.ndim == x.rank
+    )
+    return next(filter(None, layouts), (tuple(range(x.rank)), (product(x.shape[1:]),)))
 
 
 def _is_whole(cells: Array, size: int) -> bool:
@@ -57,12 +61,12 @@ def _readers(graph: Graph, x: Value) -> Iterator[tuple[Node, Array]]:
             pending.append(node.result)
 
 
-def _wish(node: Node, shape: Shape, recurrent: bool) -> tuple[Axes, Shape] | None:
-    """How a node would have an operand of this shape transposed, and the tensor that makes."""
+def _preferred_layout(node: Node, shape: Shape, needs_lstm: bool) -> tuple[Axes, Shape] | None:
+    """The transposition that suits the node for an operand of this shape, and the new shape."""
     op, rank = node.op, len(shape)
     if rank not in (3, 4) or shape[0] != BATCH or (isinstance(op, ops.Linear) and op.axes > 1):
         return None
-    if recurrent:
+    if needs_lstm:
         return ((0, 1, 2), shape[1:]) if rank == 3 else None
     channel = rank - 1
     if isinstance(op, ops.SpatialOp):

@@ -10,7 +10,8 @@ from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.decompose.linear import check_dense
 
-# A kernel may grow this much past the limit on dense matrices, as after a convolution of stride 2.
+# A kernel that grows by no more than this factor, as it does after a convolution of stride 2, is
+# exempt from the limit on dense matrices.
 _FREE_GROWTH = 4
 
 

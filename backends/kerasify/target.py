@@ -3,53 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from kcc.backends.common.dispatch import cannot_express
-from kcc.backends.kerasify import legality
-from kcc.backends.kerasify.assembly import Assembly, assemble, costs
-from kcc.backends.kerasify.emulation.decisions import may_meet_huge_loser, rewrite_decisions
-from kcc.backends.kerasify.format import GRAPH, Dialect, Layer
-from kcc.backends.kerasify.planner import MisplacedError
-from kcc.backends.kerasify.rewrites.order import REWRITES
-from kcc.backends.kerasify.writer import write_model
-from kcc.backends.output import Destination
+from kcc.backends.kerasify import emulation
+from kcc.backends.kerasify.emitter import KerasifyEmitter, MisplacedError
+from kcc.backends.kerasify.format import GRAPH, Dialect
+from kcc.backends.kerasify.ops import TABLES
+from kcc.backends.kerasify.planning import plan
+from kcc.backends.kerasify.rewrites.arithmetic import neg_as_scale
+from kcc.backends.kerasify.rewrites.extrema import may_meet_huge_loser
+from kcc.backends.kerasify.rewrites.softmax import drop_softmax
 from kcc.backends.settings import Settings
 from kcc.backends.target import Program, Target
-from kcc.compiler import ops
-from kcc.compiler.errors import UnsupportedError
-from kcc.compiler.ir.builder import Builder
-from kcc.compiler.ir.graph import Graph, Node, Value
+from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import Array
-from kcc.passes.manager import Context
+from kcc.passes.decompose.arithmetic import batchnorm_as_affine
+from kcc.passes.driver import Rule
+from kcc.passes.manager import Context, Pass
 from kcc.passes.transforms import fold_scale
-from kcc.passes.transforms.fold_constants import is_large_grid
-from kcc.passes.transforms.legalize import legalize
-
-_KEEPS_ELEMENTS = ops.Reshape | ops.Flatten | ops.Transpose | ops.TrainingOnly
+from kcc.passes.transforms.legalize import cannot_express, legalize_graph
+from kcc.passes.transforms.toposort import canonical_order
 
 
 class Kerasify(Target):
-    absorbing = (fold_scale.fold_into_linear, fold_scale.fold_into_conv)
     for_more_ports = "--target kerasify-graph takes several."
+
+    # After a wide layer, a scale fits only if it folds into that layer. A look ahead cannot see
+    # that it will, since the node to be replaced still reads the layer too.
+    rewrites = (batchnorm_as_affine, neg_as_scale)
 
     def __init__(self, settings: Settings, dialect: Dialect) -> None:
         super().__init__(settings)
-        self.dialect = dialect
-        self._obstacles: dict[Node, str] = {}
-        """The nodes that are illegal for what stands before or beside them."""
+        self.dialect, self.table = dialect, TABLES[dialect]
         self._exact_layers: set[str] = set()
-        """Those whose maxima must keep their digits beside a huge value."""
-        self.rewrites = REWRITES[dialect]
+        """The Keras layers that take a min or max of the input, as seen before any rewrite."""
+        self._planned: tuple[object, Program] | None = None
+        """What `plan-layers` made, and the structure of the graph that it was made for."""
 
-    def why_illegal(self, node: Node) -> str | None:
-        if is_large_grid(node):
-            return "it needs a constant that is too large to store"
-        if isinstance(node.op, ops.Softmax) and _is_final(node.result):
-            return "it has no softmax; --drop-softmax writes the logits instead"
-        return self._obstacles.get(node) or legality.why_illegal(node, self.dialect)
+    @property
+    def folds(self) -> Sequence[Rule]:
+        return fold_scale.fold_into_linear, fold_scale.fold_into_conv
 
     def why_not_ports(self, graph: Graph) -> str | None:
         if self.dialect is GRAPH or (len(graph.inputs), len(graph.outputs)) == (1, 1):
@@ -60,38 +53,40 @@ class Kerasify(Target):
         )
 
     @property
-    def prepare_changes_results(self) -> bool:
-        return bool(self.settings.options.drop_softmax)
+    def early_passes(self) -> Sequence[Pass]:
+        comparisons = Pass("emulate-comparisons", self._emulate_comparisons, needs_target=True)
+        return [drop_softmax, comparisons] if self.settings.options.drop_softmax else [comparisons]
 
-    def prepare(self, graph: Graph) -> None:
-        if self.settings.options.drop_softmax:
-            graph.outputs = [replace(p, value=_logits(graph, p.value)) for p in graph.outputs]
-            graph.remove_dead(graph.nodes())
+    @property
+    def late_passes(self) -> Sequence[Pass]:
+        return [Pass("plan-layers", self._plan_layers, needs_target=True)]
+
+    def _emulate_comparisons(self, graph: Graph, context: Context) -> None:
+        """Rewrites comparisons, logic and integer arithmetic as relus."""
         self._exact_layers = {node.origin for node in graph.nodes() if may_meet_huge_loser(node)}
-        self._obstacles = rewrite_decisions(graph)
+        emulation.rewrite_comparisons(graph, context)
 
-    def emit(self, graph: Graph) -> Program:
-        model, inputs, outputs = self._assemble(graph)
-        if any("softplus" in (layer.activation.fn, layer.gate.fn) for layer in model.layers):
-            graph.warn("Kerasify's softplus is infinite for arguments above 88")
-
-        def write(destination: Destination) -> None:
-            with destination.open() as file:
-                write_model(file, model)
-
-        layers = list(map(_describe, model.layers))
-        return Program(inputs, outputs, write, layers, costs=list(costs(model.layers)))
-
-    def _assemble(self, graph: Graph) -> Assembly:
-        """Only a plan shows that an LSTM, say, is out of place, and must be spelt out."""
+    def _plan_layers(self, graph: Graph, context: Context) -> None:
+        """Plans the file, and rewrites each node whose layer cannot stand where the node does."""
+        graph.reorder(canonical_order(graph))
         while True:
             try:
-                return assemble(graph, self.dialect, self._exact_layers)
+                self._planned = _structure(graph), self._plan(graph)
+                return
             except MisplacedError as error:
-                self._obstacles |= error.obstacles
-                legalize.run(graph, Context(self))
-            except UnsupportedError as error:
-                raise cannot_express(graph, self.name, error.refusals) from None
+                legalize_graph(graph, context, error.reasons)
+
+    def _plan(self, graph: Graph) -> Program:
+        return plan(KerasifyEmitter(graph, self, self.dialect, self._exact_layers))
+
+    def emit(self, graph: Graph) -> Program:
+        if self._planned and self._planned[0] == _structure(graph):
+            return self._planned[1]
+        try:  # a plugin has replaced one of the last passes
+            return self._plan(graph)
+        except MisplacedError as error:
+            refusals = [node.refusal(reason) for node, reason in error.reasons.items()]
+            raise cannot_express(graph, self.name, refusals) from None
 
     def execute(self, path: Path, program: Program, inputs: Sequence[Array]) -> list[Array]:
         from kcc.backends.kerasify.simulator import run_file
@@ -100,32 +95,6 @@ class Kerasify(Target):
         return [results[port.name] for port in program.outputs]
 
 
-def _is_final(x: Value) -> bool:
-    """Whether nothing but changes of shape lies between it and the outputs."""
-    users = x.node.graph.users(x)
-    return all(isinstance(user.op, _KEEPS_ELEMENTS) and _is_final(user.result) for user in users)
-
-
-def _logits(graph: Graph, output: Value) -> Value:
-    """The output without its softmax, if nothing but changes of shape comes after that."""
-    after: list[Node] = []
-    x = output
-    while isinstance(x.op, _KEEPS_ELEMENTS):
-        after.append(x.node)
-        x = x.node.operands[0]
-    if not isinstance(x.op, ops.Softmax):
-        return output
-    x = x.node.operands[0]
-    for node in reversed(after):
-        x = Builder(graph, node.layers).add(node.op, x, *node.operands[1:])
-    return x
-
-
-def _describe(layer: Layer) -> dict[str, Any]:
-    return {
-        "name": layer.name,
-        "type": layer.type,
-        "inputs": list(layer.inputs),
-        "activation": layer.activation.fn,
-        "tensors": [{"name": w.name, "shape": list(w.shape)} for w in layer.weights],
-    }
+def _structure(graph: Graph) -> object:
+    """All that a plan depends on."""
+    return {node: (node.op, node.operands) for node in graph.nodes()}, *graph.inputs, *graph.outputs

@@ -16,9 +16,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from kcc.backends.kerasify.format import Layer
 from kcc.compiler import limits, ops
 from kcc.compiler.errors import UnsupportedError
-from kcc.compiler.ir.graph import Node
+from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.types import BATCH, Array, Axes, Dim, to_channels_first
 from kcc.compiler.ops.spatial import dilated
+
+NEEDS_SHAPE = "it needs sizes that are unknown; give them with --input-shape"
 
 PADDING = -1
 """The position of an element that is a zero of padding."""
@@ -55,17 +57,19 @@ def size_of(tensor: Layer) -> int:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """`cells` has a value's shape for a batch of one, and holds positions in the flat tensor."""
+    """A value of the graph, as a selection from a tensor of the runtime."""
 
     tensor: Layer
     """The layer whose result holds the value."""
     cells: Array
+    """For each element of the value, in a batch of one, its position in the flattened tensor."""
 
     def reshaped(self, shape: Sequence[Dim]) -> View:
         return View(self.tensor, self.cells.reshape(sample_sizes(shape)))
 
 
 def only_moves(node: Node) -> bool:
+    """Whether each element of the result is one of the first operand's, at a known position."""
     op = node.op
     if isinstance(op, ops.Gather):
         return node.operands[1].is_constant
@@ -73,17 +77,14 @@ def only_moves(node: Node) -> bool:
         return op.mode != "constant"
     if isinstance(op, ops.Resize):
         return op.method == "nearest"
-    return isinstance(
-        op,
-        ops.Reshape | ops.Flatten | ops.Transpose | ops.Slice | ops.Tile | ops.Broadcast | ops.Cast,
-    )
+    return isinstance(op, ops.DataMovement | ops.Cast) and not isinstance(op, ops.Concat)
 
 
 def moved(node: Node, cells: Array) -> Array:
     """The positions after a node that `only_moves`."""
     sizes = sample_sizes(node.result.shape)
     check_size(sizes)
-    if isinstance(node.op, ops.Reshape | ops.Flatten | ops.Cast):
+    if isinstance(node.op, ops.Reshaping | ops.Cast):
         return cells.reshape(sizes)
     if isinstance(node.op, ops.Broadcast):
         return np.broadcast_to(cells, sizes)
@@ -119,3 +120,10 @@ def storage_order(cells: Array, size: int, is_image: bool) -> Axes | None:
         candidates.insert(0, to_channels_first(rank))
     wanted = np.arange(size)
     return next((p for p in candidates if np.array_equal(cells.transpose(p).ravel(), wanted)), None)
+
+
+def in_layout(op: ops.SpatialOp, rows: View, result: Value) -> View:
+    """A view of shape (positions, channels), in the shape of a spatial op's result."""
+    sizes = sample_sizes((result.shape[0], *op.space(result.type), op.channels(result.type)))
+    cells = np.moveaxis(rows.cells.reshape(sizes), -1, op.channel_axis(result.rank))
+    return View(rows.tensor, cells)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from kcc.compiler import ops
 from kcc.compiler.errors import Refusal, UnsupportedError
@@ -24,10 +24,15 @@ Lineage = tuple[Hashable, ...]
 @Pass.of("legalize", preserves_training=True, needs_target=True, enters_bodies=True)
 def legalize(graph: Graph, context: Context) -> None:
     """Rewrites what the target lacks into what it has, and refuses the rest."""
+    legalize_graph(graph, context, {})
+
+
+def legalize_graph(graph: Graph, context: Context, also_illegal: Mapping[Node, str]) -> None:
+    """For a target's pass that has found nodes to be illegal from more than the nodes show."""
     target = context.target
     assert target is not None
     ports = None if context.in_body else target.why_not_ports(graph)
-    refusals = _Legalizer(graph, context).run()
+    refusals = _Legalizer(graph, context, also_illegal).run()
     if ports:
         raise graph.info.unsupported(
             ports, _by_layer(refusals), other_targets=target.for_more_ports
@@ -52,9 +57,10 @@ def _by_layer(refusals: Sequence[Refusal]) -> list[Refusal]:
 
 
 class _Legalizer:
-    def __init__(self, graph: Graph, context: Context) -> None:
+    def __init__(self, graph: Graph, context: Context, also_illegal: Mapping[Node, str]) -> None:
         assert context.target is not None
         self._graph, self._context, self._target = graph, context, context.target
+        self._also_illegal = also_illegal
         self._driver = context.driver(graph)
         self._rules = (store_grid, *self._target.rewrites, *self._target.decompositions)
         self._rules_for = self._driver.index(self._rules)
@@ -66,7 +72,7 @@ class _Legalizer:
         self._solvable: set[Hashable] = set()
 
     def run(self) -> list[Refusal]:
-        driver, takes = self._driver, self._target.takes
+        driver, takes = self._driver, self._takes
         driver.apply([drop_training_op, unfuse_activation, fold_constant])
         if all(map(takes, self._graph.nodes())):
             return []
@@ -76,11 +82,17 @@ class _Legalizer:
         return [
             node.refusal(self._explained(node, reason))
             for node in self._graph.nodes()
-            if (reason := self._target.why_illegal(node)) is not None
+            if (reason := self._why_illegal(node)) is not None
         ]
 
+    def _why_illegal(self, node: Node) -> str | None:
+        return self._also_illegal.get(node) or self._target.why_illegal(node)
+
+    def _takes(self, node: Node) -> bool:
+        return node not in self._also_illegal and self._target.takes(node)
+
     def _visit(self, node: Node) -> bool:
-        self._reason = self._target.why_illegal(node)
+        self._reason = self._why_illegal(node)
         return self._reason is not None or has_constant_operands(node)
 
     def _accept(self, attempt: Attempt) -> bool:
@@ -112,7 +124,7 @@ class _Legalizer:
         return None
 
     def _why_unsolvable(self, node: Node, lineage: Lineage) -> str | None:
-        reason = self._target.why_illegal(node)
+        reason = self._why_illegal(node)
         if isinstance(node.op, ops.Loop):
             return "" if reason is not None else self._why_not_body(node.op.body)
         if reason is None or (problem := _problem(node, reason)) in self._solvable:
@@ -134,7 +146,7 @@ class _Legalizer:
 
     def _why_not_body(self, body: Graph) -> str | None:
         """The body is new, so it is legalized where it is."""
-        reasons = dict.fromkeys(each.reason for each in _Legalizer(body, self._context).run())
+        reasons = dict.fromkeys(each.reason for each in _Legalizer(body, self._context, {}).run())
         return f"in its step, {'; '.join(reasons)}" if reasons else None
 
     def _explained(self, node: Node, reason: str) -> str:

@@ -103,7 +103,7 @@ def test_an_output_that_is_not_finite_does_not_count_as_checked():
 
 def test_dropping_the_softmax_is_no_alarm():
     result = kcc.verify(kcc.compile(DIGITS, "kerasify", drop_softmax=True))
-    assert any("prepare" in gap for gap in result.not_checked)
+    assert any("drop-softmax" in gap for gap in result.not_checked)
 
 
 @pytest.mark.parametrize("case", cases("keras3/*embedding*", "keras2/*", tag="masking"), ids=str)

@@ -1,4 +1,4 @@
-"""The limit on what a sequential file may spend on passing values along."""
+"""The limit on the weights that emulation may add to a file."""
 
 from kcc.compiler.errors import UnsupportedError
 

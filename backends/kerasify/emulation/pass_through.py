@@ -1,7 +1,7 @@
-"""Runs branches in a single line of layers, each of which also carries what is needed later.
+"""Runs branches as one chain, in which each layer also passes on the values needed later.
 
-Every value is held as a matrix over the *head*, the features of the newest layer, with its constant
-term as the last row. So a linear layer costs nothing, and only an activation makes a new head.
+Every value is held as an affine function of the features of the chain's newest layer (see
+`stages`). So a linear layer only changes a matrix, and only an activation adds a layer.
 """
 
 from __future__ import annotations
@@ -13,18 +13,21 @@ import numpy as np
 
 from kcc.backends.common.names import Names
 from kcc.backends.kerasify.emulation.growth import check_growth
-from kcc.backends.kerasify.emulation.stages import RELU, Line, runtime_function
+from kcc.backends.kerasify.emulation.stages import RELU, Stages, runtime_function
 from kcc.backends.kerasify.format import Layer
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ops import LINEAR, Unary
 from kcc.passes.analysis.rounding import cancels
 
 
-class Carrier:
-    """`gated` says that the layers will be LSTMs, whose open gates let values pass unchanged."""
+class PassThrough:
+    """Makes a chain of a `region` of branches, which all start from `entry`.
+
+    `gated` says that the layers will be LSTMs, whose open gates let values pass unchanged.
+    """
 
     def __init__(self, entry: Layer, region: Sequence[Layer], names: Names, gated: bool) -> None:
-        self._line = Line(entry, names)
+        self._stages = Stages(entry, names)
         self._last, self._gated = region[-1], gated
         self._pending = dict.fromkeys(region)
         self._wanted, self._reads = _needed_features(entry, region)
@@ -33,16 +36,16 @@ class Carrier:
 
     def run(self) -> list[Layer]:
         while ready := self._run_linear_layers():
-            # A steep ramp must meet its relu before it is carried anywhere.
+            # Relus go first: a comparison's huge argument would not survive passing through tanh.
             function = self._function(next((r for r in ready if r.activation == RELU), ready[0]))
             self._run_together(function, [r for r in ready if self._function(r) == function])
-        return self._line.finish(self._value(self._last.name), self._last.name)
+        return self._stages.finish(self._value(self._last.name), self._last.name)
 
     def _function(self, layer: Layer) -> Unary:
         return layer.activation if self._gated else runtime_function(layer.activation)
 
     def _run_linear_layers(self) -> list[Layer]:
-        """Returns the other layers that have their operands."""
+        """Evaluates the linear layers whose operands are known, and returns the other such ones."""
         ready = []
         for layer in list(self._pending):
             if not all(name in self._values for name in layer.inputs):
@@ -59,7 +62,7 @@ class Carrier:
     def _value(self, name: str) -> Array:
         value = self._values[name]
         if value is None:
-            width = self._line.width
+            width = self._stages.width
             check_growth(width * width)
             value = self._values[name] = np.eye(width + 1, width, dtype=np.float32)
         return value
@@ -72,7 +75,7 @@ class Carrier:
         return cancels(value[-1, read], kernel=_kernel(layer)[read])
 
     def _linear_part(self, layer: Layer) -> Array:
-        check_growth(self._line.width * layer.features)
+        check_growth(self._stages.width * layer.features)
         if not layer.weights:
             return np.hstack([self._value(name) for name in layer.inputs])
         (name,), (read,), bias = layer.inputs, self._reads[layer], layer.weights[1].read()
@@ -83,8 +86,9 @@ class Carrier:
         return result
 
     def _run_together(self, function: Unary, layers: Sequence[Layer]) -> None:
-        is_elu = function.fn == "elu"  # no gate has it, and it changes whatever is negative
-        if is_elu and not self._line.is_nonnegative and self._frontier(layers):
+        # No gate has elu, and only values of 0 or more pass through it, so a relu stage goes first.
+        is_elu = function.fn == "elu"
+        if is_elu and not self._stages.is_nonnegative and self._frontier(layers):
             self._advance(RELU, [], gated=False)
         self._advance(function, layers, self._gated and not is_elu)
 
@@ -100,11 +104,11 @@ class Carrier:
     def _advance(
         self, function: Unary, layers: Sequence[Layer], gated: bool, by_value: bool = False
     ) -> None:
-        """Runs `layers` in one layer of the line, and restates what is needed later on the result.
+        """Runs `layers` as one stage, and expresses the values needed later in its features.
 
-        A value is carried as it is, or as the head's features that it is made of if they are fewer.
+        A value passes through itself, or as the features that it is made of if those are fewer.
         """
-        frontier, width = self._frontier(layers), self._line.width
+        frontier, width = self._frontier(layers), self._stages.width
         later = {name: self._value(name)[:, read] for name, read in frontier.items()}
         sources = {name: value[:-1].any(1) for name, value in later.items()}
         whole = [
@@ -116,9 +120,9 @@ class Carrier:
         for name in later.keys() - whole:
             kept[:-1] |= sources[name]
         features = (np.arange(width + 1)[:, None] == np.flatnonzero(kept)).astype(np.float32)
-        carried = [features, *(later[name] for name in whole)]
+        passing = [features, *(later[name] for name in whole)]
         arguments = [(layer, self._argument(layer)) for layer in layers]
-        results, (features, *values) = self._line.add_stage(function, arguments, carried, gated)
+        results, (features, *values) = self._stages.add_stage(function, arguments, passing, gated)
 
         for name in later.keys() - whole:
             constant, later[name] = later[name][-1], features @ later[name][kept]
@@ -139,7 +143,7 @@ class Carrier:
         known = [name for name in {**self._values, **values} if name in read]
         self._values = {}
         for name in known:
-            shape = (self._line.width + 1, len(self._wanted[name]))
+            shape = (self._stages.width + 1, len(self._wanted[name]))
             check_growth(shape[0] * shape[1])
             self._values[name] = full = np.zeros(shape, np.float32)
             if name in values:

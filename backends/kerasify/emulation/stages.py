@@ -1,6 +1,7 @@
 """Layers that apply a function to some features, and let the others pass unchanged.
 
-Values come and go as matrices over the newest layer's features, with the constant as the last row.
+A value is given as an affine function of the newest layer's features: a matrix with a row for each
+feature, and a last row for the constant term.
 """
 
 from __future__ import annotations
@@ -12,8 +13,8 @@ import numpy as np
 
 from kcc.backends.common.names import Names
 from kcc.backends.kerasify.emulation.growth import check_growth
+from kcc.backends.kerasify.emulation.lstm_gates import LEVELS
 from kcc.backends.kerasify.format import Layer, activation_layer
-from kcc.backends.kerasify.lstm import LEVELS
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.ops import LINEAR, Unary
@@ -33,22 +34,23 @@ class _Sum(NamedTuple):
 
 _SIGMOID_BY_TANH = _Sum(((0.5, 0.5),), 0.5)
 _IDENTITIES = {"relu": _Sum(((1, 1), (-1, -1))), "tanh": _Sum(((_TINY, 1),))}
+"""How a value passes through an activation: x is relu(x) - relu(-x), or a rescaled tanh."""
 
 
 def runtime_function(function: Unary) -> Unary:
-    """The activation of a stage without gates: no value can pass through a sigmoid."""
+    """The activation of a stage without gates. Values can pass through tanh, but not sigmoid."""
     return TANH if function == SIGMOID else function
 
 
-class Line:
-    """The layers that follow `entry`. They work on each of its cells or steps alike."""
+class Stages:
+    """A chain of layers after `entry`, which treat each of its pixels or steps alike."""
 
     def __init__(self, entry: Layer, names: Names) -> None:
         self.is_nonnegative = False
         self._layers = [entry]
         self._names = names
         self._gains = np.ones(entry.features, np.float32)
-        """What undoes `_TINY` for each of the newest features."""
+        """For each of the newest features, the factor that undoes its scaling by `_TINY`."""
         self._elements = 0
         self._origin = entry.origin
 
@@ -60,13 +62,13 @@ class Line:
         self,
         function: Unary,
         arguments: Sequence[tuple[Layer, Array]],
-        carried: Sequence[Array],
+        passing: Sequence[Array],
         gated: bool,
     ) -> tuple[list[Array], list[Array]]:
-        """Returns each layer's result, and the carried values, over the new features."""
+        """Applies `function` to the arguments. Returns their results and the passing values."""
         self._origin = arguments[0][0].origin if arguments else self._origin
         add = self._add_gated if gated else self._add_plain
-        restated = add(function, arguments, carried)
+        restated = add(function, arguments, passing)
         return restated[: len(arguments)], restated[len(arguments) :]
 
     def finish(self, result: Array, name: str) -> list[Layer]:
@@ -77,13 +79,13 @@ class Line:
         return self._layers[1:]
 
     def _add_plain(
-        self, function: Unary, arguments: Sequence[tuple[Layer, Array]], carried: Sequence[Array]
+        self, function: Unary, arguments: Sequence[tuple[Layer, Array]], passing: Sequence[Array]
     ) -> list[Array]:
         parts = [
             (x, _SIGMOID_BY_TANH if of.activation == SIGMOID else _Sum()) for of, x in arguments
         ]
         computed = sum(x.shape[1] * len(how.terms) for x, how in parts)
-        parts += [(x, _IDENTITIES.get(function.fn, _Sum())) for x in carried]
+        parts += [(x, _IDENTITIES.get(function.fn, _Sum())) for x in passing]
         columns = np.hstack([x * scale for x, how in parts for scale, _ in how.terms])
         live = np.ones(columns.shape[1], bool)
         if function == RELU and self.is_nonnegative:
@@ -97,20 +99,20 @@ class Line:
         return [r[rows] for r in _readouts([(x.shape[1], how) for x, how in parts], len(live) + 1)]
 
     def _add_gated(
-        self, function: Unary, arguments: Sequence[tuple[Layer, Array]], carried: Sequence[Array]
+        self, function: Unary, arguments: Sequence[tuple[Layer, Array]], passing: Sequence[Array]
     ) -> list[Array]:
         _, open_, level = LEVELS[function.fn]
         pairs = [
             np.hsplit(x, 2) if layer.type == "Gated" else [x, _filled(x, 1)]
             for layer, x in arguments
         ]
-        pairs += [[_filled(x, open_), x / level] for x in carried]
+        pairs += [[_filled(x, open_), x / level] for x in passing]
         gates, factors = (np.hstack([pair[side] for pair in pairs]) for side in (0, 1))
         self._add_matrix(gates, factors, activation=function)
         return _readouts([(gate.shape[1], _Sum()) for gate, _ in pairs], self.width)
 
     def _add_matrix(self, *halves: Array, activation: Unary = LINEAR) -> None:
-        """A Dense or its 1x1 convolution; with two halves, a Gated."""
+        """Adds a Dense, or on an image a 1x1 convolution. Two halves make a "Gated" layer."""
         if not halves[0].size:  # everything is a constant, but a layer needs a feature
             halves = tuple(np.zeros((len(half), 1), np.float32) for half in halves)
         matrix, units = np.hstack(halves), halves[0].shape[1]
@@ -140,7 +142,7 @@ def _filled(like: Array, number: float) -> Array:
 
 
 def _readouts(parts: Sequence[tuple[int, _Sum]], width: int) -> list[Array]:
-    """For parts of these sizes, whose terms lie side by side, the matrix that adds up each one."""
+    """For each part, the matrix that adds up its terms. The terms lie side by side, in order."""
     readouts, start = [], 0
     for size, how in parts:
         readout = np.zeros((width + 1, size), np.float32)

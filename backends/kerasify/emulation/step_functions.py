@@ -1,7 +1,7 @@
 """Comparisons, logic and choices as steep ramps of relus, for a runtime with nothing else.
 
-A ramp is a step, exactly, for every float further than 1 / STEEP from its foot. Each rule computes
-on floats, and casts its result, which is then a whole number, back to the op's type.
+A ramp rises from 0 to 1 over a distance of 1 / STEEP, so everywhere else it equals a step function.
+Each rule computes on floats, and casts its result, which is a whole number, back to the op's type.
 """
 
 from __future__ import annotations

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kcc
-from kcc.backends.kerasify import planner
+from kcc.backends.kerasify.ops import movement
 from kcc.backends.kerasify.simulator import run_file
 from kcc.compiler import ops
 from kcc.compiler.ir.interpreter import evaluate
@@ -168,7 +168,7 @@ def test_an_embedding_is_widened_until_a_float_finds_every_row(rows, width):
 
 
 def test_a_widened_embedding_gives_the_same_rows(layers_of, monkeypatch):
-    monkeypatch.setattr(planner, "_EXACT_FLOATS", 8)
+    monkeypatch.setattr(movement, "_EXACT_FLOATS", 8)
     g = Sketch()
     rows = g.add(ops.Gather(0), g.weight(4, 3), g.batch(5, dtype=DType.INT32))
     assert layers_of(g.finish(recurrent(g, rows, ops.LstmCell()))) == ["Embedding", "LSTM"]

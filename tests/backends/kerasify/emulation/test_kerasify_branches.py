@@ -1,4 +1,4 @@
-"""Branches, products and other recurrences in the sequential format, a line of layers."""
+"""Branches, products and other recurrences in the sequential format, a chain of layers."""
 
 import numpy as np
 import pytest
