@@ -9,11 +9,9 @@ from kcc.compiler.ir.weights import Weight
 from kcc.passes.analysis.constants import (
     as_vector,
     is_real_constant,
-    is_synthetic,
     scalar_of,
     varying_axes,
 )
-from kcc.passes.analysis.rounding import cancels
 from kcc.passes.driver import Rewriter, rule
 
 
@@ -64,14 +62,6 @@ def constant_axis(left: Value, right: Value, default: int) -> int:
 
 
 @rule(root=ops.Binary)
-def arithmetic_as_affine(op: ops.Binary, b: Rewriter, left: Value, right: Value) -> Value | None:
-    """x + c, x - c, c - x, x * c or x / c -> ChannelAffine, for c along at most one axis."""
-    axis = constant_axis(left, right, left.rank - 1)
-    found = as_scale_and_shift(op, left, right, axis)
-    return b.add(ops.ChannelAffine(axis), *found) if found else None
-
-
-@rule(root=ops.Binary)
 def expand_binary(op: ops.Binary, b: Rewriter, left: Value, right: Value) -> Value | None:
     """An operator -> others, ending at add, mul, relu, exp, log, power and greater."""
     if op.fn in ("and", "or", "xor"):
@@ -103,21 +93,6 @@ def _negated(b: Rewriter, x: Value) -> Value:
 
 
 @rule(root=ops.Binary)
-def extremum_as_relu(op: ops.Binary, b: Rewriter, left: Value, right: Value) -> Value | None:
-    """max(x, c) -> c + relu(x - c), and min likewise."""
-    if op.fn not in ("min", "max") or left.type.dtype is not DType.FLOAT32:
-        return None
-    x, anchor = (right, left) if left.is_constant else (left, right)
-    if anchor.is_constant and is_synthetic(anchor):
-        outwards = anchor.weight.read() * (-1 if op.fn == "max" else 1)
-        if cancels(np.maximum(outwards, 0)):  # a far bound would swallow the digits of x
-            x, anchor = anchor, x
-    if op.fn == "max":
-        return b.plus(b.unary("relu", b.minus(x, anchor)), anchor)
-    return b.minus(anchor, b.unary("relu", b.minus(anchor, x)))
-
-
-@rule(root=ops.Binary)
 def pow_as_power(op: ops.Binary, b: Rewriter, left: Value, right: Value) -> Value | None:
     """x ** c -> the Unary power; c ** x -> exp(x * log(c)) for c > 0."""
     if op.fn != "pow":
@@ -126,14 +101,3 @@ def pow_as_power(op: ops.Binary, b: Rewriter, left: Value, right: Value) -> Valu
         return b.unary("power", left, exponent)
     base = scalar_of(left)
     return b.unary("exp", b.times(right, float(np.log(base)))) if base and base > 0 else None
-
-
-@rule(root=ops.Unary)
-def power_as_products(op: ops.Unary, b: Rewriter, x: Value) -> Value | None:
-    """x ** n -> squares and products, for a whole n above 0."""
-    if op.fn != "power" or op.alpha < 1 or op.alpha % 1:
-        return None
-    y = x
-    for bit in f"{int(op.alpha):b}"[1:]:
-        y = b.times(b.times(y, y), x) if bit == "1" else b.times(y, y)
-    return y

@@ -79,20 +79,6 @@ def affine_as_diagonal(
     return b.add(conv, x, b.with_rank(b.constant(kernel), x.rank), shift)
 
 
-@rule(root=ops.Broadcast)
-def constant_as_bias(op: ops.Broadcast, b: Rewriter, x: Value, *like: Value) -> Value | None:
-    """A constant for each sample -> the bias of a Linear that ignores its operand."""
-    batch, sample = b.result.shape[0], known(b.result.shape[1:])
-    source = next((v for v in like if v.rank > 1 and v.shape[0] == batch), None)
-    if not x.is_constant or source is None or sample is None or known(source.shape[1:]) is None:
-        return None
-    size = int(np.prod(sample))
-    first = b.slice(b.add(ops.Flatten(), b.cast(source, DType.FLOAT32)), 1, 0, 1)
-    row = x.weight.map(lambda data: np.broadcast_to(data[0], sample).ravel(), (size,), np.float32)
-    y = b.linear(first, Weight.zeros((1, size)), row)
-    return b.cast(b.reshape(y, b.result.shape), x.type.dtype)
-
-
 @rule(root=Op)
 def as_dense_matrix(op: Op, b: Rewriter, *operands: Value) -> Value | None:
     """Any op that is affine in its one variable operand -> a Linear on the whole sample."""

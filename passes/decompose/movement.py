@@ -23,22 +23,6 @@ def slice_as_gather(op: ops.Slice, b: Rewriter, x: Value) -> Value | None:
     return b.take(x, op.indices(size), op.axis) if isinstance(size, int) else None
 
 
-@rule(root=ops.Gather)
-def gather_as_matrix(op: ops.Gather, b: Rewriter, x: Value, indices: Value) -> Value | None:
-    """Constant indices -> a product with a matrix of zeros and ones; a table -> one-hot rows."""
-    size = x.shape[op.axis]
-    if not isinstance(size, int) or x.type.dtype is not DType.FLOAT32:
-        return None
-    if indices.is_constant:
-        order = indices.weight.read().reshape(-1)
-        picks = Weight.synthetic((size, len(order)), lambda: np.arange(size)[:, None] == order)
-        return b.reshape(along_axis(b, x, op.axis, picks), b.result.shape)
-    if x.is_constant and op.axis == 0:
-        rows = b.linear(b.add(ops.OneHot(size), indices), x.weight.reshape(size, -1))
-        return b.reshape(rows, b.result.shape)
-    return None
-
-
 @rule(root=ops.OneHot)
 def one_hot_as_relu(op: ops.OneHot, b: Rewriter, indices: Value) -> Value:
     """relu(1 - |index - position|), which is exact on whole numbers."""

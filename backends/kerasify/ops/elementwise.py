@@ -18,6 +18,11 @@ from kcc.backends.kerasify.ops.checks import (
     why_not_shapes,
 )
 from kcc.backends.kerasify.rewrites import hidden_layers
+from kcc.backends.kerasify.rewrites.arithmetic import (
+    arithmetic_as_affine,
+    extremum_as_relu,
+    power_as_products,
+)
 from kcc.backends.kerasify.views import (
     View,
     sample_sizes,
@@ -25,13 +30,7 @@ from kcc.backends.kerasify.views import (
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.passes.decompose.activations import expand_activation
-from kcc.passes.decompose.arithmetic import (
-    affine_as_arithmetic,
-    arithmetic_as_affine,
-    extremum_as_relu,
-    pow_as_power,
-    power_as_products,
-)
+from kcc.passes.decompose.arithmetic import affine_as_arithmetic, pow_as_power
 from kcc.passes.decompose.defaults import DEFAULT_DECOMPOSITIONS
 from kcc.passes.decompose.linear import (
     affine_as_diagonal,

@@ -14,6 +14,7 @@ from kcc.backends.kerasify.ops.checks import (
     ONLY_ORIGINAL,
     why_not_shapes,
 )
+from kcc.backends.kerasify.rewrites.matrices import constant_as_bias, gather_as_matrix
 from kcc.backends.kerasify.views import (
     View,
     moved,
@@ -25,11 +26,7 @@ from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.decompose.defaults import DEFAULT_DECOMPOSITIONS
-from kcc.passes.decompose.linear import (
-    as_dense_matrix,
-    constant_as_bias,
-)
-from kcc.passes.decompose.movement import gather_as_matrix
+from kcc.passes.decompose.linear import as_dense_matrix
 
 _EXACT_FLOATS = 1 << 24
 

@@ -1,10 +1,50 @@
 """Arithmetic in terms of scales, relus and products."""
 
+import numpy as np
+
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.types import DType
+from kcc.passes.analysis.constants import is_synthetic
+from kcc.passes.analysis.rounding import cancels
+from kcc.passes.decompose.arithmetic import as_scale_and_shift, constant_axis
 from kcc.passes.driver import Rewriter, rule
 
 
 @rule(root=ops.Unary)
 def neg_as_scale(op: ops.Unary, b: Rewriter, x: Value) -> Value | None:
     return b.times(x, -1.0) if op.fn == "neg" else None
+
+
+@rule(root=ops.Binary)
+def arithmetic_as_affine(op: ops.Binary, b: Rewriter, left: Value, right: Value) -> Value | None:
+    """x + c, x - c, c - x, x * c or x / c -> ChannelAffine, for c along at most one axis."""
+    axis = constant_axis(left, right, left.rank - 1)
+    found = as_scale_and_shift(op, left, right, axis)
+    return b.add(ops.ChannelAffine(axis), *found) if found else None
+
+
+@rule(root=ops.Binary)
+def extremum_as_relu(op: ops.Binary, b: Rewriter, left: Value, right: Value) -> Value | None:
+    """max(x, c) -> c + relu(x - c), and min likewise."""
+    if op.fn not in ("min", "max") or left.type.dtype is not DType.FLOAT32:
+        return None
+    x, anchor = (right, left) if left.is_constant else (left, right)
+    if anchor.is_constant and is_synthetic(anchor):
+        outwards = anchor.weight.read() * (-1 if op.fn == "max" else 1)
+        if cancels(np.maximum(outwards, 0)):  # a far bound would swallow the digits of x
+            x, anchor = anchor, x
+    if op.fn == "max":
+        return b.plus(b.unary("relu", b.minus(x, anchor)), anchor)
+    return b.minus(anchor, b.unary("relu", b.minus(anchor, x)))
+
+
+@rule(root=ops.Unary)
+def power_as_products(op: ops.Unary, b: Rewriter, x: Value) -> Value | None:
+    """x ** n -> squares and products, for a whole n above 0."""
+    if op.fn != "power" or op.alpha < 1 or op.alpha % 1:
+        return None
+    y = x
+    for bit in f"{int(op.alpha):b}"[1:]:
+        y = b.times(b.times(y, y), x) if bit == "1" else b.times(y, y)
+    return y

@@ -5,8 +5,9 @@ import pytest
 
 import kcc
 from kcc import ops
+from kcc.backends.kerasify.rewrites.arithmetic import extremum_as_relu
 from kcc.backends.settings import Settings
-from kcc.passes.decompose import activations, arithmetic, linear
+from kcc.passes.decompose import activations, linear
 from kcc.passes.manager import Context
 from kcc.passes.transforms.legalize import legalize
 from support.graphs import Sketch, op_names
@@ -86,7 +87,7 @@ def test_a_refusal_leaves_the_graph_as_it_was_and_names_the_users_op():
 
 
 def test_decompositions_that_undo_each_other_are_a_refusal():
-    target = target_with("add", "sub", prefer=[arithmetic.extremum_as_relu])
+    target = target_with("add", "sub", prefer=[extremum_as_relu])
     with pytest.raises(kcc.UnsupportedError, match="it has no relu"):
         legal(unary("relu"), target)
 

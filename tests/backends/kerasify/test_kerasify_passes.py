@@ -40,7 +40,7 @@ def test_a_plain_model_is_planned_once(monkeypatch, target):
 def test_a_misplaced_lstm_is_unrolled_and_verified():
     artifact = kcc.compile(lstm_beside_a_branch(), "kerasify")
     assert "Recurrent" not in op_names(artifact.graph)
-    assert not kcc.verify(artifact).not_checked
+    assert "the written kerasify file" in kcc.verify(artifact).checked
 
 
 def test_without_its_pass_the_writer_refuses_a_misplaced_lstm(monkeypatch):

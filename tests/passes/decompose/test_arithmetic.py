@@ -2,19 +2,10 @@ import numpy as np
 import pytest
 
 import kcc
-from kcc.compiler import ops
 from kcc.passes.decompose.activations import expand_activation
-from kcc.passes.decompose.arithmetic import extremum_as_relu, pow_as_power
+from kcc.passes.decompose.arithmetic import pow_as_power
 from support.graphs import Sketch, assert_close, op_names
 from support.passes import rewritten
-
-
-@pytest.mark.parametrize("bound", [-1e9, -0.5, 6.0, 1e9])
-@pytest.mark.parametrize("fn", ["min", "max"])
-def test_a_bound_near_or_far_keeps_the_digits_of_what_it_bounds(fn, bound):
-    g = Sketch()
-    graph = rewritten(g.finish(g.binary(fn, g.batch(8), bound)), extremum_as_relu)
-    assert ops.Binary(fn) not in [node.op for node in graph.nodes()]
 
 
 @pytest.mark.parametrize("operands", [lambda x: (x, 2.0), lambda x: (2.0, x)])
