@@ -344,6 +344,7 @@ class Graph:
         for node in self.nodes():
             clone = Node(node.op, tuple(twins[v] for v in node.operands), node.name, node.layers)
             clone.results = tuple(Value(clone, v.index, v.type) for v in node.results)
+            clone.inferred_from = node.inferred_from
             for original, value in zip(node.results, clone.results, strict=True):
                 value.layer_outputs, value.label = list(original.layer_outputs), original.label
                 twins[original] = value
