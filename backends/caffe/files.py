@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from kcc.backends.caffe.net import Blob, Layer
+from kcc.backends.caffe.emitter import Blob, Layer, deployed_bottoms
 from kcc.backends.common.names import Names
 from kcc.backends.common.protobuf import Chunk, nested, varint
 from kcc.backends.common.prototxt import Message, Symbol, settings_field
@@ -18,65 +17,51 @@ _MOVEMENT = ("Reshape", "Slice", "DummyData")
 _LAYER, _NAME, _TYPE, _BLOBS, _SHAPE, _DATA, _DIM = 100, 1, 2, 7, 7, 5, 1
 
 
-def clean_name(name: str) -> str:
-    """Any text will do, so long as it is UTF-8 and a C string."""
-    return name.encode(errors="replace").decode().replace("\0", "_") or "layer"
-
-
-class Naming:
+def assign_names(layers: Sequence[Layer], ports: Mapping[Blob, str], names: Names) -> None:
     """Gives a layer and its one top the same name, since OpenCV knows a blob by its layer."""
-
-    def __init__(self, layers: Sequence[Layer], ports: Mapping[Blob, str]) -> None:
-        self._names = Names(clean_name)
-        self.layers = {blob.layer: self._names.fresh(name) for blob, name in ports.items()}
-        taken = set(self.layers.values())
-        # A node's own name goes to its first layer with a model's weights, or else to its last.
-        chiefs = {layer.stem: layer for layer in layers if layer.type not in _MOVEMENT}
-        for layer in reversed(layers):
-            if any(weight.name for weight in layer.weights):
-                chiefs[layer.stem] = layer
-        for layer in chiefs.values():
-            if layer not in self.layers and layer.stem not in taken:
-                self.layers[layer] = self._names.fresh(layer.stem)
-        for layer in layers:
-            if layer not in self.layers:
-                self.layers[layer] = self._names.fresh(f"{layer.stem}/{layer.type.lower()}")
-        self.blobs = {
-            top: name if len(layer.tops) == 1 else self._names.fresh(f"{name}:{index}")
-            for layer, name in self.layers.items()
-            for index, top in enumerate(layer.tops)
-        }
-        self.silence, self.data = self._names.fresh("silence"), self._names.fresh("data")
+    for blob, name in ports.items():
+        blob.layer.name = names.fresh(name)
+    taken = {blob.layer.name for blob in ports}
+    # A node's own name goes to its first layer with a model's weights, or else to its last.
+    primary = {layer.base_name: layer for layer in layers if layer.type not in _MOVEMENT}
+    for layer in reversed(layers):
+        if any(weight.name for weight in layer.weights):
+            primary[layer.base_name] = layer
+    for layer in primary.values():
+        if not layer.name and layer.base_name not in taken:
+            layer.name = names.fresh(layer.base_name)
+    for layer in layers:
+        layer.name = layer.name or names.fresh(f"{layer.base_name}/{layer.type.lower()}")
+    for layer in layers:
+        for index, top in enumerate(layer.tops):
+            top.name = layer.name if len(layer.tops) == 1 else names.fresh(f"{layer.name}:{index}")
 
 
 def layer_messages(
-    layers: Sequence[Layer],
-    naming: Naming,
-    outputs: Iterable[Blob],
-    source: Callable[[Blob], Blob] | None = None,
+    layers: Sequence[Layer], outputs: Iterable[Blob], silence: str, deploy: bool
 ) -> Iterator[Message]:
-    """A network to deploy, given the `source` of each bottom, or else one to train.
+    """The layers of a network to deploy, or else of one to train.
 
-    Caffe takes every blob that nothing reads for an output, so leftovers go to a Silence.
+    Caffe takes every blob that nothing reads for an output, so leftovers go to a Silence layer.
     """
     reads = Counter(outputs)
     for layer in layers:
-        bottoms = list(map(source, layer.bottoms)) if source else layer.bottoms
+        bottoms = deployed_bottoms(layer) if deploy else layer.bottoms
         reads.update(bottoms)
-        if source or layer.type != "Input":
+        if deploy or layer.type != "Input":
             yield from in_phases(
                 {
-                    "name": naming.layers[layer],
+                    "name": layer.name,
                     "type": layer.type,
-                    "bottom": [naming.blobs[bottom] for bottom in bottoms],
-                    "top": [naming.blobs[top] for top in layer.tops],
-                    **({} if source else layer.fields),
+                    "bottom": [bottom.name for bottom in bottoms],
+                    "top": [top.name for top in layer.tops],
+                    **({} if deploy else layer.fields),
                 },
                 layer.settings,
                 layer.test_settings,
             )
-    if unread := [naming.blobs[top] for layer in layers for top in layer.tops if not reads[top]]:
-        yield {"name": naming.silence, "type": "Silence", "bottom": unread}
+    if unread := [top.name for layer in layers for top in layer.tops if not reads[top]]:
+        yield {"name": silence, "type": "Silence", "bottom": unread}
 
 
 def in_phases(
@@ -90,21 +75,12 @@ def in_phases(
     return [{**head, "include": {"phase": Symbol(p)}, field: s} for p, s in phases.items()]
 
 
-def caffemodel(layers: Iterable[Layer], naming: Naming) -> list[Chunk]:
+def caffemodel(layers: Iterable[Layer]) -> list[Chunk]:
     chunks: list[Chunk] = []
     for layer in layers:
-        fields = nested(_NAME, naming.layers[layer].encode()) + nested(_TYPE, layer.type.encode())
+        fields = nested(_NAME, layer.name.encode()) + nested(_TYPE, layer.type.encode())
         for weight in layer.weights:
             shape = nested(_SHAPE, *nested(_DIM, b"".join(map(varint, weight.shape))))
             fields += nested(_BLOBS, *shape, *nested(_DATA, weight.astype(np.float32)))
         chunks += nested(_LAYER, *fields) if layer.weights else ()
     return chunks
-
-
-def describe(layer: Layer, naming: Naming, source: Callable[[Blob], Blob]) -> dict[str, Any]:
-    return {
-        "name": naming.layers[layer],
-        "type": layer.type,
-        "inputs": [naming.blobs[source(bottom)] for bottom in layer.bottoms],
-        "tensors": [{"name": w.name, "shape": list(w.shape)} for w in layer.weights],
-    }

@@ -7,13 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcc.backends.caffe.arithmetic import scale
-from kcc.backends.caffe.movement import pad, reshape, take
-from kcc.backends.caffe.net import Blob, Net, Operand, writes
+from kcc.backends.caffe.emitter import Blob, CaffeEmitter
+from kcc.backends.caffe.ops.arithmetic import scale
+from kcc.backends.caffe.ops.checks import cuts_the_batch
+from kcc.backends.caffe.ops.movement import pad, take
+from kcc.backends.common.checks import why_not_plain_layer
+from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.common.prototxt import Symbol
 from kcc.compiler import ops
+from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import static
 from kcc.compiler.ir.weights import Weight
+from kcc.passes.decompose.convolution import even_pads_by_cropping, even_pads_by_zero_taps
+from kcc.passes.decompose.movement import resize_as_matrices
+from kcc.passes.decompose.pooling import mean_counting_pads, pad_before_pool
+
+table = OpTable()
 
 
 def _per_axis(sizes: Sequence[int], usual: int | None = None) -> Sequence[int]:
@@ -23,15 +32,25 @@ def _per_axis(sizes: Sequence[int], usual: int | None = None) -> Sequence[int]:
     return sizes[:1] if len(sizes) == 2 and sizes[0] == sizes[1] else sizes
 
 
-@writes(ops.Conv)
-def write_conv(net: Net, op: ops.Conv, x: Operand, kernel: Weight, bias: Weight) -> Blob:
-    *window, _, filters = kernel.shape
+def _why_not_conv(op: ops.Conv, query: Query, *operands: Value) -> str | None:
+    if reason := why_not_plain_layer(op, query, *operands) or cuts_the_batch(op, query, *operands):
+        return reason
+    if isinstance(op.pads, str) or any(before != after for before, after in op.pads):
+        return "Caffe pads both ends of an axis alike"
+    return None
+
+
+@table.op(
+    ops.Conv, why_illegal=_why_not_conv, prefer=[even_pads_by_zero_taps, even_pads_by_cropping]
+)
+def emit_conv(op: ops.Conv, e: CaffeEmitter, x: Value, kernel: Value, bias: Value) -> Blob:
+    *window, _, filters = kernel.weight.shape
     assert not isinstance(op.pads, str)
-    return net.add(
+    return e.add(
         "Convolution",
-        [net.blob(x)],
-        net.node.result.shape,
-        [kernel.transpose(len(window) + 1, len(window), *range(len(window))), bias],
+        [e[x]],
+        e.result.shape,
+        [kernel.weight.transpose(len(window) + 1, len(window), *range(len(window))), bias.weight],
         num_output=filters,
         kernel_size=_per_axis(window),
         stride=_per_axis(op.strides, 1),
@@ -41,19 +60,33 @@ def write_conv(net: Net, op: ops.Conv, x: Operand, kernel: Weight, bias: Weight)
     )
 
 
-@writes(ops.ConvTranspose)
-def write_deconv(net: Net, op: ops.ConvTranspose, x: Operand, kernel: Weight, bias: Weight) -> Blob:
+def _why_not_deconv(op: ops.ConvTranspose, query: Query, *operands: Value) -> str | None:
+    if reason := why_not_plain_layer(op, query, *operands) or cuts_the_batch(op, query, *operands):
+        return reason
+    if max(op.dilations) > 1 and not query.settings.train:
+        return "OpenCV would ignore the dilation of a Deconvolution"
+    return "OpenCV has no 1-D Deconvolution" if len(op.strides) == 1 else None
+
+
+@table.op(ops.ConvTranspose, why_illegal=_why_not_deconv)
+def emit_deconv(
+    op: ops.ConvTranspose, e: CaffeEmitter, x: Value, kernel: Value, bias: Value
+) -> Blob:
     """Its `pad` crops both ends alike; the rest is cropped, or padded, after it."""
-    *window, _, filters = kernel.shape
+    *window, _, filters = kernel.weight.shape
     even = [max(min(crop), 0) for crop in op.crops]
-    rest = [(e - before, e - after) for e, (before, after) in zip(even, op.crops, strict=True)]
+    rest = [
+        (both - before, both - after) for both, (before, after) in zip(even, op.crops, strict=True)
+    ]
     grows = max(map(max, rest)) > 0
-    batch, _, *space = net.node.result.shape
-    y = net.add(
+    batch, _, *space = e.result.shape
+    y = e.add(
         "Deconvolution",
-        [net.blob(x)],
+        [e[x]],
         (batch, filters, *(size - sum(more) for size, more in zip(space, rest, strict=True))),
-        [kernel.transpose(len(window), len(window) + 1, *range(len(window))), bias][: 2 - grows],
+        [kernel.weight.transpose(len(window), len(window) + 1, *range(len(window))), bias.weight][
+            : 2 - grows
+        ],
         num_output=filters,
         bias_term=False if grows else None,
         kernel_size=_per_axis(window),
@@ -62,17 +95,23 @@ def write_deconv(net: Net, op: ops.ConvTranspose, x: Operand, kernel: Weight, bi
         dilation=_per_axis(op.dilations, 1),
     )
     for axis, amounts in enumerate(rest, 2):
-        y = pad(net, y, axis, *amounts)
-    return scale(net, y, 1, Weight.ones(filters), bias) if grows else y
+        y = pad(e, y, axis, *amounts)
+    return scale(e, y, 1, Weight.ones(filters), bias.weight) if grows else y
 
 
-@writes(ops.Resize)
-def write_resize(net: Net, op: ops.Resize, x: Operand) -> Blob:
+def _why_not_resize(op: ops.Resize, query: Query, x: Value) -> str | None:
+    if op.method == "linear":
+        return "Caffe has no linear interpolation"
+    return cuts_the_batch(op, query, x)
+
+
+@table.op(ops.Resize, why_illegal=_why_not_resize, prefer=[resize_as_matrices])
+def emit_resize(op: ops.Resize, e: CaffeEmitter, x: Value) -> Blob:
     """Nearest only. By whole factors in 2-D, it is a Deconvolution with a kernel of ones."""
-    blob, shape = net.blob(x), net.node.result.shape
+    blob, shape = e[x], e.result.shape
     if op.factors and len(op.factors) == 2 and op.grid != "corners":
         (channels,) = static(shape[1:2])
-        return net.add(
+        return e.add(
             "Deconvolution",
             [blob],
             shape,
@@ -85,7 +124,7 @@ def write_resize(net: Net, op: ops.Resize, x: Operand) -> Blob:
         )
     for axis in op.spatial_axes(blob.rank):
         cells = op.samples(*static([blob.shape[axis], shape[axis]]))[0]
-        blob = take(net, blob, axis, cells.tolist())
+        blob = take(e, blob, axis, cells.tolist())
     return blob
 
 
@@ -107,7 +146,7 @@ class AxisPlan(NamedTuple):
         return AxisPlan(cells, made=cells, kept=range(cells), ratios=(1.0,) * cells)
 
 
-def plan_pool(op: ops.Pool, space: Sequence[int]) -> list[AxisPlan] | None:
+def _plan_pool(op: ops.Pool, space: Sequence[int]) -> list[AxisPlan] | None:
     assert not isinstance(op.pads, str)
     axes = zip(space, op.window, op.strides, op.pads, strict=True)
     plans = [_plan_axis(*axis, op.count_pads) for axis in axes]
@@ -138,12 +177,12 @@ def _plan_axis(
     return None
 
 
-def _pool_planes(net: Net, fn: str, x: Blob, rows: AxisPlan, columns: AxisPlan) -> Blob:
+def _pool_planes(e: CaffeEmitter, fn: str, x: Blob, rows: AxisPlan, columns: AxisPlan) -> Blob:
     for axis, plan in ((2, rows), (3, columns)):
-        x = take(net, x, axis, range(plan.cells))
+        x = take(e, x, axis, range(plan.cells))
     settings = {"kernel": (rows.window, columns.window), "stride": (rows.stride, columns.stride)}
     settings |= {"pad": (rows.pad, columns.pad)} if rows.pad or columns.pad else {}
-    y = net.add(
+    y = e.add(
         "Pooling",
         [x],
         (*x.shape[:2], rows.made, columns.made),
@@ -155,23 +194,30 @@ def _pool_planes(net: Net, fn: str, x: Blob, rows: AxisPlan, columns: AxisPlan) 
             for i, side in enumerate("hw")
         },
     )
-    y = take(net, take(net, y, 2, rows.kept), 3, columns.kept)
+    y = take(e, take(e, y, 2, rows.kept), 3, columns.kept)
     if fn == "max" or {*rows.ratios, *columns.ratios} == {1.0}:
         return y
-    return scale(net, y, 2, Weight.of(np.outer(rows.ratios, columns.ratios)))
+    return scale(e, y, 2, Weight.of(np.outer(rows.ratios, columns.ratios)))
 
 
-@writes(ops.Pool)
-def write_pool(net: Net, op: ops.Pool, x: Operand) -> Blob:
+def _why_not_pool(op: ops.Pool, query: Query, x: Value) -> str | None:
+    if reason := cuts_the_batch(op, query, x):
+        return reason
+    fits = _plan_pool(op, static(op.space(x.type)))
+    return None if fits else "Caffe's Pooling cannot pad like that"
+
+
+@table.op(ops.Pool, why_illegal=_why_not_pool, prefer=[mean_counting_pads, pad_before_pool])
+def emit_pool(op: ops.Pool, e: CaffeEmitter, x: Value) -> Blob:
     """Pooling takes four axes only, so 3-D pools the planes and then the depth."""
-    batch, (channels, *space) = x.shape[0], static(x.shape[1:])
-    plans = plan_pool(op, space)
+    y, batch, (channels, *space) = e[x], x.shape[0], static(x.shape[1:])
+    plans = _plan_pool(op, space)
     assert plans is not None
     if len(plans) > 1:
-        planes = reshape(net, x, (batch, channels * int(np.prod(space[:-2])), *space[-2:]))
-        x = _pool_planes(net, op.fn, planes, *plans[-2:])
+        planes = e.reshape(y, (batch, channels * int(np.prod(space[:-2])), *space[-2:]))
+        y = _pool_planes(e, op.fn, planes, *plans[-2:])
     if len(plans) != 2:
         width = int(np.prod([len(plan.kept) for plan in plans[1:]]))
-        lines = reshape(net, x, (batch, channels, space[0], width))
-        x = _pool_planes(net, op.fn, lines, plans[0], AxisPlan.untouched(width))
-    return reshape(net, x, net.node.result.shape)
+        lines = e.reshape(y, (batch, channels, space[0], width))
+        y = _pool_planes(e, op.fn, lines, plans[0], AxisPlan.untouched(width))
+    return e.reshape(y, e.result.shape)

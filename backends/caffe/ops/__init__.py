@@ -1,0 +1,25 @@
+"""What Caffe's stock layers can compute, and the layers that each op becomes."""
+
+from kcc.backends.caffe.ops import (
+    arithmetic,
+    effects,
+    logic,
+    movement,
+    recurrent,
+    reduction,
+    spatial,
+)
+from kcc.backends.caffe.ops.checks import only_the_batch_open
+from kcc.backends.common.op_table import OpTable, no_wrapping
+
+TABLE = OpTable(
+    arithmetic.table,
+    effects.table,
+    logic.table,
+    movement.table,
+    recurrent.table,
+    reduction.table,
+    spatial.table,
+    constraints=[only_the_batch_open, no_wrapping],
+    lacking="Caffe has no {op} layer",
+)
