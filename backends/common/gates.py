@@ -28,7 +28,3 @@ def split_gates(weight: Weight, order: str = KERAS_ORDER) -> dict[str, Weight]:
         gate: weight[..., index * units : (index + 1) * units]
         for gate, index in zip(order, gate_indices(order), strict=True)
     }
-
-
-def to_ifoc(weight: Weight) -> Weight:
-    return reorder_gates(weight, "ifoc")

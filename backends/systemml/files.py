@@ -12,56 +12,44 @@ from kcc.backends.common.names import Names, identifier
 from kcc.backends.common.prototxt import Message, settings_field
 from kcc.backends.cost import Cost
 from kcc.backends.output import Destination
-from kcc.backends.systemml.net import Layer
+from kcc.backends.systemml.emitter import ROLES, Layer
 from kcc.backends.systemml.sparse import Sparse
 
 _LABEL = "label"
-_ROLES = ("weight", "bias")
 _LAYER_BYTES, _SPARSE_ENTRY_BYTES = 160, 24
 
 
-def name_layers(layers: Sequence[Layer], output: str) -> dict[Layer, str]:
-    """Names become DML variables and file names. A layer with a model's weights has first pick."""
-    pool = Names(identifier, [_LABEL], ignore_case=True)
+def assign_names(layers: Sequence[Layer], output: str) -> None:
+    """Names become DML variables and file names. A layer with a model's weights is named first."""
+    names = Names(identifier, [_LABEL], ignore_case=True)
     data, scores = layers[0], layers[-1].bottoms[0]
-    names = {data: pool.fresh(data.stem)}
-    stems = {data.stem}
+    data.name = names.fresh(data.base_name)
+    taken = {data.base_name}
+
+    def name(layer: Layer, plain: bool) -> str:
+        return names.fresh(layer.base_name if plain else f"{layer.base_name}_{layer.type.lower()}")
+
     for layer in layers:
         if any(matrix.name for matrix in layer.sources):
-            kind = f"_{layer.type.lower()}" if layer.stem in stems else ""
-            names[layer] = pool.fresh(layer.stem + kind)
-            stems.add(layer.stem)
-    if scores not in names and output not in stems:
-        names[scores] = pool.fresh(output)
-        stems.add(output)
-    last_of_stem = {layer.stem: layer for layer in layers}
+            layer.name = name(layer, plain=layer.base_name not in taken)
+            taken.add(layer.base_name)
+    if not scores.name and output not in taken:
+        scores.name = names.fresh(output)
+        taken.add(output)
+    last = {layer.base_name: layer for layer in layers}
     for layer in layers:
-        if layer not in names:
-            own = layer.stem not in stems and last_of_stem[layer.stem] is layer
-            names[layer] = pool.fresh(layer.stem if own else f"{layer.stem}_{layer.type.lower()}")
-    return names
+        plain = layer.base_name not in taken and last[layer.base_name] is layer
+        layer.name = layer.name or name(layer, plain)
 
 
-def message(layer: Layer, names: dict[Layer, str], specs: Any) -> Message:
+def message(layer: Layer, specs: Any) -> Message:
     return {
-        "name": names[layer],
+        "name": layer.name,
         "type": layer.type,
-        "bottom": [names[x] for x in layer.bottoms] + [_LABEL] * layer.type.endswith("Loss"),
-        "top": [names[layer]] + [_LABEL] * (layer.type == "Data"),
+        "bottom": [x.name for x in layer.bottoms] + [_LABEL] * layer.type.endswith("Loss"),
+        "top": [layer.name] + [_LABEL] * (layer.type == "Data"),
         "param": specs,
         settings_field(layer.type): layer.settings or None,
-    }
-
-
-def describe(layer: Layer, names: dict[Layer, str]) -> dict[str, Any]:
-    pairs = zip(_ROLES, layer.matrices, strict=False)
-    return {
-        "name": names[layer],
-        "type": layer.type,
-        "inputs": [names[bottom] for bottom in layer.bottoms],
-        "tensors": [
-            {"name": f"{names[layer]}_{role}", "shape": list(m.shape)} for role, m in pairs
-        ],
     }
 
 
@@ -84,9 +72,9 @@ def cost(layer: Layer) -> Cost:
     return Cost(layer.origin, size, uses * sum(counts[:1]))
 
 
-def write_matrices(destination: Destination, layer: Layer, name: str) -> None:
-    for role, matrix in zip(_ROLES, layer.matrices, strict=False):
-        path = f"weights/{name}_{role}.mtx"
+def write_matrices(destination: Destination, layer: Layer) -> None:
+    for role, matrix in zip(ROLES, layer.matrices, strict=False):
+        path = f"weights/{layer.name}_{role}.mtx"
         if isinstance(matrix, Sparse):
             matrix.write(destination, path)
         elif matrix.dtype == np.float32:

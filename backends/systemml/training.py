@@ -11,8 +11,8 @@ from kcc.backends.common.training.losses import Objective, plan_objectives
 from kcc.backends.common.training.options import TrainingOptions
 from kcc.backends.common.training.solver import Decay, plan_solver, refuse_training
 from kcc.backends.common.training.ties import find_ties, why_untrainable
-from kcc.backends.systemml.legality import spans_the_row
-from kcc.backends.systemml.net import Layer, Matrix, row_shape
+from kcc.backends.systemml.emitter import Layer, Matrix
+from kcc.backends.systemml.rows import row_shape, spans_the_row
 from kcc.backends.systemml.sparse import Sparse
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph

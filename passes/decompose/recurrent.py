@@ -1,7 +1,6 @@
 """Recurrence in terms of its single step."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from kcc.compiler import limits, ops
 from kcc.compiler.errors import UnsupportedError
@@ -127,21 +126,11 @@ def _zeros_of(b: Builder, state: Shape) -> Value:
 
 
 @rule(root=ops.Recurrent)
-def reverse_by_flipping(op: ops.Recurrent, b: Rewriter, *operands: Value) -> list[Value] | None:
-    """A backward layer -> a forward one on the reversed sequence."""
-    if not op.reverse:
-        return None
-    x, *rest = operands
-    if op.has_mask:
-        rest[-1] = b.reverse(rest[-1], 1)
-    output, *states = b.add_node(replace(op, reverse=False), b.reverse(x, 1), *rest).results
-    return [b.reverse(output, 1) if op.sequences else output, *states]
-
-
-@rule(root=ops.Recurrent)
-def recurrent_as_loop(op: ops.Recurrent, b: Rewriter, *operands: Value) -> Sequence[Value]:
+def recurrent_as_loop(op: ops.Recurrent, b: Rewriter, *operands: Value) -> Sequence[Value] | None:
     """A Loop over the projected steps, for a target that can repeat a subgraph."""
     w = op.unpack(operands)
+    if not all(x.is_constant for x in (w.recurrent, w.bias, w.recurrent_bias) if x):
+        return None
     masks = [] if w.mask is None else [b.expand_dims(b.cast(w.mask, DType.FLOAT32), -1)]
     loop = ops.Loop(step_graph(op, operands), op.sequences, op.reverse)
     return b.add_node(loop, project_steps(op, b, w), *masks, *w.states).results

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kcc.backends.systemml.emitter import Layer, SystemMLEmitter
 from kcc.backends.systemml.emulation.circuit import STEEP, Circuit, Signal
-from kcc.backends.systemml.net import Layer, Net, row_shape
+from kcc.backends.systemml.rows import row_shape
 from kcc.backends.systemml.sparse import Entries, Sparse
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node, Value
@@ -102,16 +103,17 @@ def _is_gate(value: Value) -> bool:
     return isinstance(value.op, ops.Unary) and value.op.fn in _GATES
 
 
-class _Machine(NamedTuple):
+class _ClockedCell(NamedTuple):
     """A circuit whose inputs are a step of each source, then the `keep` and `load` clocks."""
 
     circuit: Circuit
     registers: list[Signal]
     """Those of the op's results."""
     period: int
+    """The steps of the LSTM, called ticks, that one step of the cell takes."""
 
 
-def _build_machine(op: ops.Recurrent, node: Node, widths: list[int]) -> _Machine:
+def _build_cell(op: ops.Recurrent, node: Node, widths: list[int]) -> _ClockedCell:
     w, step = op.unpack(node.operands), step_graph(op, node.operands)
     circuit, units = Circuit(sum(widths) + 2), w.recurrent.weight.shape[0]
     starts = [0, *itertools.accumulate(widths)]
@@ -130,20 +132,20 @@ def _build_machine(op: ops.Recurrent, node: Node, widths: list[int]) -> _Machine
     for value, register in registers.items():
         circuit.latch(register, wiring(value), keep, load)
     period = 1 + max(wiring(value).delay for value in registers)
-    return _Machine(circuit, [registers[value] for value in results.values()], period)
+    return _ClockedCell(circuit, [registers[value] for value in results.values()], period)
 
 
-def write_as_circuit(net: Net, op: ops.Recurrent) -> list[Layer]:
+def emit_as_circuit(op: ops.Recurrent, e: SystemMLEmitter, *operands: Value) -> list[Layer]:
     """A row may hold several sequences. Each starts with a tick that clears the registers."""
-    w = op.unpack(net.node.operands)
+    w = op.unpack(operands)
     sequences, steps, features = row_shape(w.x)
     units = w.recurrent.weight.shape[0]
     sources = [w.x, *w.states, *([w.mask] if w.mask else [])]
     widths = [features, *(units for _ in w.states), *([1] if w.mask else [])]
-    circuit, registers, period = _build_machine(op, net.node, widths)
+    circuit, registers, period = _build_cell(op, e.node, widths)
     length = 1 + steps * period
     ticks = sequences * length
-    net.reserve(ticks * circuit.inputs)
+    e.reserve(ticks * circuit.inputs)
     turns = np.arange(steps)[:: -1 if op.reverse else 1]
     # The tick at which each step of each sequence is latched: (sequence, step, 1).
     latched = (np.arange(sequences)[:, None] * length + (turns + 1) * period)[..., None]
@@ -162,18 +164,18 @@ def write_as_circuit(net: Net, op: ops.Recurrent) -> list[Layer]:
         yield np.array(0), (latched + 1) * circuit.inputs - 1, 1.0
         yield np.array(0), (latched + 1 - np.arange(1, period)) * circuit.inputs - 2, 1.0
 
-    given = net.concat([net.tops[source] for source in sources])
+    given = e.concat([e[source] for source in sources])
     size = ticks * circuit.inputs
-    held = net.inner_product(given, Sparse((given.size, size), feed), Sparse((1, size), clocks))
+    held = e.inner_product(given, Sparse((given.size, size), feed), Sparse((1, size), clocks))
     every_tick = op.sequences or sequences > 1
-    steps_view = net.viewed(held, (ticks, circuit.inputs, 1))
-    shown = net.recurrent("LSTM", steps_view, circuit.matrices(), every_tick)
+    steps_view = e.viewed(held, (ticks, circuit.inputs, 1))
+    shown = e.recurrent("LSTM", steps_view, circuit.matrices(), every_tick)
 
     def read(register: Signal, at: Array) -> Layer:
         ((wire, factor, _),) = register.terms
         rows = at * circuit.units + wire - circuit.inputs + np.arange(units)
         picks = rows.ravel(), np.arange(rows.size), factor
-        return net.inner_product(shown, Sparse((shown.size, rows.size), lambda: [picks]))
+        return e.inner_product(shown, Sparse((shown.size, rows.size), lambda: [picks]))
 
     last = latched.max(1) * every_tick
     output, *states = registers

@@ -1,4 +1,4 @@
-"""Finds where the engine's doubles must be rounded as Keras rounds, lest a tie go the other way."""
+"""Finds where the engine's doubles must be rounded to float32, so that a tie stays a tie."""
 
 from __future__ import annotations
 
@@ -7,31 +7,31 @@ from kcc.compiler.ir.graph import Graph, Node
 from kcc.compiler.ir.types import DType
 from kcc.passes.analysis.constants import scalar_of
 
-_MOVING = ops.Reshape | ops.Flatten | ops.Transpose | ops.Slice | ops.Concat | ops.Pad | ops.Tile
-_JUMPING = ("greater", "not_equal", "round", "floor")
-_KEEPING_DIGITS = ("add", "sub", "max", "min", "relu")
+_DISCONTINUOUS = ("greater", "not_equal", "round", "floor")
+_SUMS_AND_CHOICES = ("add", "sub", "max", "min", "relu")
 
 
-def nodes_before_jumps(graph: Graph) -> set[Node]:
-    """Nodes whose digits reach a comparison or a rounding as they are.
+def before_discontinuities(graph: Graph) -> set[Node]:
+    """Nodes that reach a comparison or a rounding through only sums, choices and data movement.
 
     A sum among them may cancel, and leave only the error of its operands: `x * y - 6 > 0`.
     """
     found: set[Node] = set()
     for node in reversed(graph.nodes()):
-        if _jumps(node) or (node in found and _keeps_digits(node)):
+        if _is_discontinuous(node) or (node in found and _passes_errors_on(node)):
             found.update(operand.node for operand in node.operands)
     return found
 
 
-def _jumps(node: Node) -> bool:
+def _is_discontinuous(node: Node) -> bool:
     if isinstance(node.op, ops.Cast):
         return node.op.dtype is not DType.FLOAT32
-    return getattr(node.op, "fn", "") in _JUMPING
+    return isinstance(node.op, ops.Unary | ops.Binary) and node.op.fn in _DISCONTINUOUS
 
 
-def _keeps_digits(node: Node) -> bool:
+def _passes_errors_on(node: Node) -> bool:
     if node.op == ops.Binary("mul"):
         return scalar_of(node.operands[1]) == -1
-    moves = isinstance(node.op, _MOVING | ops.Broadcast | ops.Where)
-    return moves or getattr(node.op, "fn", "") in _KEEPING_DIGITS
+    if isinstance(node.op, ops.Unary | ops.Binary | ops.Reduce | ops.Pool):
+        return node.op.fn in _SUMS_AND_CHOICES
+    return isinstance(node.op, ops.DataMovement | ops.Where)

@@ -1,4 +1,4 @@
-"""Powers and quotients by way of exp and log, for a runtime that cannot divide."""
+"""Powers and quotients by way of exp and log, since Caffe2DML cannot divide."""
 
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value

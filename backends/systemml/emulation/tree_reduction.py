@@ -1,4 +1,4 @@
-"""A product along an axis in few steps, for a runtime where each product is dear."""
+"""A product along an axis in few steps, since each product takes two LSTM layers."""
 
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value

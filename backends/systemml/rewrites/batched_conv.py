@@ -1,4 +1,4 @@
-"""A convolution of several images for each sample, for a runtime that has one."""
+"""A convolution of several images for each sample, as a convolution of one."""
 
 from dataclasses import replace
 

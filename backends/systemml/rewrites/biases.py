@@ -1,4 +1,4 @@
-"""A layer's bias as a sum of its own, for a runtime that treats biases differently."""
+"""A layer's bias as a sum of its own, since Caffe2DML never regularizes a bias."""
 
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value

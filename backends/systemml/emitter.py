@@ -1,4 +1,4 @@
-"""A Caffe2DML network under construction, and the table of what writes each op into it."""
+"""A Caffe2DML network under construction."""
 
 from __future__ import annotations
 
@@ -7,16 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from kcc.backends.common.dispatch import Writers
-from kcc.backends.systemml.emulation.discontinuities import nodes_before_jumps
+from kcc.backends.common.emitter import Emitter
+from kcc.backends.common.listing import LayerInfo, tensor_info
+from kcc.backends.systemml.rows import View, natural_view, row_shape
 from kcc.backends.systemml.sparse import Sparse
+from kcc.backends.target import Target
 from kcc.compiler.errors import UnsupportedError
-from kcc.compiler.ir.graph import Node, Value
-from kcc.compiler.ir.types import Sym, known
+from kcc.compiler.ir.graph import Graph, Node, Port, Value
 from kcc.compiler.ir.weights import Weight
 
 MAX_CELLS = 1 << 26
-"""Doubles that one layer of a construction may hold for a sample. It is half a gigabyte."""
+"""Doubles that one layer of an emulation may hold for a sample. It is half a gigabyte."""
 
 MAX_LAYERS = 3_000
 """The time that SystemML takes to compile a script grows with the square of its length."""
@@ -28,9 +29,11 @@ _MAX_CONCAT_BOTTOMS = 4
 _MAX_DEPTH, _MAX_DEPTH_IN_TRAINING = 160, 70
 """Layers in a row. SystemML's compiler recurses along them, and overflows its stack near 450."""
 
+ROLES = ("weight", "bias")
+"""Those of a layer's matrices, in order."""
+TRY_SYSTEMDS = "SystemML also runs what --target systemds writes."
+
 Matrix: TypeAlias = Weight | Sparse
-View: TypeAlias = tuple[int, int, int]
-"""The (C, H, W) that Caffe2DML takes a row to be."""
 
 
 @dataclass(eq=False)
@@ -45,7 +48,7 @@ class Layer:
     settings: dict[str, Any]
     matrices: list[Matrix]
     """None, or the weight and the bias."""
-    stem: str
+    base_name: str
     """The name of the node that it was written for."""
     origin: str
     """The Keras layer that it was written for."""
@@ -53,41 +56,63 @@ class Layer:
     """The layers on the longest way back to the data or to a recurrent layer."""
     sources: list[Weight] = field(default_factory=list)
     """The weights that the matrices hold, the bias last."""
-
-    def reads(self) -> list[Layer]:
-        return self.bottoms
+    name: str = ""
+    """Given once the network is complete."""
 
 
 Operand: TypeAlias = Layer | Weight
 
 
-def row_shape(value: Value) -> tuple[int, ...]:
-    """The sizes of one sample's share of a value, so the first is usually 1."""
-    return tuple(dim.scale if isinstance(dim, Sym) else dim for dim in value.shape)
-
-
-def has_batch(value: Value) -> bool:
-    """A value without one is computed from trainable weights alone. Every row holds all of it."""
-    return known(value.shape) is None
-
-
-def natural_view(shape: Sequence[int]) -> View:
-    sizes = [shape[0] * math.prod(shape[1:2]), *shape[2:], 1, 1]
-    return sizes[0], sizes[1], math.prod(sizes[2:])
-
-
-class Net:
-    def __init__(self, name: str, value: Value, training: bool) -> None:
-        self.training = training
-        self.layers: list[Layer] = []
-        self.stem = self.origin = name
-        self.before_jumps = nodes_before_jumps(value.node.graph)
+class SystemMLEmitter(Emitter[Layer, Layer]):
+    def __init__(self, graph: Graph, target: Target) -> None:
+        super().__init__(graph, target)
+        self.training = self.settings.train
         self.most_cells = 1
-        """The most doubles that a layer of a construction holds for a sample."""
-        self.data = self.add("Data", [], natural_view(row_shape(value)))
-        self.tops = {value: self.data}
-        self._zeros: dict[View, Layer] = {}
-        self.node: Node
+        """The most doubles that a layer of an emulation holds for a sample."""
+
+    @property
+    def data(self) -> Layer:
+        return self.inputs[0]
+
+    def input(self, port: Port) -> Layer:
+        return self.add("Data", [], natural_view(row_shape(port.value)))
+
+    def constant(self, value: Value) -> Layer:
+        return self.constant_row(value.weight)
+
+    def emit_node(self, node: Node) -> Sequence[Layer]:
+        results = list(map(self._limit_depth, super().emit_node(node)))
+        self.tensors.update(zip(node.results, results, strict=False))
+        return results
+
+    def after_node(self, results: Sequence[Layer], added: Sequence[Layer]) -> None:
+        if len(self.layers) > MAX_LAYERS:
+            reason = f"it takes the network past the limit of {MAX_LAYERS:,} layers"
+            self.refusals.append(self.node.refusal(reason))
+            self.raise_refusals()
+
+    def raise_refusals(self) -> None:
+        if self.refusals:
+            raise self.graph.info.unsupported(
+                "this model is too large for the systemml target",
+                list(dict.fromkeys(self.refusals)),
+                other_targets=TRY_SYSTEMDS,
+            )
+
+    def producer(self, tensor: Layer) -> Layer:
+        return tensor
+
+    def reads(self, layer: Layer) -> list[Layer]:
+        return layer.bottoms
+
+    def describe(self, layer: Layer) -> LayerInfo:
+        matrices = zip(ROLES, layer.matrices, strict=False)
+        return LayerInfo(
+            name=layer.name,
+            type=layer.type,
+            inputs=[bottom.name for bottom in layer.bottoms],
+            tensors=[tensor_info(f"{layer.name}_{role}", m.shape) for role, m in matrices],
+        )
 
     def add(
         self,
@@ -102,29 +127,13 @@ class Net:
         seen = view or bottoms[0].view
         depth = 0 if kind in ("LSTM", "RNN") else 1 + max((x.depth for x in bottoms), default=0)
         layer = Layer(
-            kind, [*bottoms], seen, size, settings, [*matrices], self.stem, self.origin, depth
+            kind, [*bottoms], seen, size, settings, [*matrices], self.base_name, self.origin, depth
         )
         layer.sources = [matrix for matrix in matrices if isinstance(matrix, Weight)]
-        self.layers.append(layer)
-        return layer
-
-    def write(self, node: Node) -> None:
-        """Adds the layers for a legal node whose operands are written."""
-        self.node, self.stem = node, node.name
-        self.origin = node.origin
-        first, *others = map(self.operand, node.operands)
-        if isinstance(first, Weight) and not has_batch(node.result):
-            first = self.constant(first)
-        tops = writes.call(node.op, self, node.op, first, *others)
-        self.tops.update(zip(node.results, map(self._shallow, tops), strict=False))
-        if len(self.layers) > MAX_LAYERS:
-            raise UnsupportedError(f"it takes the network past the limit of {MAX_LAYERS:,} layers")
+        return self.append(layer)
 
     def operand(self, value: Value) -> Operand:
-        return value.weight if value.is_constant else self.tops[value]
-
-    def trains(self, weight: Weight) -> bool:
-        return self.training and weight.trainable
+        return value.weight if value.is_constant else self[value]
 
     def reserve(self, cells: int) -> None:
         """Notes what the next layer will hold for a sample, and refuses if that is too much."""
@@ -151,7 +160,7 @@ class Net:
 
     def concat(self, parts: Sequence[Layer]) -> Layer:
         """Whole rows, end to end."""
-        parts = [self.truthful(part) for part in parts]
+        parts = [self.well_shaped(part) for part in parts]
         while len(parts) > 1:
             starts = range(0, len(parts), _MAX_CONCAT_BOTTOMS)
             parts = [self._join(parts[at : at + _MAX_CONCAT_BOTTOMS]) for at in starts]
@@ -165,32 +174,33 @@ class Net:
         return [self.add("Eltwise", [x]) if x in parts[:at] else x for at, x in enumerate(parts)]
 
     def viewed(self, x: Layer, view: View) -> Layer:
-        """There is no Reshape, but a sum is seen in the shape of its first bottom: zeros here."""
+        """There is no Reshape, but a sum takes the shape of its first bottom: this adds zeros."""
         return x if x.view == view else self.add("Eltwise", [self.zeros(view), x])
 
-    def truthful(self, x: Layer) -> Layer:
-        """`x` in a view of the right size."""
+    def well_shaped(self, x: Layer) -> Layer:
+        """`x`, flattened if the shape that Caffe2DML infers for it does not match its size."""
         return x if math.prod(x.view) == x.size else self.viewed(x, (x.size, 1, 1))
 
     def zeros(self, view: View) -> Layer:
-        if view not in self._zeros:
-            channels, height, width = view
-            if height * width > 1:
-                source = self.zeros((channels, 1, 1))
-                made = self.add("Upsample", [source], view, size_h=height, size_w=width)
-            else:
-                source = self.zeros((1, 1, 1)) if channels > 1 else self.data
-                made = self.inner_product(source, Weight.zeros((source.size, channels)))
-            made.stem = "zeros_{}x{}x{}".format(*view)
-            self._zeros[view] = made
-        return self._zeros[view]
+        return self.once(view, lambda: self._new_zeros(view))
 
-    def constant(self, row: Weight) -> Layer:
-        """The same numbers for every sample. If they train they are a kernel, which can decay."""
+    def _new_zeros(self, view: View) -> Layer:
+        channels, height, width = view
+        if height * width > 1:
+            source = self.zeros((channels, 1, 1))
+            made = self.add("Upsample", [source], view, size_h=height, size_w=width)
+        else:
+            source = self.zeros((1, 1, 1)) if channels > 1 else self.data
+            made = self.inner_product(source, Weight.zeros((source.size, channels)))
+        made.base_name = "zeros_{}x{}x{}".format(*view)
+        return made
+
+    def constant_row(self, row: Weight) -> Layer:
+        """The same numbers for every sample. Trainable ones go in a kernel: no bias can decay."""
         zero = self.zeros((1, 1, 1))
-        if not self.trains(row):
+        if self.is_fixed(row):
             return self.inner_product(zero, Weight.zeros((1, row.size)), row)
-        return self.inner_product(self.constant(Weight.ones(1)), row.reshape(1, row.size))
+        return self.inner_product(self.constant_row(Weight.ones(1)), row.reshape(1, row.size))
 
     def _join(self, parts: Sequence[Layer]) -> Layer:
         if len(parts) == 1:
@@ -198,10 +208,10 @@ class Net:
         view = (sum(part.view[0] for part in parts), *parts[0].view[1:])
         joined = self.add("Concat", self.distinct(parts), view, axis=1)
         joined.size = sum(part.size for part in parts)
-        return self.truthful(joined)
+        return self.well_shaped(joined)
 
-    def _shallow(self, x: Layer) -> Layer:
-        """A recurrent layer ends a block of the script, so a deep `x` gets an idle one."""
+    def _limit_depth(self, x: Layer) -> Layer:
+        """Adds the zeros of an idle RNN to a deep `x`, since an RNN ends a block of the script."""
         if x.depth < (_MAX_DEPTH_IN_TRAINING if self.training else _MAX_DEPTH):
             return x
         nothing = [Weight.zeros((2, 1)), Weight.zeros((1, 1))]
@@ -210,7 +220,3 @@ class Net:
         x = self.sum([x, zeros])
         x.depth = zeros.depth + 1
         return x
-
-
-writes = Writers(Layer)
-"""Its functions take `(net, op, *operands)`, with each constant as a `Weight`."""
