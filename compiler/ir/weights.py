@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import Enum
@@ -171,6 +172,11 @@ class Weight:
         if data.shape != self.shape:
             raise ValueError(f"weight {self.name!r} has shape {data.shape}, not {self.shape}")
         return data
+
+    def cached(self) -> Weight:
+        """Itself, keeping its data once read. For a vector that a pass and a writer both read."""
+        self._read = functools.cache(self._read)
+        return self
 
     def read_if_present(self) -> Array | KccError:
         """The data, or the error that says why the model has none. A damaged file still raises."""

@@ -22,7 +22,7 @@ def batchnorm_as_affine(
     """The stored statistics as one scale and one shift, which is how Keras applies them too."""
     if not all(vector.is_constant for vector in (gamma, beta, mean, var)):
         return None
-    scale = Weight.compute(op.scale, var.weight.shape, gamma.weight, var.weight)
+    scale = Weight.compute(op.scale, var.weight.shape, gamma.weight, var.weight).cached()
     return b.add(ops.ChannelAffine(op.axis), x, scale, beta.weight - mean.weight * scale)
 
 

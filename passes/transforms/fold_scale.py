@@ -72,7 +72,7 @@ def fold_backward(op: Scaling, b: Rewriter, *operands: Value) -> Value | None:
     if not found or found.axis != axis or not (kernel.is_constant and bias.is_constant):
         return None
     old = kernel.weight
-    shift = _as_bias_of(old, bias.weight * found.scale + found.shift)
+    shift = _as_bias_of(old, bias.weight * found.scale + found.shift).cached()
 
     def by_filter() -> Array:
         return old.read().reshape(-1, old.shape[-1]).T
