@@ -15,7 +15,7 @@ from kcc.backends.kerasify.rewrites.extrema import may_meet_huge_loser
 from kcc.backends.kerasify.rewrites.softmax import drop_softmax
 from kcc.backends.settings import Settings
 from kcc.backends.target import Program, Target
-from kcc.compiler.ir.graph import Graph
+from kcc.compiler.ir.graph import Graph, operands_first
 from kcc.compiler.ir.types import Array
 from kcc.passes.decompose.arithmetic import batchnorm_as_affine
 from kcc.passes.driver import Rule
@@ -39,6 +39,11 @@ class Kerasify(Target):
         """The Keras layers that take a min or max of the input, as seen before any rewrite."""
         self._planned: tuple[object, Program] | None = None
         """What `plan-layers` made, and the structure of the graph that it was made for."""
+        self._planned_order: list[str] = []
+        """The names of its nodes. Their order decides where each value is carried."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_planned": None}  # it holds closures, and `emit` can plan again
 
     @property
     def folds(self) -> Sequence[Rule]:
@@ -72,6 +77,7 @@ class Kerasify(Target):
         while True:
             try:
                 self._planned = _structure(graph), self._plan(graph)
+                self._planned_order = [node.name for node in graph.nodes()]
                 return
             except MisplacedError as error:
                 legalize_graph(graph, context, error.reasons)
@@ -82,7 +88,10 @@ class Kerasify(Target):
     def emit(self, graph: Graph) -> Program:
         if self._planned and self._planned[0] == _structure(graph):
             return self._planned[1]
-        try:  # a plugin has replaced one of the last passes
+        # The artifact has been copied, or a plugin has replaced one of the last passes.
+        places = {name: place for place, name in enumerate(self._planned_order)}
+        graph.reorder(operands_first(sorted(graph.nodes(), key=lambda n: places.get(n.name, -1))))
+        try:
             return self._plan(graph)
         except MisplacedError as error:
             refusals = [node.refusal(reason) for node, reason in error.reasons.items()]

@@ -101,7 +101,7 @@ class Variable:
         if self.source is None:
             raise UnsupportedError(
                 f"the values of {self.weight.name!r} would decide the graph, but are not known yet"
-            )
+            ) from NoDataError()
         if isinstance(self.source, KccError):
             raise self.source from NoDataError()
         return self.source.read()

@@ -19,7 +19,7 @@ from kcc.compiler.ir.types import Sym
 from support.cli import DIGITS, RECORDING
 from support.golden import case_named
 from support.graphs import Sketch, assert_same_outputs
-from support.kept import TARGETS, facts, files_of, outcome, spread_of_cases
+from support.kept import TARGETS, TRAINERS, facts, files_of, outcome, spread_of_cases
 
 
 def pickled(value):
@@ -43,6 +43,40 @@ def test_a_copy_of_an_artifact_writes_the_same_files(name, target):
     clone = pickled(copy.deepcopy(artifact))
     assert clone.report == artifact.report
     assert files_of(clone) == files_of(artifact)
+
+
+@both_ways
+def test_what_a_target_noted_in_its_passes_is_kept(copied):
+    artifact = case_named("keras3/maxpool2d").compile("kerasify-graph")  # exact only by its notes
+    assert files_of(copied(artifact)) == files_of(artifact)
+
+
+@both_ways
+def test_a_plugins_target_keeps_its_notes_too(copied):
+    @kcc.target("notes", suffix=".txt")
+    class Notes(kcc.Target):
+        def __init__(self, settings):
+            super().__init__(settings)
+            self.names, self.closure = [], lambda: None
+
+        def why_illegal(self, node):
+            return None
+
+        def prepare(self, graph):
+            self.names.append(graph.info.name)
+            self.kernel = graph["conv"].operands[1].shape
+
+        def emit(self, graph):
+            return kcc.Program([], [], lambda out: out.write_text("", f"{self.names}{self.kernel}"))
+
+    artifact = kcc.compile(DIGITS, "notes")
+    assert files_of(copied(artifact)) == files_of(artifact)
+
+
+@pytest.mark.parametrize("target", TRAINERS)
+def test_a_copy_of_an_artifact_trains_alike(target):
+    artifact = case_named("keras2/train-mlp-sgd-momentum").compile(target, train=True)
+    assert files_of(pickled(artifact)) == files_of(artifact)
 
 
 @both_ways

@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kcc.backends.output import write_output
 from kcc.backends.target import PortInfo, Program, Target
-from kcc.compilation import Compilation, Result
+from kcc.compilation import Result
 from kcc.compiler.ir.graph import Graph
 from kcc.loading import Source
-from kcc.plugins import load_installed_plugins
 from kcc.reporting import describe_model, describe_passes, describe_port
 from kcc.survey import warn_of_cost
 
@@ -104,18 +104,14 @@ class Artifact:
             self.save(Path(scratch, "model"), check=partial(verifier.check_written, self._result))
         return verifier.result()
 
-    def __getstate__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> tuple[Result, Graph]:
         """A program is made of closures, so a copy emits it again. No pass runs a second time."""
-        result = self._result
-        request = result.compilation.request
-        return request, result.graph, result.records, result.overhead, self._source()
+        return replace(self._result, program=None), self._source()
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        request, graph, records, overhead, loaded = state
-        load_installed_plugins()
-        compilation = Compilation(request)
-        result = Result(compilation, graph, records, compilation.emit(graph), overhead)
-        Artifact.__init__(self, result, loaded.copy)
+    def __setstate__(self, state: tuple[Result, Graph]) -> None:
+        result, loaded = state
+        program = result.compilation.emit(result.graph)
+        Artifact.__init__(self, replace(result, program=program), loaded.copy)
 
     def __repr__(self) -> str:
         return f"<kcc.Artifact {self._result.graph.info.name!r} for {self._target.name}>"

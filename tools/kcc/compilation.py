@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field
 from typing import Any
 
 from kcc.backends.registry import TargetEntry, find_target
@@ -16,6 +16,7 @@ from kcc.compiler.ir.large_integers import warn_of_large_integers
 from kcc.overhead import Overhead, Tally, tally_model
 from kcc.passes.manager import Context, Instrument, Pass, PassRecord, run_passes
 from kcc.passes.pipeline import PassLike, Pipeline
+from kcc.plugins import load_installed_plugins
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,25 @@ class Compilation:
             late_passes=self.target.late_passes if self.target else (),
         )
         self.passes: list[Pass] = self.pipeline.passes()
+        self._fresh_target = dict(vars(self.target)) if self.target else {}
+
+    def __getstate__(self) -> tuple[Request, dict[str, Any]]:
+        """A copy makes a new target, and gives it what the passes have noted in this one."""
+        attributes: Any = self.target.__getstate__() if self.target else {}
+        notes = {
+            key: value
+            for key, value in attributes.items()
+            if value is not self._fresh_target.get(key, MISSING)
+            or (isinstance(value, list | dict | set) and not hasattr(Target, key))
+        }
+        return self.request, notes
+
+    def __setstate__(self, state: tuple[Request, dict[str, Any]]) -> None:
+        request, notes = state
+        load_installed_plugins()
+        Compilation.__init__(self, request)
+        if self.target:
+            vars(self.target).update(notes)
 
     def run(
         self, graph: Graph, instruments: Sequence[Instrument] = (), baseline: Tally | None = None

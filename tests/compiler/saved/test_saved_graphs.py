@@ -126,6 +126,14 @@ def test_an_architecture_is_saved_without_weights(path):
     assert "m.kcc: the weight '" in error and "had no values when the graph was saved" in error
 
 
+def test_a_layer_that_kcc_refuses_is_refused_after_saving_too(path):
+    (case,) = cases("keras3/refuse-custom-activation", expect="refuse")
+    graph = case.load()
+    graph.save(path)
+    (refusal,) = outcome(path, "onnx")
+    assert (refusal,) == outcome(graph, "onnx")
+
+
 def test_text_does_not_learn_to_train_by_being_saved(path):
     kcc.load(str(kcc.load(DIGITS)), init_weights=1).save(path)
     with pytest.raises(kcc.UsageError, match="does not say how its weights train"):
