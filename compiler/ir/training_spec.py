@@ -1,12 +1,12 @@
 """How a model was set up to train: its losses and its optimizer, whichever Keras saved them.
 
-Everything here is a frozen dataclass of numbers, strings, tuples, dicts and other such classes.
+The records hold only plain values and each other, so that they can be saved as JSON. They are named
+tuples because every run imports them, and dataclasses take several times as long to define.
 """
 
-from __future__ import annotations
+from typing import Literal, NamedTuple
 
-from dataclasses import dataclass, field
-from typing import Literal
+Match = Literal["all", "position", "name"]
 
 CROSSENTROPIES = (
     "categorical_crossentropy",
@@ -41,8 +41,7 @@ def default_settings(optimizer: str) -> dict[str, float]:
     return own | {"decay": 0.0, "global_clipnorm": 0.0}
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """Why a saved setting cannot be used. It becomes an error only if training needs it."""
 
     message: str
@@ -50,8 +49,7 @@ class Problem:
     """Whether the file is damaged, as opposed to asking for something that kcc lacks."""
 
 
-@dataclass(frozen=True)
-class Loss:
+class Loss(NamedTuple):
     """The mean of `name` over a batch, times `weight`."""
 
     name: str
@@ -62,32 +60,30 @@ class Loss:
     """As in `TrainingSpec`. It is set, with `weight`, when the loss is matched with an output."""
 
 
-@dataclass(frozen=True)
-class PerOutput:
-    """A setting with one value for all outputs, or a value for each, by position or by name.
+class Losses(NamedTuple):
+    """One loss for all outputs, or a loss for each, by position or by name.
 
-    It is matched with the outputs only when training, since passes may change them.
+    They are matched with the outputs only when training, since passes may change those.
     """
 
-    match: Literal["all", "position", "name"] = "all"
+    match: Match = "all"
     names: tuple[str, ...] = ()
     """The output of each value, if they are matched by name."""
+    values: tuple[Loss | None, ...] = (None,)
     problem: Problem | None = None
     """What is wrong with the first value that could not be read. That value is None."""
 
 
-@dataclass(frozen=True)
-class Losses(PerOutput):
-    values: tuple[Loss | None, ...] = (None,)
+class LossWeights(NamedTuple):
+    """Like `Losses`, for the factor on each output's loss."""
 
-
-@dataclass(frozen=True)
-class LossWeights(PerOutput):
+    match: Match = "all"
+    names: tuple[str, ...] = ()
     values: tuple[float | None, ...] = (None,)
+    problem: Problem | None = None
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(NamedTuple):
     """The rate is multiplied by `1 / (1 + factor * step)` if "inverse", and by
     `factor ** (step / steps)` if "exponential"; "staircase" rounds that exponent down.
     """
@@ -97,22 +93,20 @@ class Schedule:
     steps: float = 1.0
 
 
-@dataclass(frozen=True)
-class Optimizer:
+class Optimizer(NamedTuple):
     name: str
     settings: dict[str, float]
     """Every key of `OPTIMIZERS[name]`, and `global_clipnorm`, which is 0 for none."""
-    schedule: Schedule = field(default_factory=Schedule)
+    schedule: Schedule = Schedule()
     epsilon_in_root: bool = False
     """Whether RMSprop and Adagrad divide by `sqrt(v + epsilon)`, not `sqrt(v) + epsilon`."""
     unsupported: tuple[str, ...] = ()
     """Whatever else changes its updates, such as "amsgrad=True"."""
 
 
-@dataclass(frozen=True)
-class TrainingSpec:
+class TrainingSpec(NamedTuple):
     losses: Losses | None = None
-    loss_weights: LossWeights = field(default_factory=LossWeights)
+    loss_weights: LossWeights = LossWeights()
     optimizer: Optimizer | None = None
     optimizer_problem: Problem | None = None
     """Why `optimizer` is None although the file has one."""

@@ -23,8 +23,7 @@ class Dialect(NamedTuple):
         return self.version < (2, 4) and not self.in_tensorflow
 
 
-@dataclass(frozen=True)
-class ListedWeights:
+class ListedWeights(NamedTuple):
     """The old layout: each top-level layer's name with its flat list, both in the file's order.
 
     A weight's `name` is the one in the file, such as "dense/kernel:0".
@@ -41,8 +40,7 @@ class WeightTree:
     children: dict[str, WeightTree] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class NamedWeights:
+class NamedWeights(NamedTuple):
     """Weights that the container could tie to their layers: a SavedModel's, or a live model's.
 
     A key is the layer's name after those of the nested models around it. Each list is in the order

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kcc.backends.common.training.flags import parse_losses
@@ -52,7 +51,7 @@ def choose_losses(info: ModelInfo, outputs: Sequence[str], given: str | None) ->
     scales = _for_each(info, weights, outputs, "loss_weights")
     signs = info.training.signs_binary_labels
     chosen = [
-        loss and replace(loss, weight=1.0 if scale is None else scale, signs_binary_labels=signs)
+        loss and loss._replace(weight=1.0 if scale is None else scale, signs_binary_labels=signs)
         for loss, scale in zip(_for_each(info, losses, outputs, "loss"), scales, strict=True)
     ]
     if not any(chosen):

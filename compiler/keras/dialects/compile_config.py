@@ -7,7 +7,6 @@ becomes a `Problem` in the spec.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from kcc.compiler.ir.training_spec import (
@@ -84,7 +83,7 @@ def _per_output(kind: type[_PerOutput], read: Callable[[Any], Any], saved: Any) 
         setting, items = kind("all"), [saved]
     results = [_attempt(read, item) for item in items]
     problem = next((problem for _, problem in results if problem), None)
-    return replace(setting, values=tuple(value for value, _ in results), problem=problem)
+    return setting._replace(values=tuple(value for value, _ in results), problem=problem)
 
 
 def _class_and_config(saved: Any) -> tuple[str, dict[str, Any]]:
@@ -128,7 +127,7 @@ def _saved_optimizer(saved: Any, standalone: bool) -> Optimizer:
     if isinstance(saved, str) and name.lower() == "adagrad" and not standalone:
         config = {"initial_accumulator_value": 0.1}
     found = _optimizer(name.lower() if name.lower() in OPTIMIZERS else name, config, standalone)
-    return replace(found, epsilon_in_root="use_ema" in config or isinstance(saved, str))
+    return found._replace(epsilon_in_root="use_ema" in config or isinstance(saved, str))
 
 
 def _optimizer(name: str, config: dict[str, Any], standalone: bool) -> Optimizer:
