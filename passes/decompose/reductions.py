@@ -124,13 +124,6 @@ def expand_arg_reduce(op: ops.ArgReduce, b: Rewriter, x: Value) -> Value | None:
     return b.cast(_first_best(b, x, best, op.axis, size), DType.INT32)
 
 
-@rule(root=ops.ArgReduce)
-def arg_reduce_as_top_k(op: ops.ArgReduce, b: Rewriter, x: Value) -> Value:
-    """This compares the elements with each other, not with a maximum that may have been rounded."""
-    scores = b.move_axis(x if op.fn == "max" else b.unary("neg", x), op.axis, -1)
-    return b.move_axis(b.add_node(ops.TopK(1), scores).results[1], -1, op.axis)
-
-
 @rule(root=ops.TopK)
 def expand_top_k(op: ops.TopK, b: Rewriter, x: Value) -> tuple[Value, Value]:
     """Ranks each element by how many come before it, then picks out each of the first k ranks."""

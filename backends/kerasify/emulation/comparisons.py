@@ -52,7 +52,7 @@ def rewrite_comparisons(graph: Graph, context: Context) -> None:
         step_functions.masking_as_relus,
         step_functions.mean_over_mask_as_choice,
         activations.expand_activation.when(lambda n: function_of(n) in ("not", *_DISCONTINUOUS)),
-        reductions.arg_reduce_as_top_k,
+        step_functions.arg_reduce_as_top_k,
         reductions.expand_top_k,
     )
     driver = context.driver(graph)

@@ -156,3 +156,10 @@ def one_hot_as_steps(op: ops.OneHot, b: Rewriter, indices: Value) -> Value:
     column = b.expand_dims(_real(b, indices), -1)
     reached = _at_most_zero(b, b.linear(column, Weight.full((1, len(bounds)), -1), bounds))
     return b.minus(b.slice(reached, -1, 0, -1), b.slice(reached, -1, 1, None))
+
+
+@rule(root=ops.ArgReduce)
+def arg_reduce_as_top_k(op: ops.ArgReduce, b: Rewriter, x: Value) -> Value:
+    """This compares the elements with each other, not with a maximum that may have been rounded."""
+    scores = b.move_axis(x if op.fn == "max" else b.unary("neg", x), op.axis, -1)
+    return b.move_axis(b.add_node(ops.TopK(1), scores).results[1], -1, op.axis)

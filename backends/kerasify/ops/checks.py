@@ -34,9 +34,10 @@ def why_not_shapes(node: Node, by_step: bool = False, reads_table: bool = False)
     if node.operands and node.operands[0].is_constant and not reads_table:
         return "it cannot compute on a constant"
     tensors = [x for x in (*node.operands, node.result) if not x.is_constant]
-    if not all(map(_has_batch_first, tensors)) or _acts_on_batch(node):
+    open_sized = [x for x in tensors if not _is_static(x)]
+    if not all(map(_has_batch_first, open_sized)) or _acts_on_batch(node):
         return "it takes one sample at a time, and this is not done sample by sample"
-    return None if by_step or all(map(_is_static, tensors)) else NEEDS_SHAPE
+    return NEEDS_SHAPE if open_sized and not by_step else None
 
 
 def _has_batch_first(x: Value) -> bool:

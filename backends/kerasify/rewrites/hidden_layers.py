@@ -32,8 +32,9 @@ def blocks(pattern: Array, size: int) -> Weight:
 
 def _channel_axis(graph: Graph, x: Value) -> int:
     """Where the nearest spatial op has its channels. Any axis is right; that one is cheapest."""
-    before = after = x
+    before, sources = x, []
     for _ in range(_SEARCH_STEPS):
+        sources.append(before)
         if isinstance(before.op, ops.SpatialOp):
             return before.op.channel_axis(x.rank)
         if isinstance(before.op, ops.Transpose):
@@ -41,13 +42,23 @@ def _channel_axis(graph: Graph, x: Value) -> int:
         if not isinstance(before.op, _ELEMENTWISE):
             break
         before = next((v for v in before.node.operands if not v.is_constant), before)
+    # While `legalize` looks ahead, nothing reads the new nodes. The node that they will replace
+    # reads one of their sources, and leads to the same place.
+    found = (_channel_axis_after(graph, source) for source in sources)
+    return next((axis for axis in found if axis is not None), x.rank - 1)
+
+
+def _channel_axis_after(graph: Graph, x: Value) -> int | None:
+    """None if the search ends at a value that is not used."""
     for _ in range(_SEARCH_STEPS):
-        user = next(iter(graph.users(after)), None)
+        if not graph.is_used(x):
+            return None
+        user = next(iter(graph.users(x)), None)
         if user and isinstance(user.op, ops.SpatialOp):
             return user.op.channel_axis(x.rank)
         if not user or not isinstance(user.op, _ELEMENTWISE):
             break
-        after = user.result
+        x = user.result
     return x.rank - 1
 
 

@@ -71,3 +71,12 @@ def test_a_scale_too_wide_for_a_diagonal_folds_into_its_layer(layers_of, negated
     statistics = [Weight.of(np.full(2100, value, np.float32)) for value in (2, 1, 0.5, 3)]
     y = g.unary("neg", x) if negated else g.add(ops.BatchNorm(1, 1e-3), x, *statistics)
     assert layers_of(g.finish(y)) == ["Dense"]
+
+
+@pytest.mark.parametrize("function", [ops.Unary("selu"), ops.Unary("hard_sigmoid", 1 / 6, 0.5)])
+def test_a_formula_on_a_long_input_finds_the_channels_of_the_next_layer(layers_of, function):
+    g = Sketch()
+    x = g.activate(function, g.batch(2, 3000))
+    convolution = ops.Conv((1,), ((0, 0),), (1,), channels_first=True)
+    y = g.add(convolution, x, g.weight(3, 2, 4), g.weight(4))
+    assert set(layers_of(g.finish(y))) <= {"ELU", "Activation", "Convolution2D"}
