@@ -239,6 +239,6 @@ def test_a_weight_may_be_rearranged_by_the_second_of_two_decompositions():
     deep = ops.Conv((1,) * 3, ((2, 0),) * 3, (1,) * 3, groups=2)
     kernel, bias = g.weight(2, 2, 2, 1, 4, name="kernel"), g.weight(4, name="bias")
     graph = g.finish(g.layer("conv", deep, g.batch(3, 3, 3, 2), kernel, bias))
-    kinds = [layer["type"] for layer in kcc.compile(graph, "bigdl", train=True)._program.layers]
+    kinds = [layer["type"] for layer in kcc.compile(graph, "bigdl", train=True).program.layers]
     assert kinds.count("Padding") == 3  # once for each axis, before the groups are split
     assert kinds.count("VolumetricConvolution") == 2

@@ -20,6 +20,6 @@ def layers_of(request, tmp_path):
         pairs = zip(artifact.outputs, expected, strict=True)
         got = [port.to_keras(results[port.name], y.shape) for port, y in pairs]
         assert_close(got, expected, tolerance)
-        return [layer["type"] for layer in artifact._program.layers]
+        return [layer["type"] for layer in artifact.program.layers]
 
     return check

@@ -162,7 +162,7 @@ def test_an_embedding_is_widened_until_a_float_finds_every_row(rows, width):
     table = Weight((rows, 301), lambda: np.zeros((rows, 301)), name="table")
     ids = g.batch(3, dtype=DType.INT32)
     artifact = kcc.compile(g.finish(dense(g, g.add(ops.Gather(0), table, ids))), "kerasify")
-    assert artifact._program.layers[0]["tensors"][0]["shape"] == [rows, width]
+    assert artifact.program.layers[0]["tensors"][0]["shape"] == [rows, width]
     offsets = np.arange(rows + 1, dtype=np.float32) * np.float32(width)
     assert np.array_equal(offsets.astype(np.int64), np.arange(rows + 1) * width)
 

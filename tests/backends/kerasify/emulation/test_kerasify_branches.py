@@ -46,7 +46,7 @@ def test_a_carried_value_keeps_its_digits_at_any_size(function, scale, tmp_path)
     (sample,) = sample_inputs(g.graph)
     sample[:, 2:] *= scale
     feed = artifact.inputs[0].from_keras(sample)
-    (got,) = artifact._target.execute(tmp_path / "m.model", artifact._program, [feed])
+    (got,) = artifact.target.execute(tmp_path / "m.model", artifact.program, [feed])
     np.testing.assert_allclose(got[:, 2:], sample[:, 2:], rtol=1e-6)
 
 
@@ -56,7 +56,7 @@ def test_a_deep_residual_network_grows_no_wider(layers_of):
         x = g.batch(4)
         for _ in range(depth):
             x = residual(g, x, ops.Unary("relu"))
-        layers = kcc.compile(g.finish(x), "kerasify")._program.layers
+        layers = kcc.compile(g.finish(x), "kerasify").program.layers
         return max(layer["tensors"][0]["shape"][1] for layer in layers)
 
     assert widest(12) == widest(3) == 5 + 2 * 4
@@ -153,5 +153,5 @@ def test_a_long_gru_is_refused(steps, reason):
 def test_an_unrolled_layer_carries_the_steps_and_not_their_wider_projections():
     g = Sketch()
     graph = g.finish(recurrent(g, g.batch(20, 1), ops.GruCell(), sequences=False, units=8))
-    layers = kcc.compile(graph, "kerasify")._program.layers
+    layers = kcc.compile(graph, "kerasify").program.layers
     assert max(layer["tensors"][0]["shape"][1] for layer in layers) <= 20 + 4 * 8

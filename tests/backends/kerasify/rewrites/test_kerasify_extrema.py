@@ -42,7 +42,7 @@ def test_a_maximum_of_two_layers_stays_small():
     g = Sketch()
     x = g.batch(4)
     graph = g.finish(g.binary("max", *(g.linear(x, g.weight(4, 8), g.weight(8)) for _ in "ab")))
-    layers = kcc.compile(graph, "kerasify-graph")._program.layers
+    layers = kcc.compile(graph, "kerasify-graph").program.layers
     assert max(max(w["shape"]) for layer in layers for w in layer["tensors"]) <= 3 * 8
 
 
