@@ -55,11 +55,14 @@ class OpTable:
         *parts: OpTable,
         constraints: Sequence[Check] = (),
         lacking: str = "it has no {op} operation",
+        defaults: bool = True,
     ) -> None:
         """It starts with the entries of `parts`, so that a large table can span several modules.
 
         `constraints` hold for every node. `lacking` is the reason for an op with no entry.
+        Without `defaults`, only the preferred decompositions are tried.
         """
+        self._defaults = DEFAULT_DECOMPOSITIONS if defaults else {}
         self._constraints = constraints
         self._lacking = lacking
         self._entries: dict[type[Op], _Entry] = {
@@ -119,12 +122,12 @@ class OpTable:
     @cached_property
     def decompositions(self) -> Sequence[Rule]:
         rules = []
-        for kind in {**DEFAULT_DECOMPOSITIONS, **self._entries}:
+        for kind in {**self._defaults, **self._entries}:
             entry = self._entries.get(kind, _NO_ENTRY)
             hidden = {rule.name for rule in (*entry.prefer, *entry.avoid)}
-            defaults = [r for r in DEFAULT_DECOMPOSITIONS.get(kind, ()) if r.name not in hidden]
-            fitting = [rule for rule in (*entry.prefer, *defaults) if issubclass(kind, rule.root)]
-            rules += [replace(rule, root=kind) for rule in fitting]
+            rules += [replace(r, root=kind) for r in entry.prefer if issubclass(kind, r.root)]
+            defaults = (r for r in self._defaults.get(kind, ()) if r.name not in hidden)
+            rules += [replace(rule, root=kind, is_default=True) for rule in defaults]
         return rules
 
 

@@ -59,7 +59,7 @@ def test_other_targets_are_tried_with_the_same_training_flags(tmp_path):
 
 
 def test_a_refusal_names_the_file_even_if_its_text_holds_that_name(monkeypatch):
-    monkeypatch.setattr(registry, "_TARGETS", dict(registry.targets()))
+    monkeypatch.setattr(registry, "PLUGIN_TARGETS", {})
 
     @kcc.target("picky", suffix=".picky")
     class Picky(kcc.Target):

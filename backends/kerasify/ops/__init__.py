@@ -2,7 +2,7 @@
 
 Each module's `table` is for the original. Its `fork` has the entries that differ in the fork.
 
-Most default decompositions are avoided. Some are wrong here, because a Cast writes no layer and so
+They take no default decompositions. Some are wrong here, because a Cast writes no layer and so
 must never change a value. The rest would lead only to further emulations, or to a slow refusal.
 """
 
@@ -29,6 +29,7 @@ _ORIGINAL = OpTable(
     recurrent.table,
     reductions.table,
     constraints=[_why_not_source],
+    defaults=False,
 )
 _FORK = OpTable(
     _ORIGINAL,
@@ -37,5 +38,6 @@ _FORK = OpTable(
     movement.fork,
     recurrent.fork,
     constraints=[_why_not_source],
+    defaults=False,
 )
 TABLES = {SEQUENTIAL: _ORIGINAL, GRAPH: _FORK}

@@ -30,8 +30,7 @@ from kcc.backends.kerasify.views import (
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.passes.decompose.activations import expand_activation
-from kcc.passes.decompose.arithmetic import affine_as_arithmetic, pow_as_power
-from kcc.passes.decompose.defaults import DEFAULT_DECOMPOSITIONS
+from kcc.passes.decompose.arithmetic import pow_as_power
 from kcc.passes.decompose.linear import (
     affine_as_diagonal,
     as_dense_matrix,
@@ -71,12 +70,9 @@ def activation(op: ops.Unary, e: KerasifyEmitter, x: Value) -> View:
 
 
 for _table, _dialect in ((table, SEQUENTIAL), (fork, GRAPH)):
-    _table.op(
-        ops.Unary,
-        why_illegal=partial(_why_not_unary, _dialect),
-        prefer=_UNARY_RULES,
-        avoid=DEFAULT_DECOMPOSITIONS[ops.Unary],
-    )(activation)
+    _table.op(ops.Unary, why_illegal=partial(_why_not_unary, _dialect), prefer=_UNARY_RULES)(
+        activation
+    )
 
 
 def _why_not_product(op: ops.Binary, query: Query, left: Value, right: Value) -> str | None:
@@ -87,12 +83,7 @@ def _why_not_product(op: ops.Binary, query: Query, left: Value, right: Value) ->
     return f"it has no {op.fn} of {left.type} and {right.type}"
 
 
-@table.op(
-    ops.Binary,
-    why_illegal=_why_not_product,
-    prefer=_BINARY_RULES,
-    avoid=DEFAULT_DECOMPOSITIONS[ops.Binary],
-)
+@table.op(ops.Binary, why_illegal=_why_not_product, prefer=_BINARY_RULES)
 def product(op: ops.Binary, e: KerasifyEmitter, *operands: Value) -> View:
     sizes = sample_sizes(e.result.shape)
     left, right = (
@@ -106,19 +97,11 @@ fork.lacks(
     ops.Binary,
     reason=lambda *arguments: _why_not_product(*arguments) or NO_PRODUCT,
     prefer=_BINARY_RULES,
-    avoid=DEFAULT_DECOMPOSITIONS[ops.Binary],
 )
 table.lacks(
     ops.PRelu,
     reason=lambda op, query, *_: why_not_shapes(query.node),
     prefer=[hidden_layers.prelu_as_hidden_layer],
-    avoid=DEFAULT_DECOMPOSITIONS[ops.PRelu],
 )
-table.lacks(
-    ops.ChannelAffine,
-    prefer=[fold_backward, affine_as_diagonal, as_dense_matrix],
-    avoid=[affine_as_arithmetic],
-)
-table.lacks(
-    ops.OneHot, prefer=[emulation.one_hot_as_steps], avoid=DEFAULT_DECOMPOSITIONS[ops.OneHot]
-)
+table.lacks(ops.ChannelAffine, prefer=[fold_backward, affine_as_diagonal, as_dense_matrix])
+table.lacks(ops.OneHot, prefer=[emulation.one_hot_as_steps])

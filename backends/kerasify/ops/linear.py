@@ -17,7 +17,6 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.decompose.convolution import groups_as_block_diagonal
-from kcc.passes.decompose.defaults import DEFAULT_DECOMPOSITIONS
 from kcc.passes.decompose.linear import (
     as_dense_matrix,
     matmul_as_linear,
@@ -42,12 +41,7 @@ def _why_not_conv(op: ops.Conv, query: Query, x: Value, kernel: Value, bias: Val
     return why_not_shapes(query.node, by_step) or lack
 
 
-@table.op(
-    ops.Conv,
-    why_illegal=_why_not_conv,
-    prefer=[groups_as_block_diagonal, as_dense_matrix],
-    avoid=DEFAULT_DECOMPOSITIONS[ops.Conv],
-)
+@table.op(ops.Conv, why_illegal=_why_not_conv, prefer=[groups_as_block_diagonal, as_dense_matrix])
 def convolution(op: ops.Conv, e: KerasifyEmitter, x: Value, kernel: Value, bias: Value) -> View:
     patches = View(e[x].tensor, windows(op, e[x].cells, kernel.weight.shape[:-2]))
     return in_layout(op, _projected(op, e, patches, kernel.weight, bias.weight), e.result)
@@ -65,7 +59,6 @@ table.lacks(
     ops.ConvTranspose,
     reason=lambda op, query, *_: why_not_shapes(query.node),
     prefer=[as_dense_matrix],
-    avoid=DEFAULT_DECOMPOSITIONS[ops.ConvTranspose],
 )
 
 

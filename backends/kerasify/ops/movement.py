@@ -25,7 +25,6 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.decompose.defaults import DEFAULT_DECOMPOSITIONS
 from kcc.passes.decompose.linear import as_dense_matrix
 
 _EXACT_FLOATS = 1 << 24
@@ -43,13 +42,7 @@ def _why_not_move(op: Op, query: Query, x: Value, *rest: Value) -> str | None:
 @table.op(ops.Cast, why_illegal=_why_not_move)
 @table.op(ops.Reshape, ops.Flatten, ops.Transpose, ops.Slice, ops.Tile, why_illegal=_why_not_move)
 @table.op(ops.Broadcast, why_illegal=_why_not_move, prefer=[constant_as_bias])
-@table.op(
-    ops.Pad,
-    ops.Resize,
-    why_illegal=_why_not_move,
-    prefer=[as_dense_matrix],
-    avoid=[*DEFAULT_DECOMPOSITIONS[ops.Pad], *DEFAULT_DECOMPOSITIONS[ops.Resize]],
-)
+@table.op(ops.Pad, ops.Resize, why_illegal=_why_not_move, prefer=[as_dense_matrix])
 def move(op: Op, e: KerasifyEmitter, x: Value, *rest: Value) -> View:
     return View(e[x].tensor, moved(e.node, e[x].cells))
 

@@ -21,7 +21,6 @@ from kcc.backends.kerasify.views import (
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.decompose.defaults import DEFAULT_DECOMPOSITIONS
 
 table, fork = OpTable(), OpTable()
 
@@ -45,12 +44,7 @@ def _why_not_recurrent(op: ops.Recurrent, query: Query, *operands: Value) -> str
     return why_not_shapes(query.node, by_step=True)
 
 
-@table.op(
-    ops.Recurrent,
-    why_illegal=_why_not_recurrent,
-    prefer=[emulation.unroll_in_chain],
-    avoid=DEFAULT_DECOMPOSITIONS[ops.Recurrent],
-)
+@table.op(ops.Recurrent, why_illegal=_why_not_recurrent, prefer=[emulation.unroll_in_chain])
 def recurrent(op: ops.Recurrent, e: KerasifyEmitter, x: Value, *weights: Value) -> list[View]:
     steps = e[x]
     kernel, state_kernel, bias = (each.weight for each in weights)
@@ -97,5 +91,4 @@ fork.lacks(
     ops.Recurrent,
     reason=f"{ONLY_ORIGINAL} recurrent layers",
     prefer=[emulation.unroll_in_chain.when(_unrolls_in_fork)],
-    avoid=DEFAULT_DECOMPOSITIONS[ops.Recurrent],
 )

@@ -21,12 +21,16 @@ from kcc.backends.kerasify.views import (
 from kcc.compiler import ops
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Value
-from kcc.passes.decompose.defaults import DEFAULT_DECOMPOSITIONS
 from kcc.passes.decompose.linear import (
     as_dense_matrix,
 )
 from kcc.passes.decompose.pooling import mean_pool_as_conv
-from kcc.passes.decompose.reductions import reduce_as_slices, reduce_axis_by_axis
+from kcc.passes.decompose.reductions import (
+    cumsum_as_matrix,
+    reduce_as_slices,
+    reduce_axis_by_axis,
+    reduce_min_as_max,
+)
 from kcc.passes.decompose.sigmoids import softmax_as_sigmoid
 
 table = OpTable()
@@ -37,12 +41,7 @@ def _why_not_maximum(op: ops.Pool | ops.Reduce, query: Query, x: Value) -> str |
     return why_not_shapes(query.node) or lack
 
 
-@table.op(
-    ops.Pool,
-    why_illegal=_why_not_maximum,
-    prefer=[mean_pool_as_conv, as_dense_matrix],
-    avoid=DEFAULT_DECOMPOSITIONS[ops.Pool],
-)
+@table.op(ops.Pool, why_illegal=_why_not_maximum, prefer=[mean_pool_as_conv, as_dense_matrix])
 def max_pool(op: ops.Pool, e: KerasifyEmitter, x: Value) -> View:
     cells = windows(op, e[x].cells, op.window)
     groups = cells.reshape(-1, math.prod(op.window), cells.shape[-1])
@@ -57,6 +56,7 @@ def max_pool(op: ops.Pool, e: KerasifyEmitter, x: Value) -> View:
         as_dense_matrix,
         only_for(reduce_axis_by_axis, "prod"),
         only_for(reduce_as_slices, "prod"),
+        reduce_min_as_max,
     ],
 )
 def reduce_max(op: ops.Reduce, e: KerasifyEmitter, x: Value) -> View:
@@ -82,17 +82,11 @@ def _why_not_softmax(op: ops.Softmax, query: Query, x: Value) -> str:
     return f"it has no softmax{way_out}"
 
 
+table.lacks(ops.Softmax, reason=_why_not_softmax, prefer=[softmax_as_sigmoid])
+table.lacks(ops.Attention, reason="it has no softmax")
+table.lacks(ops.Normalize, reason=NO_DIVISION)
 table.lacks(
-    ops.Softmax,
-    reason=_why_not_softmax,
-    prefer=[softmax_as_sigmoid],
-    avoid=DEFAULT_DECOMPOSITIONS[ops.Softmax],
+    ops.CumSum,
+    reason=lambda op, query, x: why_not_shapes(query.node),
+    prefer=[as_dense_matrix, cumsum_as_matrix],
 )
-table.lacks(ops.Attention, reason="it has no softmax", avoid=DEFAULT_DECOMPOSITIONS[ops.Attention])
-table.lacks(ops.Normalize, reason=NO_DIVISION, avoid=DEFAULT_DECOMPOSITIONS[ops.Normalize])
-table.lacks(
-    ops.CumSum, reason=lambda op, query, x: why_not_shapes(query.node), prefer=[as_dense_matrix]
-)
-# `emulate-comparisons` has rewritten those that relus get right.
-table.lacks(ops.ArgReduce, avoid=DEFAULT_DECOMPOSITIONS[ops.ArgReduce])
-table.lacks(ops.TopK, avoid=DEFAULT_DECOMPOSITIONS[ops.TopK])
