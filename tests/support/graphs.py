@@ -64,6 +64,25 @@ def assert_same_outputs(before, after, tolerance=1e-4, inputs=None):
     assert_close(evaluate(after, inputs), evaluate(before, inputs), tolerance)
 
 
+def stepwise(graph, sequences):
+    """Each call's outputs, feeding every state back."""
+    states = [np.zeros((len(sequences[0]), *p.value.shape[1:])) for p in graph.inputs if p.state]
+    calls = []
+    for step in range(sequences[0].shape[1]):
+        outputs = evaluate(graph, [x[:, step : step + 1] for x in sequences] + states)
+        calls.append(outputs[: -len(states)])
+        states = outputs[-len(states) :]
+    return calls
+
+
+def assert_calls_match_steps(graph, one_step, inputs):
+    calls = stepwise(one_step, inputs)
+    for index, expected in enumerate(evaluate(graph, inputs)):
+        results = [call[index] for call in calls]
+        whole = results[-1] if results[-1].shape == expected.shape else np.concatenate(results, 1)
+        assert_close([whole], [expected])
+
+
 def op_names(graph):
     """The classes of the ops that compute something, in order."""
     names = [type(node.op).__name__ for node in graph.nodes()]

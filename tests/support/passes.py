@@ -1,9 +1,7 @@
-"""Runs one pass or rule on a small graph, and shows the result as text."""
-
-import textwrap
+"""Runs one pass or rule on a small graph, and checks that it computes the same."""
 
 from kcc.compiler import ops
-from kcc.compiler.ir.printer import format_node
+from kcc.compiler.ir.printer import format_op
 from kcc.passes.driver import Driver
 from kcc.passes.manager import Context, run_passes
 from kcc.passes.pipeline import Pipeline
@@ -14,7 +12,7 @@ VALID, SAME = ((0, 0), (0, 0)), ((1, 1), (1, 1))
 
 
 class ToyTarget(TargetInfo):
-    """Takes every op but those that it `lacks`."""
+    """Takes every op but those that it `lacks`: classes, ops, or parts of an op's text."""
 
     name = "toy"
 
@@ -24,6 +22,7 @@ class ToyTarget(TargetInfo):
 
     def why_illegal(self, node):
         lacking = isinstance(node.op, tuple(k for k in self.lacks if isinstance(k, type)))
+        lacking |= any(isinstance(k, str) and k in format_op(node.op) for k in self.lacks)
         return "it has no such op" if lacking or node.op in self.lacks else None
 
 
@@ -40,17 +39,6 @@ def rewritten(graph, *rules, inputs=None):
     Driver(result).apply(rules)
     assert_same_outputs(graph, result, inputs=inputs)
     return result
-
-
-def assert_body(graph, expected):
-    """Compares the printed nodes, but for the inputs and the constants."""
-    nodes = [node for node in graph.nodes() if not isinstance(node.op, ops.Input | ops.Load)]
-    lines = [format_node(n) + f"  // {', '.join(n.layers)}" * (len(n.layers) > 1) for n in nodes]
-    assert "\n".join(lines) == textwrap.dedent(expected).strip()
-
-
-def assert_unchanged(graph, *names, **keywords):
-    assert str(after(graph, *names, **keywords)) == str(graph)
 
 
 def conv(g, x, name="conv", pads=VALID, filters=4, size=3, groups=1):

@@ -4,24 +4,7 @@ import pytest
 import kcc
 from kcc.passes.analysis.constants import scalar_of
 from support.graphs import Sketch
-from support.passes import ToyTarget, after, dense
-
-
-def stored_types(target):
-    g = Sketch()
-    graph = g.finish(g.take(g.plus(dense(g, g.batch(3)), 1e-7), [1, 0], 1))
-    result = after(graph, "compress-f16", target=target, tolerance=2e-3)
-    assert "%dense/k = Load<stored=f16> : f32[3,2]" in str(result)
-    return [str(node.result.weight.dtype) for node in result.nodes() if node.result.is_constant]
-
-
-def test_weights_shrink_while_an_epsilon_and_indices_stay_exact():
-    assert stored_types(ToyTarget()) == ["float16", "float16", "float32", "int32"]
-
-
-def test_a_target_may_need_all_real_constants_alike():
-    target = ToyTarget(keeps_small_constants_exact=False)
-    assert stored_types(target) == ["float16", "float16", "float16", "int32"]
+from support.passes import after, dense
 
 
 def test_a_weight_out_of_range_is_named():

@@ -1,12 +1,10 @@
-import numpy as np
 import pytest
 
 import kcc
 from kcc.compiler import ops
-from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import BATCH
 from support.golden import cases
-from support.graphs import Sketch, assert_close, sample_inputs
+from support.graphs import Sketch, assert_calls_match_steps, sample_inputs
 from support.passes import dense
 
 
@@ -16,23 +14,8 @@ def rnn(g, x, **options):
     return g.layer("rnn", ops.Recurrent(ops.LstmCell(), **options), x, *weights, *mask)
 
 
-def stepwise(graph, sequences):
-    """Each call's outputs, feeding every state back."""
-    states = [np.zeros((len(sequences[0]), *p.value.shape[1:])) for p in graph.inputs if p.state]
-    calls = []
-    for step in range(sequences[0].shape[1]):
-        outputs = evaluate(graph, [x[:, step : step + 1] for x in sequences] + states)
-        calls.append(outputs[: -len(states)])
-        states = outputs[-len(states) :]
-    return calls
-
-
-def assert_calls_match_steps(graph, inputs):
-    calls = stepwise(kcc.optimize(graph, passes=["one-step"]), inputs)
-    for index, expected in enumerate(evaluate(graph, inputs)):
-        results = [call[index] for call in calls]
-        whole = results[-1] if results[-1].shape == expected.shape else np.concatenate(results, 1)
-        assert_close([whole], [expected])
+def assert_steps_rightly(graph, inputs):
+    assert_calls_match_steps(graph, kcc.optimize(graph, passes=["one-step"]), inputs)
 
 
 @pytest.mark.parametrize("sequences", [False, True])
@@ -41,7 +24,7 @@ def test_calls_give_what_steps_gave(sequences, has_mask):
     g = Sketch()
     frames = g.reshape(dense(g, g.reshape(g.batch(5, 3), (BATCH * 5, 3))), (BATCH, 5, 2))
     graph = g.finish(dense(g, rnn(g, frames, sequences=sequences, has_mask=has_mask), "head"))
-    assert_calls_match_steps(graph, sample_inputs(graph))
+    assert_steps_rightly(graph, sample_inputs(graph))
 
 
 @pytest.mark.parametrize(
@@ -70,7 +53,7 @@ def test_every_recurrent_golden_case_is_stepped_rightly_or_refused():
         if len({x.shape[1:2] for x in case.inputs}) > 1:
             continue
         try:
-            assert_calls_match_steps(case.load(), case.inputs)
+            assert_steps_rightly(case.load(), case.inputs)
         except kcc.UnsupportedError:
             continue
         stepped += 1
