@@ -22,6 +22,12 @@ from kcc.compiler.ir.scanner import Reference, Scanner, Term
 from kcc.compiler.ir.types import Array, Axes, DType, TensorType, known
 from kcc.compiler.ir.weights import Origin, Parameter, Weight
 
+_WEIGHT_OPERANDS: dict[type, slice] = {
+    ops.Conv: np.s_[1:],
+    ops.ConvTranspose: np.s_[1:],
+    ops.Recurrent: np.s_[1:4],
+}
+"""Those that must be constant, which a type rule cannot ask for."""
 _LOAD_FIELDS = dict.fromkeys(("weight", "literal", "elided", "positive", "sensitive"), bool)
 
 
@@ -79,6 +85,8 @@ class _Parser:
         self._fields = FieldReader(scanner)
         self._weights = weights
         self._nodes = 0
+        self._varying: set[Node] = set()
+        """The inputs, and all that is computed from them."""
 
     def file(self) -> Graph:
         s = self._in
@@ -191,6 +199,8 @@ class _Parser:
             raise s.error(f"{results[0]} is defined twice", results[0].at)
         layers = syntax.implied_layers(name, depth > 0) if layers is None else layers
         node = self._add(graph, op, operands, name, layers, at)
+        if isinstance(op, ops.Input) or any(x.node in self._varying for x in operands):
+            self._varying.add(node)
         if len(node.results) != len(results):
             problem = f"this {kind.__name__} has {len(node.results)} results, not {len(results)}"
             raise s.error(problem, results[0].at)
@@ -213,6 +223,9 @@ class _Parser:
     ) -> Node:
         if isinstance(op, ops.Opaque) and op.results > limits.MAX_RESULTS:
             raise self._in.error(f"a node has at most {limits.MAX_RESULTS:,} results", at)
+        weights = operands[_WEIGHT_OPERANDS.get(type(op), np.s_[:0])]
+        if any(x.node in self._varying for x in weights):
+            raise self._in.error(f"{type(op).__name__}: its weights must be constants", at)
         try:
             return graph.add(op, operands, name, layers)
         except (TypeRuleError, UnsupportedError) as error:

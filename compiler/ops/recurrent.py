@@ -244,6 +244,8 @@ class Recurrent(Op):
         units = sums.shape[-1] // self.cell.gates
         expect_shape(w.recurrent, (*w.kernel.shape[:-2], units, units * self.cell.gates))
         state = sums.with_size(sums.rank - 1, units)
+        if isinstance(self.cell, ConvLstmCell):
+            expect_shape(self.cell.recurrent_conv.infer(state, w.recurrent, w.bias), sums.shape)
         for first in w.states:
             expect_float(first)
             expect_shape(first, state.shape)

@@ -201,7 +201,7 @@ LOOP = "%a#0, %a#1 = Loop<sequences=false, reverse=false>(%x) : f32[N], f32[N]"
         (with_line("%y = Linear<activation=^rleu>(%x) : f32[N,3]"), "must be an activation"),
         (with_line("%y = Recurrent<cell=^eval(x=1)>(%x) : f32[N,3]"), "unknown Cell 'eval'"),
         (with_line("%y = ^Reshape<shape=[$7[0],3]>(%x) : f32[N,3]"), "do not fit"),
-        (with_line("%y = ^Linear(%x, %x, %x) : f32[N,3]"), "operand 2 must be a Load"),
+        (with_line("%y = ^Recurrent<cell=SimpleCell()>(%x, %x) : ?"), "must be constants"),
         (with_line("^%y = TopK<k=1>(%x) : f32[N,1]"), "has 2 results, not 1"),
         (with_line("%y#0, ^%y#2 = TopK<k=1>(%x) : f32[N,1], i32[N,1]"), "numbered"),
         (with_line("^%z = Input : f32[N,3]"), "not among the graph's ports"),
@@ -271,3 +271,16 @@ def test_a_damaged_text_is_a_graph_or_an_error_with_a_place(seed):
             read_back(graph)
             accepted += 1
     assert 10 < accepted < 500
+
+
+def test_a_recurrent_convolution_must_keep_the_size():
+    text = """graph g(x=%x) { %x = Input : f32[N,2,5,1]
+        %k, %b = Load : f32[3,1,4], f32[4]
+        %y#0, %y#1, %y#2 = Recurrent<cell=ConvLstmCell(
+            conv=Conv(strides=[1], pads=[[1,1]], dilations=[1]),
+            recurrent_conv=Conv(strides=[1], pads=PADS, dilations=[1]))>(%x, %k, %k, %b)
+            : f32[N,5,1], f32[N,5,1], f32[N,5,1]
+        return y=%y#0 }"""
+    assert len(parse_graph(text.replace("PADS", "[[1,1]]"))) == 3
+    with pytest.raises(kcc.InputError, match=":3:28: Recurrent: expected shape"):
+        parse_graph(text.replace("PADS", "[[0,0]]"))
