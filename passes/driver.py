@@ -57,8 +57,6 @@ class Rule:
     function: Callable[..., Replacement]
     preserves_training: bool = True
     condition: Callable[[Node], bool] | None = None
-    is_default: bool = False
-    """Whether a target has it as a default decomposition, and not by its own choice."""
 
     def when(self, condition: Callable[[Node], bool]) -> Rule:
         """The same rule, only for nodes that meet `condition`."""

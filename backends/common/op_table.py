@@ -125,9 +125,9 @@ class OpTable:
         for kind in {**self._defaults, **self._entries}:
             entry = self._entries.get(kind, _NO_ENTRY)
             hidden = {rule.name for rule in (*entry.prefer, *entry.avoid)}
-            rules += [replace(r, root=kind) for r in entry.prefer if issubclass(kind, r.root)]
-            defaults = (r for r in self._defaults.get(kind, ()) if r.name not in hidden)
-            rules += [replace(rule, root=kind, is_default=True) for rule in defaults]
+            defaults = [r for r in self._defaults.get(kind, ()) if r.name not in hidden]
+            fitting = [rule for rule in (*entry.prefer, *defaults) if issubclass(kind, rule.root)]
+            rules += [replace(rule, root=kind) for rule in fitting]
         return rules
 
 

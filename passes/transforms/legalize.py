@@ -100,37 +100,11 @@ class _Legalizer:
             return True
         node = attempt.builder.node
         lineage = (*self._lineages.get(node, ()), _problem(node, self._reason))
-        if self._is_detour(attempt, lineage):
-            return False
         if (dead_end := self._dead_end(attempt.added, lineage)) is None:
             self._lineages.update(dict.fromkeys(attempt.added, lineage))
         elif dead_end:
             self._dead_ends.setdefault(node, dead_end)
         return dead_end is None
-
-    def _is_detour(self, attempt: Attempt, lineage: Lineage) -> bool:
-        """Whether it is a default that leaves the node's fault as it is, where another mends it.
-
-        To move a convolution's padding out is no help if the trouble is its dilation.
-        """
-        if not attempt.rule.is_default or not self._keeps_fault(attempt):
-            return False
-        node = attempt.builder.node
-        for rule in self._rules_for(node.op):
-            mark = self._graph.name_mark()
-            if rule.is_default and (other := self._driver.attempt(rule, node)):
-                mends = (
-                    not self._keeps_fault(other) and self._dead_end(other.added, lineage) is None
-                )
-                self._driver.discard(other, mark)
-                if mends:
-                    return True
-        return False
-
-    def _keeps_fault(self, attempt: Attempt) -> bool:
-        kind = type(attempt.builder.node.op)
-        alike = (node for node in attempt.added if type(node.op) is kind)
-        return any(self._why_illegal(node) == self._reason for node in alike)
 
     def _dead_end(self, added: Sequence[Node], lineage: Lineage) -> str | None:
         """None if each of these new nodes is legal or can be made so, and else the reason, if any.

@@ -15,7 +15,7 @@ from kcc.backends.common.op_table import OpTable, Query
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.types import Dim
-from kcc.passes.decompose import convolution, movement
+from kcc.passes.decompose import convolution, movement, pooling
 
 table = OpTable()
 
@@ -24,6 +24,8 @@ _CHANNELS_INNERMOST = 0
 _MAX_SPLIT_GROUPS = 32
 _AUTOMATIC_PADS = 'it gets "same" padding with this stride wrong'
 _EXPLICIT_PADS = (dynamic_sizes.same_pads_for_any_size, measured_sizes.same_pads_by_choice)
+# The layers below take 1-D operands as they are, so reshaping them would only add layers.
+_NEEDLESS = (convolution.spatial_1d_as_2d,)
 
 
 def _width_first(values: Sequence[int], height: int = 1) -> tuple[int, ...]:
@@ -105,6 +107,7 @@ def _column_misses_input(width: Dim, columns: int, stride: int, pads: tuple[int,
         convolution.groups_as_block_diagonal.when(_has_too_many_groups_to_split),
         convolution.split_groups.when(_has_unsupported_groups),
     ],
+    avoid=_NEEDLESS,
 )
 def conv(op: ops.Conv, e: BarracudaEmitter, x: Value, kernel: Value, bias: Value) -> Layer:
     kind = Kind.Conv3D if x.rank == 5 else Kind.DepthwiseConv2D if op.groups > 1 else Kind.Conv2D
@@ -140,6 +143,7 @@ def _why_not_conv_transpose(
     ops.ConvTranspose,
     why_illegal=_why_not_conv_transpose,
     prefer=[transposed_as_subpixel_conv],
+    avoid=_NEEDLESS,
 )
 def conv_transpose(
     op: ops.ConvTranspose, e: BarracudaEmitter, x: Value, kernel: Value, bias: Value
@@ -187,7 +191,8 @@ def _why_not_pool(op: ops.Pool, query: Query, x: Value) -> str | None:
 @table.op(
     ops.Pool,
     why_illegal=_why_not_pool,
-    prefer=_EXPLICIT_PADS,
+    prefer=[*_EXPLICIT_PADS, pooling.pool_3d_as_2d],
+    avoid=_NEEDLESS,
 )
 def pool(op: ops.Pool, e: BarracudaEmitter, x: Value) -> Layer:
     kind = Kind.MaxPool2D if op.fn == "max" else Kind.AvgPool2D

@@ -20,6 +20,7 @@ from kcc.compiler.ir.types import static
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.decompose.convolution import even_pads_by_cropping, even_pads_by_zero_taps
 from kcc.passes.decompose.movement import resize_as_matrices
+from kcc.passes.decompose.pooling import mean_counting_pads, pad_before_pool
 
 table = OpTable()
 
@@ -206,7 +207,7 @@ def _why_not_pool(op: ops.Pool, query: Query, x: Value) -> str | None:
     return None if fits else "Caffe's Pooling cannot pad like that"
 
 
-@table.op(ops.Pool, why_illegal=_why_not_pool)
+@table.op(ops.Pool, why_illegal=_why_not_pool, prefer=[mean_counting_pads, pad_before_pool])
 def emit_pool(op: ops.Pool, e: CaffeEmitter, x: Value) -> Blob:
     """Pooling takes four axes only, so 3-D pools the planes and then the depth."""
     y, batch, (channels, *space) = e[x], x.shape[0], static(x.shape[1:])

@@ -17,7 +17,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import known, static, to_channels_first, to_channels_last
 from kcc.compiler.ops.spatial import dilated
-from kcc.passes.decompose import convolution
+from kcc.passes.decompose import convolution, pooling
 
 table = OpTable()
 
@@ -75,6 +75,7 @@ def _why_not_pads(op: ops.Conv | ops.Pool, query: Query, window: Sequence[int]) 
 @table.op(
     ops.Conv,
     why_illegal=lambda op, query, x, kernel, _: _why_not_pads(op, query, kernel.shape[:-2]),
+    prefer=[convolution.pad_before_conv],
     avoid=[convolution.spread_dilation],  # a newer opset is better than a far larger kernel
 )
 def conv(op: ops.Conv, e: OnnxEmitter, x: Value, kernel: Value, bias: Value) -> Tensor:
@@ -109,7 +110,7 @@ def _why_not_conv_transpose(op: ops.ConvTranspose, query: Query, *_: Value) -> s
 @table.op(
     ops.ConvTranspose,
     why_illegal=_why_not_conv_transpose,
-    prefer=[convolution.crop_after_transposed],
+    prefer=[convolution.crop_after_transposed, convolution.spread_dilation],
 )
 def conv_transpose(op: ops.ConvTranspose, e: OnnxEmitter, x: Value, *weights: Value) -> Tensor:
     kernel, bias = weights
@@ -143,6 +144,7 @@ def _why_not_pool(op: ops.Pool, query: Query, x: Value) -> str | None:
 @table.op(
     ops.Pool,
     why_illegal=_why_not_pool,
+    prefer=[pooling.mean_counting_pads, pooling.pad_before_pool],
 )
 def pool(op: ops.Pool, e: OnnxEmitter, x: Value) -> Tensor:
     kind = "MaxPool" if op.fn == "max" else "AveragePool"

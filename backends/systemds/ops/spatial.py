@@ -21,7 +21,7 @@ from kcc.compiler.ir.types import (
     to_channels_last,
 )
 from kcc.passes.analysis.constants import is_filled_with
-from kcc.passes.decompose.convolution import spatial_1d_as_2d, transposed_as_conv
+from kcc.passes.decompose import conv3d, convolution, pooling
 
 table = OpTable()
 
@@ -36,7 +36,7 @@ def _why_not_spatial(op: ops.SpatialOp, query: Query, x: Value, *weights: Value)
     return None
 
 
-@table.op(ops.Conv, why_illegal=_why_not_spatial)
+@table.op(ops.Conv, why_illegal=_why_not_spatial, prefer=[conv3d.conv_3d_as_2d])
 def conv(op: ops.Conv, e: DmlEmitter, x: Value, kernel: Value, bias: Value) -> Matrix:
     assert not isinstance(op.pads, str)
     height, width, fan_in, filters = fixed(kernel.shape)
@@ -77,7 +77,9 @@ def conv(op: ops.Conv, e: DmlEmitter, x: Value, kernel: Value, bias: Value) -> M
 
 
 @table.op(
-    ops.ConvTranspose, why_illegal=_why_not_spatial, prefer=[spatial_1d_as_2d, transposed_as_conv]
+    ops.ConvTranspose,
+    why_illegal=_why_not_spatial,
+    prefer=[convolution.spatial_1d_as_2d, convolution.transposed_as_conv],
 )
 def conv_transpose(
     op: ops.ConvTranspose, e: DmlEmitter, x: Value, kernel: Value, bias: Value
@@ -99,7 +101,7 @@ def conv_transpose(
     return _leave(op, e, y, e.result.type, bias)
 
 
-@table.op(ops.Pool, why_illegal=_why_not_spatial)
+@table.op(ops.Pool, why_illegal=_why_not_spatial, prefer=[pooling.pool_3d_as_2d])
 def pool(op: ops.Pool, e: DmlEmitter, x: Value) -> Matrix:
     assert not isinstance(op.pads, str)
     result = e.result.type

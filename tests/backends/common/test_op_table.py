@@ -149,18 +149,6 @@ def test_refusals_while_writing_are_reported_together():
     ]
 
 
-def test_a_default_that_leaves_the_fault_in_place_gives_way():
-    def why_illegal(op, query, *operands):
-        return "it has no dilation" if max(op.dilations) > 1 else None
-
-    target = target_with(others=(ops.Reshape, ops.Pad))
-    target.table.op(ops.Conv, why_illegal=why_illegal)(layer)
-    g = Sketch()
-    dilated = ops.Conv((1,), ((2, 2),), (2,))
-    graph = g.finish(g.add(dilated, g.batch(6, 1), g.weight(3, 1, 1), g.weight(1)))
-    assert op_names(legal(graph, target)) == ["Conv"]
-
-
 def test_a_table_can_do_without_the_defaults():
     target = target_with("mul", "sigmoid")
     target.table = kcc.OpTable(target.table, defaults=False)
