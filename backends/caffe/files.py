@@ -8,13 +8,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from kcc.backends.caffe.emitter import Blob, Layer, deployed_bottoms
+from kcc.backends.common.caffe_schema import caffe
 from kcc.backends.common.names import Names
-from kcc.backends.common.protobuf import Chunk, nested, varint
-from kcc.backends.common.prototxt import Message, Symbol, settings_field
+from kcc.backends.common.protobuf import Chunk, nested
+from kcc.backends.common.prototxt import Message, settings_field
 
 _MOVEMENT = ("Reshape", "Slice", "DummyData")
-# Field numbers in NetParameter, LayerParameter, BlobProto and BlobShape.
-_LAYER, _NAME, _TYPE, _BLOBS, _SHAPE, _DATA, _DIM = 100, 1, 2, 7, 7, 5, 1
 
 
 def assign_names(layers: Sequence[Layer], ports: Mapping[Blob, str], names: Names) -> None:
@@ -72,15 +71,16 @@ def in_phases(
     if test_settings is None:
         return [{**head, field: settings or None}]
     phases = {"TRAIN": settings, "TEST": test_settings}
-    return [{**head, "include": {"phase": Symbol(p)}, field: s} for p, s in phases.items()]
+    return [{**head, "include": {"phase": p}, field: s} for p, s in phases.items()]
 
 
 def caffemodel(layers: Iterable[Layer]) -> list[Chunk]:
     chunks: list[Chunk] = []
     for layer in layers:
-        fields = nested(_NAME, layer.name.encode()) + nested(_TYPE, layer.type.encode())
+        fields: list[Chunk] = [caffe.Layer(name=layer.name, type=layer.type).SerializeToString()]
         for weight in layer.weights:
-            shape = nested(_SHAPE, *nested(_DIM, b"".join(map(varint, weight.shape))))
-            fields += nested(_BLOBS, *shape, *nested(_DATA, weight.astype(np.float32)))
-        chunks += nested(_LAYER, *fields) if layer.weights else ()
+            shape = caffe.Blob(shape={"dim": weight.shape}).SerializeToString()
+            data = nested(caffe.Blob.DATA_FIELD_NUMBER, weight.astype(np.float32))
+            fields += nested(caffe.Layer.BLOBS_FIELD_NUMBER, shape, *data)
+        chunks += nested(caffe.Net.LAYER_FIELD_NUMBER, *fields) if layer.weights else ()
     return chunks

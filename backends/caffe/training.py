@@ -9,14 +9,13 @@ from kcc.backends.caffe.emitter import Blob, CaffeEmitter, Layer
 from kcc.backends.caffe.losses import add_loss, label_shape
 from kcc.backends.caffe.ops.arithmetic import subtract
 from kcc.backends.caffe.ops.effects import penalty
-from kcc.backends.common.prototxt import Symbol
 from kcc.backends.common.training.losses import Objective, plan_objectives
 from kcc.backends.common.training.options import TrainingOptions
 from kcc.backends.common.training.solver import Decay, plan_solver, refuse_training
 from kcc.backends.common.training.ties import Ties, find_ties, why_untrainable
 from kcc.compiler.ir.weights import Parameter, Weight
 
-_SOLVER_DEFAULTS: dict[str, Any] = {"snapshot_prefix": "snapshot", "solver_mode": Symbol("CPU")}
+_SOLVER_DEFAULTS: dict[str, Any] = {"snapshot_prefix": "snapshot", "solver_mode": "CPU"}
 
 
 def add_training(

@@ -9,7 +9,7 @@ from kcc.backends.caffe import files
 from kcc.backends.caffe.emitter import Blob, CaffeEmitter, deployed_bottoms
 from kcc.backends.common.names import utf8_name
 from kcc.backends.common.protobuf import MAX_MESSAGE_BYTES, byte_size, write_chunks
-from kcc.backends.common.prototxt import Message, format_message
+from kcc.backends.common.prototxt import Message, net_text
 from kcc.backends.common.training.losses import Objective
 from kcc.backends.output import Destination
 from kcc.backends.target import PortInfo, Program
@@ -73,8 +73,7 @@ class Folder:
         destination.write_text("solver.prototxt", format_solver("train.prototxt", self._solver))
 
     def _network(self, layers: Iterable[Message]) -> str:
-        name = utf8_name(self._e.graph.info.name)
-        return format_message({"name": name, "layer": list(layers)})
+        return net_text(utf8_name(self._e.graph.info.name), layers)
 
     def _ports(self, ports: Sequence[Port], blobs: Sequence[Blob]) -> list[PortInfo]:
         pairs = zip(ports, blobs, strict=True)

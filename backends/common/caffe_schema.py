@@ -1,4 +1,8 @@
-"""The part of Caffe's protobuf schema that kcc uses."""
+"""The part of Caffe's protobuf schema that kcc uses, with the two additions of Caffe2DML.
+
+A field that Caffe repeats is declared single here if kcc only ever writes one value. Both the
+binary and the text format are the same either way.
+"""
 
 from kcc.compiler.protobuf import Field, define_messages
 
@@ -8,11 +12,135 @@ _SOLVER_TYPES = {"SGD": 0, "NESTEROV": 1, "ADAGRAD": 2, "RMSPROP": 3, "ADADELTA"
 caffe = define_messages(
     "caffe",
     "proto2",
+    Net={"name": Field(1, "string"), "layer": Field(100, "Layer", repeated=True)},
+    Layer={
+        "name": Field(1, "string"),
+        "type": Field(2, "string"),
+        "bottom": Field(3, "string", repeated=True),
+        "top": Field(4, "string", repeated=True),
+        "loss_weight": Field(5, "float"),
+        "param": Field(6, "ParamSpec", repeated=True),
+        "blobs": Field(7, "Blob", repeated=True),
+        "include": Field(8, "NetStateRule"),
+        "propagate_down": Field(11, "bool"),
+        "argmax_param": Field(103, "ArgMax"),
+        "concat_param": Field(104, "Concat"),
+        "convolution_param": Field(106, "Convolution"),
+        "data_param": Field(107, "Data"),
+        "dropout_param": Field(108, "Dropout"),
+        "dummy_data_param": Field(109, "DummyData"),
+        "eltwise_param": Field(110, "Eltwise"),
+        "hdf5_data_param": Field(112, "HDF5Data"),
+        "inner_product_param": Field(117, "InnerProduct"),
+        "pooling_param": Field(121, "Pooling"),
+        "power_param": Field(122, "Power"),
+        "relu_param": Field(123, "ReLU"),
+        "softmax_param": Field(125, "Softmax"),
+        "slice_param": Field(126, "Slice"),
+        "threshold_param": Field(128, "Threshold"),
+        "reshape_param": Field(133, "Reshape"),
+        "reduction_param": Field(136, "Reduction"),
+        "embed_param": Field(137, "Embed"),
+        "tile_param": Field(138, "Tile"),
+        "batch_norm_param": Field(139, "BatchNorm"),
+        "elu_param": Field(140, "ELU"),
+        "bias_param": Field(141, "Bias"),
+        "scale_param": Field(142, "Scale"),
+        "input_param": Field(143, "Input"),
+        "recurrent_param": Field(146, "Recurrent"),
+        "upsample_param": Field(147, "Upsample"),  # only Caffe2DML has it
+    },
+    Blob={"data": Field(5, "float", repeated=True, packed=True), "shape": Field(7, "Shape")},
+    Shape={"dim": Field(1, "int64", repeated=True, packed=True)},
+    ParamSpec={
+        "name": Field(1, "string"),
+        "lr_mult": Field(3, "float"),
+        "decay_mult": Field(4, "float"),
+    },
+    NetStateRule={"phase": Field(1, _PHASES)},
     NetState={
         "phase": Field(1, _PHASES),
         "level": Field(2, "int32"),
         "stage": Field(3, "string", repeated=True),
     },
+    Filler={
+        "type": Field(1, "string"),
+        "value": Field(2, "float"),
+        "mean": Field(5, "float"),
+        "std": Field(6, "float"),
+    },
+    # The settings of each type of layer.
+    ArgMax={
+        "out_max_val": Field(1, "bool"),
+        "top_k": Field(2, "uint32"),
+        "axis": Field(3, "int32"),
+    },
+    BatchNorm={
+        "use_global_stats": Field(1, "bool"),
+        "moving_average_fraction": Field(2, "float"),
+        "eps": Field(3, "float"),
+    },
+    Bias={"axis": Field(1, "int32"), "num_axes": Field(2, "int32")},
+    Concat={"axis": Field(2, "int32")},
+    Convolution={
+        "num_output": Field(1, "uint32"),
+        "bias_term": Field(2, "bool"),
+        "pad": Field(3, "uint32", repeated=True),
+        "kernel_size": Field(4, "uint32", repeated=True),
+        "group": Field(5, "uint32"),
+        "stride": Field(6, "uint32", repeated=True),
+        "pad_h": Field(9, "uint32"),
+        "pad_w": Field(10, "uint32"),
+        "kernel_h": Field(11, "uint32"),
+        "kernel_w": Field(12, "uint32"),
+        "stride_h": Field(13, "uint32"),
+        "stride_w": Field(14, "uint32"),
+        "dilation": Field(18, "uint32", repeated=True),
+    },
+    Data={"batch_size": Field(4, "uint32")},
+    Dropout={"dropout_ratio": Field(1, "float")},
+    DummyData={"data_filler": Field(1, "Filler"), "shape": Field(6, "Shape")},
+    Eltwise={
+        "operation": Field(1, {"PROD": 0, "SUM": 1, "MAX": 2}),
+        "coeff": Field(2, "float", repeated=True),
+    },
+    ELU={"alpha": Field(1, "float")},
+    Embed={
+        "num_output": Field(1, "uint32"),
+        "input_dim": Field(2, "uint32"),
+        "bias_term": Field(3, "bool"),
+    },
+    HDF5Data={"source": Field(1, "string"), "batch_size": Field(2, "uint32")},
+    InnerProduct={"num_output": Field(1, "uint32"), "axis": Field(5, "int32")},
+    Input={"shape": Field(1, "Shape")},
+    Pooling={
+        "pool": Field(1, {"MAX": 0, "AVE": 1}),
+        "kernel_h": Field(5, "uint32"),
+        "kernel_w": Field(6, "uint32"),
+        "stride_h": Field(7, "uint32"),
+        "stride_w": Field(8, "uint32"),
+        "pad_h": Field(9, "uint32"),
+        "pad_w": Field(10, "uint32"),
+        "global_pooling": Field(12, "bool"),
+    },
+    Power={"power": Field(1, "float"), "scale": Field(2, "float"), "shift": Field(3, "float")},
+    Recurrent={
+        "num_output": Field(1, "uint32"),
+        "return_sequences": Field(6, "bool"),  # only Caffe2DML has it
+    },
+    Reduction={
+        "operation": Field(1, {"SUM": 1, "ASUM": 2, "SUMSQ": 3, "MEAN": 4}),
+        "axis": Field(2, "int32"),
+        "coeff": Field(3, "float"),
+    },
+    ReLU={"negative_slope": Field(1, "float")},
+    Reshape={"shape": Field(1, "Shape")},
+    Scale={"axis": Field(1, "int32"), "num_axes": Field(2, "int32"), "bias_term": Field(4, "bool")},
+    Slice={"slice_point": Field(2, "uint32", repeated=True), "axis": Field(3, "int32")},
+    Softmax={"axis": Field(2, "int32")},
+    Threshold={"threshold": Field(1, "float")},
+    Tile={"axis": Field(1, "int32"), "tiles": Field(2, "int32")},
+    Upsample={"size_h": Field(6, "uint32"), "size_w": Field(7, "uint32")},
     # Users' own solver files are parsed with this, so it has every field but the inline networks.
     Solver={
         "train_net": Field(1, "string"),

@@ -16,7 +16,7 @@ Chunk: TypeAlias = bytes | Weight
 """Part of a message: serialised fields, or a weight's little-endian data, still unread."""
 
 
-def varint(number: int) -> bytes:
+def _varint(number: int) -> bytes:
     encoded = bytearray()
     while number > 0x7F:
         encoded.append(number & 0x7F | 0x80)
@@ -30,7 +30,7 @@ def byte_size(chunks: Iterable[Chunk]) -> int:
 
 def nested(field_number: int, *chunks: Chunk) -> list[Chunk]:
     """A length-delimited field: a message, bytes, or packed fixed-width numbers."""
-    return [varint(field_number << 3 | 2) + varint(byte_size(chunks)), *chunks]
+    return [_varint(field_number << 3 | 2) + _varint(byte_size(chunks)), *chunks]
 
 
 def write_chunks(file: BinaryIO, chunks: Iterable[Chunk]) -> None:

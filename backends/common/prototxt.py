@@ -1,12 +1,14 @@
-"""Writes protobuf's text format, in which Caffe and Caffe2DML describe networks and solvers."""
+"""The text files in which Caffe and Caffe2DML describe networks and solvers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
-import numpy as np
+from google.protobuf import text_format
+
+from kcc.backends.common.caffe_schema import caffe
 
 Message: TypeAlias = Mapping[str, Any]
-"""Fields in order. A list is a repeated field, a mapping a nested message; None is left out."""
+"""The fields of a message in `caffe_schema`. An enum's value is its name; None is left out."""
 
 _SETTINGS_FIELDS = {
     "BatchNorm": "batch_norm",
@@ -20,54 +22,22 @@ _SETTINGS_FIELDS = {
 }
 
 
-class Symbol(str):
-    """An enum's value, which is written without quotes."""
-
-
 def settings_field(layer_type: str) -> str:
     """The field of a layer that holds its own settings, such as `pooling_param`."""
     return _SETTINGS_FIELDS.get(layer_type, layer_type.lower()) + "_param"
 
 
-def format_message(message: Message) -> str:
-    """One field to a line at the top two levels, and anything deeper on its field's line."""
-    lines = []
-    for key, value in _fields(message):
-        if isinstance(value, Mapping):
-            lines += [f"{key} {{", *(f"  {_inline(*field)}" for field in _fields(value)), "}"]
-        else:
-            lines.append(_inline(key, value))
-    return "\n".join(lines) + "\n"
+def net_text(name: str, layers: Iterable[Message]) -> str:
+    # A layer with no settings may have no field for them either.
+    given = [{key: value for key, value in layer.items() if value is not None} for layer in layers]
+    return _text(caffe.Net(name=name, layer=given))
 
 
-def _fields(message: Message) -> Iterator[tuple[str, Any]]:
-    for key, value in message.items():
-        if isinstance(value, list | tuple):
-            yield from ((key, item) for item in value)
-        elif value is not None:
-            yield key, value
+def solver_text(fields: Message) -> str:
+    # Caffe has a test_iter for each network that it tests, and kcc writes one network.
+    test_iter = [fields["test_iter"]] if "test_iter" in fields else []
+    return _text(caffe.Solver(**{**fields, "test_iter": test_iter}))
 
 
-def _inline(key: str, value: Any) -> str:
-    if isinstance(value, Mapping):
-        return " ".join([key, "{", *(_inline(*field) for field in _fields(value)), "}"])
-    return f"{key}: {_scalar(value)}"
-
-
-def _scalar(value: Any) -> str:
-    if isinstance(value, Symbol):
-        return value
-    if isinstance(value, str):
-        return '"' + "".join(_ESCAPED[byte] for byte in value.encode()) + '"'
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, int):
-        return str(value)
-    with np.errstate(over="ignore"):  # every real in the schema is a float32
-        return str(np.float32(value)).removesuffix(".0")
-
-
-_ESCAPED = [
-    chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\' else f"\\{byte:03o}"
-    for byte in range(256)
-]
+def _text(message: Any) -> str:
+    return text_format.MessageToString(message, as_utf8=False)

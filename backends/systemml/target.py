@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from kcc.backends.common.fixed_sizes import require_fixed_sizes
 from kcc.backends.common.names import identifier
-from kcc.backends.common.prototxt import format_message
+from kcc.backends.common.prototxt import net_text, solver_text
 from kcc.backends.common.training.options import (
     DEFAULT_BATCH_SIZE,
     TrainingOptions,
@@ -70,8 +70,7 @@ class SystemML(Target):
         messages = [files.message(layer, plan.specs.get(layer)) for layer in e.layers]
 
         def write(destination: Destination) -> None:
-            network = {"name": identifier(graph.info.name), "layer": messages}
-            destination.write_text("network.proto", format_message(network))
+            destination.write_text("network.proto", net_text(identifier(graph.info.name), messages))
             destination.write_text("solver.proto", plan.solver)
             for layer in e.layers:
                 files.write_matrices(destination, layer)
@@ -97,7 +96,7 @@ def _usual_batch_size(e: SystemMLEmitter) -> int:
 
 def _for_inference(e: SystemMLEmitter, port: Port) -> Plan:
     """Caffe2DML wants a solver and a loss layer even to predict."""
-    value, solver = port.value, format_message({"net": "network.proto", "max_iter": 1})
+    value, solver = port.value, solver_text({"net": "network.proto", "max_iter": 1})
     if isinstance(value.op, ops.Softmax):
         return Plan(_emit_network(e, port, value.node.operands[0], value.op.axis), solver, {}, {})
     return Plan(_emit_network(e, port, value, None), solver, {}, {})

@@ -4,7 +4,7 @@ import ast
 import re
 from collections import defaultdict
 
-_TOKEN = re.compile(r'"[^"\n]*"|[{}]|[^\s:{}"]+')
+_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|[{}]|[^\s:{}"]+')
 
 
 def parse(text):

@@ -11,7 +11,6 @@ from kcc.backends.caffe.emitter import Blob, CaffeEmitter, Operand
 from kcc.backends.caffe.ops.movement import broadcast
 from kcc.backends.common.checks import why_not_plain_layer
 from kcc.backends.common.op_table import OpTable, Query
-from kcc.backends.common.prototxt import Symbol
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Shape, broadcast_shapes, known, product, static
@@ -25,7 +24,7 @@ _WHOLE = 2.0**23
 
 
 def eltwise(e: CaffeEmitter, operation: str, *parts: Blob, coeff: tuple[float, ...] = ()) -> Blob:
-    return e.add("Eltwise", parts, operation=Symbol(operation), coeff=coeff)
+    return e.add("Eltwise", parts, operation=operation, coeff=coeff)
 
 
 def span(shape: Shape) -> slice:

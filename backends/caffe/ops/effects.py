@@ -10,7 +10,6 @@ from kcc.backends.caffe.ops.checks import cuts_the_batch
 from kcc.backends.caffe.ops.movement import take
 from kcc.backends.common.checks import training_effect
 from kcc.backends.common.op_table import OpTable
-from kcc.backends.common.prototxt import Symbol
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 
@@ -50,7 +49,7 @@ def emit_noise(op: ops.Noise, e: CaffeEmitter, x: Value) -> Blob:
 def penalty(e: CaffeEmitter, x: Blob, l1: float, l2: float, axis: int = 0) -> Blob:
     """`l1 * sum(|x|) + l2 * sum(x * x)` over the axes from `axis` on."""
     terms = [
-        e.add("Reduction", [x], x.shape[:axis], operation=Symbol(name), axis=axis, coeff=size)
+        e.add("Reduction", [x], x.shape[:axis], operation=name, axis=axis, coeff=size)
         for name, size in (("ASUM", float(l1)), ("SUMSQ", float(l2)))
         if size
     ]
@@ -58,7 +57,7 @@ def penalty(e: CaffeEmitter, x: Blob, l1: float, l2: float, axis: int = 0) -> Bl
 
 
 def mean(e: CaffeEmitter, x: Blob) -> Blob:
-    return e.add("Reduction", [x], (), operation=Symbol("MEAN"))
+    return e.add("Reduction", [x], (), operation="MEAN")
 
 
 @table.op(ops.ActivityPenalty)

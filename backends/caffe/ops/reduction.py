@@ -9,7 +9,6 @@ from kcc.backends.caffe.ops.arithmetic import eltwise, subtract
 from kcc.backends.caffe.ops.checks import cuts_the_batch
 from kcc.backends.caffe.ops.movement import swap, take
 from kcc.backends.common.op_table import OpTable, Query
-from kcc.backends.common.prototxt import Symbol
 from kcc.backends.common.shapes import with_size
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
@@ -35,7 +34,7 @@ def reduce(e: CaffeEmitter, fn: str, x: Blob, axes: Sequence[int]) -> Blob:
 
 
 def _pool_globally(e: CaffeEmitter, fn: str, x: Blob) -> Blob:
-    method = Symbol("MAX" if fn == "max" else "AVE")
+    method = "MAX" if fn == "max" else "AVE"
     return e.add("Pooling", [x], (*x.shape[:2], 1, 1), pool=method, global_pooling=True)
 
 
@@ -49,7 +48,7 @@ def _reduce_middle(e: CaffeEmitter, fn: str, x: Blob, outer: Dim, size: Dim, inn
     if fn == "prod":
         factors = e.add_layer("Slice", [x], [(outer, 1, 1, inner)] * size, axis=2).tops
         return eltwise(e, "PROD", *factors)
-    method = Symbol("MAX" if fn == "max" else "AVE")
+    method = "MAX" if fn == "max" else "AVE"
     pooled = e.add("Pooling", [x], (outer, 1, 1, inner), pool=method, kernel_h=size, kernel_w=1)
     return e.power(pooled, size) if fn == "sum" else pooled
 

@@ -13,7 +13,6 @@ from kcc.backends.caffe.ops.checks import cuts_the_batch
 from kcc.backends.caffe.ops.movement import pad, take
 from kcc.backends.common.checks import why_not_plain_layer
 from kcc.backends.common.op_table import OpTable, Query
-from kcc.backends.common.prototxt import Symbol
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import static
@@ -187,7 +186,7 @@ def _pool_planes(e: CaffeEmitter, fn: str, x: Blob, rows: AxisPlan, columns: Axi
         [x],
         (*x.shape[:2], rows.made, columns.made),
         (),
-        pool=Symbol("MAX" if fn == "max" else "AVE"),
+        pool="MAX" if fn == "max" else "AVE",
         **{
             f"{key}_{side}": pair[i]
             for key, pair in settings.items()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kcc.backends.common.prototxt import format_message
+from kcc.backends.common.prototxt import solver_text
 from kcc.backends.common.training import solver_fields
 from kcc.backends.common.training.flags import parse_optimizer
 from kcc.backends.common.training.options import TrainingOptions
@@ -68,7 +68,7 @@ def choose_optimizer(info: ModelInfo, given: str | None) -> Optimizer | None:
 
 
 def format_solver(net: str, fields: dict[str, Any]) -> str:
-    return format_message({"net": net, **{key: fields.get(key) for key in solver_fields.FIELDS}})
+    return solver_text({**fields, "net": net})
 
 
 def _optimizer_fields(graph: Graph, optimizer: Optimizer, flags: dict[str, Any]) -> dict[str, Any]:

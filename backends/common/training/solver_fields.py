@@ -10,13 +10,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from kcc.backends.common.prototxt import Symbol
+from google.protobuf import text_format
+
+from kcc.backends.common.caffe_schema import caffe
 from kcc.compiler.errors import InputError, UsageError, printable, unknown_name
 
 SOLVER_TYPES = ("SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam")
 _POLICIES = ("fixed", "step", "exp", "inv", "multistep", "poly", "sigmoid")
 
-# Each field's type, or its choices, in the order that they are written.
+# Each field's type, or its choices.
 FIELDS: dict[str, Any] = {
     "type": SOLVER_TYPES,
     **dict.fromkeys(("base_lr", "momentum", "momentum2", "rms_decay", "delta"), float),
@@ -31,8 +33,8 @@ FIELDS: dict[str, Any] = {
     "snapshot": int,
     "snapshot_prefix": str,
     **dict.fromkeys(("snapshot_diff", "snapshot_after_train"), bool),
-    "snapshot_format": (Symbol("HDF5"), Symbol("BINARYPROTO")),
-    "solver_mode": (Symbol("CPU"), Symbol("GPU")),
+    "snapshot_format": ("HDF5", "BINARYPROTO"),
+    "solver_mode": ("CPU", "GPU"),
     **dict.fromkeys(("device_id", "random_seed"), int),
     **dict.fromkeys(("debug_info", "layer_wise_reduce"), bool),
 }
@@ -60,9 +62,7 @@ def from_flags(flags: Sequence[str] | Mapping[str, object] | None) -> dict[str, 
 
 def from_file(path: str | PathLike[str], warn: Callable[[str], None]) -> dict[str, Any]:
     """The fields of a solver in text form, less those that name a network or its weights."""
-    from google.protobuf import json_format, text_format
-
-    from kcc.backends.common.caffe_schema import caffe
+    from google.protobuf import json_format
 
     try:
         data = Path(path).read_bytes()

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kcc.backends.common.prototxt import Symbol
 from kcc.backends.systemml.emitter import Layer, SystemMLEmitter
 from kcc.backends.systemml.rows import View, natural_view, row_shape
 from kcc.compiler.ir.graph import Value
@@ -96,7 +95,7 @@ def shift(e: SystemMLEmitter, x: Layer, amounts: Sequence[tuple[int, int]]) -> L
 
 def pool(e: SystemMLEmitter, fn: str, x: Layer, geometry: dict[str, int]) -> Layer:
     view = (x.view[0], *_slid(x.view, geometry))
-    return e.add("Pooling", [x], view, (), pool=Symbol("MAX" if fn == "max" else "AVE"), **geometry)
+    return e.add("Pooling", [x], view, (), pool="MAX" if fn == "max" else "AVE", **geometry)
 
 
 def pool_rows(e: SystemMLEmitter, fn: str, x: Layer, view: View) -> Layer:

@@ -1,6 +1,6 @@
 import pytest
 
-from kcc.backends.common.prototxt import Symbol, format_message
+from kcc.backends.common.prototxt import net_text
 from kcc.backends.common.training.options import TrainingOptions
 from kcc.backends.common.training.solver import Decay, format_solver, plan_solver
 from kcc.compiler.errors import InputError, UnsupportedError, UsageError
@@ -20,21 +20,22 @@ def test_text_format():
     layer = {
         "name": 'a"\n\\é',
         "top": ["x", "y"],
-        "p": {"pool": Symbol("MAX"), "s": {"dim": (1, -1)}},
+        "pooling_param": {"pool": "MAX", "pad_h": None},
+        "sigmoid_param": None,
     }
-    assert format_message({"eps": 1e-7, "gone": None, "on": True, "layer": [layer]}) == (
-        "eps: 1e-07\non: true\nlayer {\n"
-        '  name: "a\\042\\012\\134\\303\\251"\n  top: "x"\n  top: "y"\n'
-        "  p { pool: MAX s { dim: 1 dim: -1 } }\n}\n"
+    assert net_text("n", [layer]) == (
+        'name: "n"\nlayer {\n'
+        '  name: "a\\"\\n\\\\\\303\\251"\n  top: "x"\n  top: "y"\n'
+        "  pooling_param {\n    pool: MAX\n  }\n}\n"
     )
 
 
 def test_the_model_gives_the_solver():
-    assert format_solver("n", solver()).split("\n") == [
+    assert set(format_solver("n", solver()).splitlines()) == {
         *('net: "n"', 'type: "Adam"', "base_lr: 0.02", "momentum: 0.8", "momentum2: 0.999"),
-        *("delta: 1e-07", 'lr_policy: "inv"', "gamma: 0.5", "power: 1", "max_iter: 1000"),
-        *("display: 100", ""),
-    ]
+        *("delta: 1e-07", 'lr_policy: "inv"', "gamma: 0.5", "power: 1.0", "max_iter: 1000"),
+        "display: 100",
+    }
 
 
 def test_no_momentum_or_decay_is_invented():
