@@ -43,8 +43,10 @@ def penalty_over_whole_batch(op: ops.ActivityPenalty, b: Rewriter, x: Value) -> 
 @rule(root=ops.BatchNorm)
 def batchnorm_apart_from_scale(
     op: ops.BatchNorm, b: Rewriter, x: Value, gamma: Value, beta: Value, mean: Value, var: Value
-) -> Value:
+) -> Value | None:
     """Standardises, then applies gamma and beta as arithmetic, so each trains in its own way."""
+    if not (mean.is_constant and var.is_constant):
+        return None
 
     def along(vector: Value | Weight) -> Value:
         return b.along(b.constant(vector), op.axis, x.rank)

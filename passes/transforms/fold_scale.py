@@ -120,6 +120,8 @@ def fold_into_recurrent(
     found = run_before(b.graph, x, 2)
     if not found or x.rank != 3 or found.axis != 2:
         return None
+    if not (kernel.is_constant and bias.is_constant):
+        return None
     if not (folded := _folded_matrix(b, kernel.weight, bias.weight, found)):
         return None
     return b.add_node(op, found.x, folded[0], recurrent, folded[1], *rest).results

@@ -74,6 +74,8 @@ class _Legalizer:
     def run(self) -> list[Refusal]:
         driver, takes = self._driver, self._takes
         driver.apply([drop_training_op, unfuse_activation, fold_constant])
+        if computed := list(filter(_has_computed_kernel, self._graph.nodes())):
+            return [node.refusal("a convolution's weights must be constants") for node in computed]
         if all(map(takes, self._graph.nodes())):
             return []
         driver.apply(self._target.folds, lambda n: not all(takes(x.node) for x in n.operands))
@@ -154,6 +156,12 @@ class _Legalizer:
             return f"{reason}; {limit}"
         dead_end = self._dead_ends.get(node, reason)
         return reason if dead_end == reason else f"{reason}; as simpler ops, {dead_end}"
+
+
+def _has_computed_kernel(node: Node) -> bool:
+    """No Keras layer is lowered to one, but a graph's text or a user's pass may hold one."""
+    is_conv = isinstance(node.op, ops.Conv | ops.ConvTranspose)
+    return is_conv and not all(x.is_constant for x in node.operands[1:])
 
 
 def _problem(node: Node, reason: str | None) -> Hashable:

@@ -8,7 +8,8 @@ from kcc.backends.barracuda.format import Kind, spread
 from kcc.backends.barracuda.network import Layer, Tensor
 from kcc.backends.barracuda.ops.elementwise import fused, why_not_fused
 from kcc.backends.barracuda.ops.weighted import weighted
-from kcc.backends.common.op_table import OpTable
+from kcc.backends.common.checks import why_not_constants
+from kcc.backends.common.op_table import OpTable, Query
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import product
@@ -16,7 +17,11 @@ from kcc.compiler.ir.types import product
 table = OpTable()
 
 
-@table.op(ops.Linear, why_illegal=why_not_fused)
+def _why_not_linear(op: ops.Linear, query: Query, x: Value, *weights: Value) -> str | None:
+    return why_not_constants(*weights) or why_not_fused(op, query, x, *weights)
+
+
+@table.op(ops.Linear, why_illegal=_why_not_linear)
 def linear(op: ops.Linear, e: BarracudaEmitter, x: Value, kernel: Value, bias: Value) -> Layer:
     """Dense flattens all but the batch; a 1x1 convolution keeps the axes before the channels."""
     fan_in, units = kernel.weight.shape

@@ -5,6 +5,7 @@ from kcc.backends.barracuda.emitter import BarracudaEmitter, shape_of
 from kcc.backends.barracuda.format import Kind, N, W, spread
 from kcc.backends.barracuda.network import Layer, Tensor
 from kcc.backends.barracuda.ops.movement import sliced
+from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.gates import split_gates
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.common.shapes import with_size
@@ -31,7 +32,7 @@ def _why_not_lstm(op: ops.Recurrent, query: Query, *operands: Value) -> str | No
         return "its LSTM overwrites memories"
     if query.graph.is_used(query.node.results[2]):
         return "its LSTM does not give the last cell state"
-    return None
+    return why_not_constants(*operands[1:4])
 
 
 @table.op(ops.Recurrent, why_illegal=_why_not_lstm, avoid=[recurrent_as_loop])

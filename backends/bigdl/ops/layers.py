@@ -7,6 +7,7 @@ from collections.abc import Callable
 from kcc.backends.bigdl.emitter import BigDLEmitter
 from kcc.backends.bigdl.modules import Module
 from kcc.backends.bigdl.ties import tied_linear_as_matmul
+from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
@@ -39,7 +40,7 @@ def train_apart(kernel: Value, bias: Value) -> bool:
 
 
 def _why_not_linear(op: ops.Linear, query: Query, x: Value, *weights: Value) -> str | None:
-    return None if all(w.is_constant for w in weights) else "BigDL's Linear owns its weights"
+    return why_not_constants(*weights)
 
 
 @table.op(ops.Linear, why_illegal=_why_not_linear, prefer=[tied_linear_as_matmul])
@@ -76,8 +77,8 @@ def softmax(op: ops.Softmax, e: BigDLEmitter, x: Value) -> Module:
 def _why_not_batch_norm(
     op: ops.BatchNorm, query: Query, x: Value, gamma: Value, beta: Value, *statistics: Value
 ) -> str | None:
-    if not query.settings.train:
-        return None
+    if (reason := why_not_constants(gamma, beta, *statistics)) or not query.settings.train:
+        return reason
     trained = [value.weight.parameter for value in (gamma, beta) if value.weight.trainable]
     if op.frozen or train_apart(gamma, beta) or any(p and (p.l1 or p.l2) for p in trained):
         return "BigDL's batch normalization trains all its weights alike"

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.gates import gate_indices
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.onnx import views
@@ -60,7 +61,9 @@ def _functions(cell: ops.Cell) -> list[ops.Unary]:
     return [cell.gate, *[cell.activation] * cell.states]
 
 
-def _why_not_recurrent(op: ops.Recurrent, query: Query, x: Value, *_: Value) -> str | None:
+def _why_not_recurrent(op: ops.Recurrent, query: Query, x: Value, *rest: Value) -> str | None:
+    if reason := why_not_constants(*rest[:3]):
+        return reason
     kind = _native_kind(op, query.settings.options.opset)
     if not is_portable(query):
         return None if kind else "it has no op for this cell"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from kcc.backends import registry
 from kcc.compiler.errors import printable
+from kcc.compiler.ir.syntax import CONTAINER
 from kcc.reporting import format_bytes
 
 if TYPE_CHECKING:
@@ -102,14 +103,13 @@ def outcome(result: Result, path: Path, size: int, files: int) -> str:
     """The few lines that end a compile."""
     info, program = result.graph.info, result.program
     assert program is not None
-    writer = " ".join(
-        filter(None, ["Keras", info.keras_version, info.backend and f"on {info.backend}"])
-    )
+    keras = ["Keras", info.keras_version, info.backend and f"on {info.backend}"]
+    writer = "" if info.container == CONTAINER else f"{' '.join(filter(None, keras))}, "
     parameters = sum(layer.parameters for layer in info.layers.values())
     written = len(layers_of(result))
     in_files = f" in {files} files" if files > 1 else ""
     rows = [
-        ("read", f"{info.source}: {info.container}, {writer}, {parameters:,} parameters"),
+        ("read", f"{info.source}: {info.container}, {writer}{parameters:,} parameters"),
         (
             "layers",
             f"{len(info.layers)} in Keras, {written} in {result.compilation.request.target}",
