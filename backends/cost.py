@@ -25,7 +25,7 @@ class Cost(NamedTuple):
 
 
 def per_sample(count: Dim) -> int | None:
-    """None if it depends on a size that is left open."""
+    """None if it depends on a size that is dynamic."""
     if isinstance(count, int):
         return count
     return count.scale + count.offset if set(count.names) == set(BATCH.names) else None

@@ -32,7 +32,7 @@ class PortInfo:
     dtype: str
     axes: tuple[int, ...]
     shape: tuple[int, ...]
-    """With -1 for the batch, and for any other size left open."""
+    """With -1 for the batch, and for any other size left dynamic."""
     state: str = ""
     """The same on the input and the output that carry one recurrent state."""
 
@@ -51,9 +51,9 @@ class PortInfo:
         """A tensor in Keras's layout, as the artifact wants it."""
         moved = np.asarray(array).astype(self.dtype).transpose(self.axes)
         shape = list(self.shape)
-        open_axes = [axis for axis, size in enumerate(shape) if size == -1]
-        if len(open_axes) > 1:
-            # Several open sizes: the port is the transposed tensor, but for axes of size 1.
+        dynamic_axes = [axis for axis, size in enumerate(shape) if size == -1]
+        if len(dynamic_axes) > 1:
+            # Several dynamic sizes: the port is the transposed tensor, but for axes of size 1.
             wide = [axis for axis, size in enumerate(shape) if size != 1]
             for axis, size in zip(
                 wide, _matching(moved.shape, [shape[a] for a in wide]), strict=True
@@ -100,6 +100,11 @@ class Target(TargetInfo):
     table: OpTable | None = None
     """Without one, give `why_illegal` and `rewrites`; the target gets no default decompositions."""
 
+    early_passes: Sequence[Pass] = ()
+    """They run just before the graph is first legalized."""
+    late_passes: Sequence[Pass] = ()
+    """They run on the legal graph, after its fusions, and must leave it legal."""
+
     supports_training: bool = False
     supports_state: bool = False
     """Whether it takes the extra ports of `--stateful`."""
@@ -120,24 +125,19 @@ class Target(TargetInfo):
 
     @property
     def decompositions(self) -> Sequence[Rule]:
-        return self.table.decompositions if self.table else ()
+        return self.table.decompositions if isinstance(self.table, OpTable) else ()
 
-    @property
-    def early_passes(self) -> Sequence[Pass]:
-        """They run just before the graph is first legalized."""
+    def all_early_passes(self) -> Sequence[Pass]:
+        """`early_passes`, and then `prepare` if the target has its own."""
         if type(self).prepare is Target.prepare:
-            return ()
+            return self.early_passes
 
         def prepare(graph: Graph) -> None:
             self.prepare(graph)
             graph.remove_dead(graph.nodes())
 
-        return [replace(PREPARE, function=prepare, changes_results=self.prepare_changes_results)]
-
-    @property
-    def late_passes(self) -> Sequence[Pass]:
-        """They run on the legal graph, after its fusions, and must leave it legal."""
-        return ()
+        own = replace(PREPARE, function=prepare, changes_results=self.prepare_changes_results)
+        return [*self.early_passes, own]
 
     def prepare(self, graph: Graph) -> None:
         """The short way to have one early pass, which is named "prepare"."""

@@ -82,7 +82,7 @@ class TypeRuleError(ValueError):
     """An op's operands do not fit it. Whoever built the node turns this into a `KccError`."""
 
 
-class OpenSizeError(TypeRuleError):
+class DynamicSizeError(TypeRuleError):
     """A size is needed that only a run can tell."""
 
     def __init__(self, message: str, of_batch: bool = False) -> None:

@@ -25,29 +25,25 @@ class TargetInfo:
     rewrites: Sequence[Rule] = ()
     """Tried in order on each illegal node. The first that fires is kept, wherever it leads."""
 
+    folds: Sequence[Rule] = ()
+    """Tried first, on any node that reads an illegal one: a Conv taking in a Pad, say."""
+
+    fusions: Sequence[Rule] = ()
+    """Tried on any node of the legal graph from -O1 up, and kept if the result is legal."""
+
     absorbing: Sequence[Rule] = ()
     """The earlier name of `folds`."""
 
     cleanups: Sequence[Rule] = ()
     """The earlier name of `fusions`."""
 
+    for_more_ports: str = ""
+    """Which target to try if `why_not_ports` gives a reason."""
+
     @property
     def decompositions(self) -> Sequence[Rule]:
         """Tried in order after `rewrites`. One is kept only if it leads to legal ops."""
         return ()
-
-    @property
-    def folds(self) -> Sequence[Rule]:
-        """Tried first, on any node that reads an illegal one: a Conv taking in a Pad, say."""
-        return self.absorbing
-
-    @property
-    def fusions(self) -> Sequence[Rule]:
-        """Tried on any node of the legal graph from -O1 up, and kept if the result is legal."""
-        return self.cleanups
-
-    for_more_ports: str = ""
-    """Which target to try if `why_not_ports` gives a reason."""
 
     def why_not_ports(self, graph: Graph) -> str | None:
         """What keeps the runtime from taking these inputs and outputs, such as their count."""

@@ -53,7 +53,7 @@ class BarracudaEmitter(Network):
         return shaping.reshape(self, x, self.shape, self.shape_operands(*like))
 
     def shape_operands(self, *values: Value) -> list[Layer]:
-        """The layers from which open sizes can be read."""
+        """The layers from which dynamic sizes can be read."""
         return [self[value] for value in values if not value.is_constant]
 
     def input(self, port: Port) -> Layer:

@@ -136,7 +136,7 @@ class Network(Emitter[Layer, Layer]):
 
 
 def file_shape(shape: Shape) -> tuple[int, ...]:
-    """An 8-D shape as the file has it: NHWC where that is enough, and -1 for an open size."""
+    """An 8-D shape as the file has it: NHWC where that is enough, and -1 for a dynamic size."""
     return per_axis(declared_sizes(shape), shape)
 
 

@@ -15,7 +15,7 @@ TO_THE_END = 2**31 - 1
 
 
 def reshape(net: Network, x: Layer, shape: Shape, like: Sequence[Layer] = ()) -> Layer:
-    """Open sizes that `x` does not settle are taken from `like`."""
+    """Dynamic sizes that `x` does not settle are taken from `like`."""
     if x.kind is Kind.Reshape and reshape_sizes(x.inputs[0].shape, shape):
         x = x.inputs[0]
     if x.shape == shape:
@@ -67,7 +67,7 @@ def filled(net: Network, x: Layer, value: float) -> Layer:
 
 
 def zeros(net: Network, shape: Shape, like: Sequence[Layer]) -> Layer:
-    """Zeros in a shape whose open sizes are sizes of the layers of `like`, or products of them."""
+    """Zeros in a shape whose dynamic sizes are sizes of layers in `like`, or their products."""
     rows = [
         _row_of_zeros(net, axis, size, like)
         for axis, size in enumerate(shape)

@@ -224,7 +224,7 @@ class BigDLEmitter(Emitter[Module, Module]):
         return self.add("Contiguous", self.add("ExpandSize", x, targetSizes=sizes))
 
     def _zeros(self, shape: Shape, like: Sequence[Value]) -> Module:
-        """Zeros of a shape whose open sizes, in order, are sizes of one value in `like`."""
+        """Zeros of a shape whose dynamic sizes, in order, are sizes of one value in `like`."""
         wanted = [dim for dim in shape if isinstance(dim, Sym)]
         for other in like:
             if other.shape == shape:

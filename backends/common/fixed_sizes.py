@@ -7,7 +7,7 @@ from kcc.passes.manager import Context, Pass
 
 @Pass.of("require-fixed-sizes", preserves_training=True, needs_target=True)
 def require_fixed_sizes(graph: Graph, context: Context) -> None:
-    """Refuses a model whose inputs leave open any size but the batch.
+    """Refuses a model whose inputs have any dynamic size but the batch.
 
     This gives one message, where `legalize` would blame every layer.
     """

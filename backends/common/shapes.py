@@ -13,7 +13,7 @@ def with_size(shape: Shape, axis: int, size: Dim) -> Shape:
 
 
 def declared_sizes(shape: Iterable[Dim]) -> list[int]:
-    """The shape with -1 for every open size."""
+    """The shape with -1 for every dynamic size."""
     return [size if isinstance(size, int) else INFER for size in shape]
 
 

@@ -18,7 +18,6 @@ from kcc.backends.target import Program, Target
 from kcc.compiler.ir.graph import Graph, operands_first
 from kcc.compiler.ir.types import Array
 from kcc.passes.decompose.arithmetic import batchnorm_as_affine
-from kcc.passes.driver import Rule
 from kcc.passes.manager import Context, Pass
 from kcc.passes.transforms import fold_scale
 from kcc.passes.transforms.legalize import cannot_express, legalize_graph
@@ -32,9 +31,14 @@ class Kerasify(Target):
     # that it will, since the node to be replaced still reads the layer too.
     rewrites = (batchnorm_as_affine, neg_as_scale)
 
+    folds = (fold_scale.fold_into_linear, fold_scale.fold_into_conv)
+
     def __init__(self, settings: Settings, dialect: Dialect) -> None:
         super().__init__(settings)
         self.dialect, self.table = dialect, TABLES[dialect]
+        comparisons = Pass("emulate-comparisons", self._emulate_comparisons, needs_target=True)
+        self.early_passes = [*[drop_softmax] * settings.options.drop_softmax, comparisons]
+        self.late_passes = [Pass("plan-layers", self._plan_layers, needs_target=True)]
         self._exact_layers: set[str] = set()
         """The Keras layers that take a min or max of the input, as seen before any rewrite."""
         self._planned: tuple[object, Program] | None = None
@@ -45,10 +49,6 @@ class Kerasify(Target):
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_planned": None}  # it holds closures, and `emit` can plan again
 
-    @property
-    def folds(self) -> Sequence[Rule]:
-        return fold_scale.fold_into_linear, fold_scale.fold_into_conv
-
     def why_not_ports(self, graph: Graph) -> str | None:
         if self.dialect is GRAPH or (len(graph.inputs), len(graph.outputs)) == (1, 1):
             return None
@@ -56,15 +56,6 @@ class Kerasify(Target):
             f"the {self.name} target takes one input and one output, not {len(graph.inputs)} "
             f"and {len(graph.outputs)}"
         )
-
-    @property
-    def early_passes(self) -> Sequence[Pass]:
-        comparisons = Pass("emulate-comparisons", self._emulate_comparisons, needs_target=True)
-        return [drop_softmax, comparisons] if self.settings.options.drop_softmax else [comparisons]
-
-    @property
-    def late_passes(self) -> Sequence[Pass]:
-        return [Pass("plan-layers", self._plan_layers, needs_target=True)]
 
     def _emulate_comparisons(self, graph: Graph, context: Context) -> None:
         """Rewrites comparisons, logic and integer arithmetic as relus."""

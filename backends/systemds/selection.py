@@ -23,16 +23,16 @@ MAX_TABLE_COLUMNS = 4000
 """Spark cuts a table into blocks of 1000 by 1000, and handles even the empty ones."""
 
 
-def why_open(shape: Sequence[Dim]) -> str | None:
+def why_dynamic(shape: Sequence[Dim]) -> str | None:
     """The reason to refuse an op that needs these sizes, if one depends on the batch."""
     if known(shape) is None:
-        return "it works across the samples of a batch, whose number is open"
+        return "it works across the samples of a batch, whose number is dynamic"
     return None
 
 
 def fixed(shape: Sequence[Dim]) -> tuple[int, ...]:
-    """Raises for an open size. Which sizes a transpose needs is known only once it is planned."""
-    if reason := why_open(shape):
+    """Raises for a dynamic size. Which sizes a transpose needs is known only once it is planned."""
+    if reason := why_dynamic(shape):
         raise UnsupportedError(reason)
     return static(shape)
 

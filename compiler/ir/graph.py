@@ -299,8 +299,10 @@ class Graph:
         """Deletes a node that nothing reads."""
         if perm := node.op.permutation():
             node.operands[0].layer_outputs += [
-                tap._replace(axes=tuple(perm[axis] for axis in tap.axes) if tap.axes else perm)
-                for tap in node.result.layer_outputs
+                output._replace(
+                    axes=tuple(perm[axis] for axis in output.axes) if output.axes else perm
+                )
+                for output in node.result.layer_outputs
             ]
         elif isinstance(node.op, Load):
             for value in node.results:
@@ -334,24 +336,24 @@ class Graph:
 
     def copy(self) -> Graph:
         """An independent graph; ops and weights, being immutable, are shared."""
-        twin = Graph(self.info)
-        twin.warnings = list(self.warnings)
-        twin.late_warnings = list(self.late_warnings)
-        twin.inference_only = self.inference_only
-        twin._labels = set(self._labels)
-        twin._last_suffix = dict(self._last_suffix)
-        twins: dict[Value, Value] = {}
+        copy = Graph(self.info)
+        copy.warnings = list(self.warnings)
+        copy.late_warnings = list(self.late_warnings)
+        copy.inference_only = self.inference_only
+        copy._labels = set(self._labels)
+        copy._last_suffix = dict(self._last_suffix)
+        clones: dict[Value, Value] = {}
         for node in self.nodes():
-            clone = Node(node.op, tuple(twins[v] for v in node.operands), node.name, node.layers)
+            clone = Node(node.op, tuple(clones[v] for v in node.operands), node.name, node.layers)
             clone.results = tuple(Value(clone, v.index, v.type) for v in node.results)
             clone.inferred_from = node.inferred_from
             for original, value in zip(node.results, clone.results, strict=True):
                 value.layer_outputs, value.label = list(original.layer_outputs), original.label
-                twins[original] = value
-            twin._insert(clone)
-        twin.inputs = [replace(port, value=twins[port.value]) for port in self.inputs]
-        twin.outputs = [replace(port, value=twins[port.value]) for port in self.outputs]
-        return twin
+                clones[original] = value
+            copy._insert(clone)
+        copy.inputs = [replace(port, value=clones[port.value]) for port in self.inputs]
+        copy.outputs = [replace(port, value=clones[port.value]) for port in self.outputs]
+        return copy
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the graph and its weights as one file for `kcc.load`, whole or not at all."""

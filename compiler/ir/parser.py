@@ -205,7 +205,7 @@ class _Parser:
             problem = f"this {kind.__name__} has {len(node.results)} results, not {len(results)}"
             raise s.error(problem, results[0].at)
         for value, reference, (type_at, type_) in zip(node.results, results, types, strict=True):
-            # A rewrite may have changed how an operand's open size is spelt, but not this type.
+            # A rewrite may have changed how an operand's dynamic size is spelt, but not this type.
             if not value.type.fits(type_):
                 raise s.error(f"{reference} is {value.type}, not {type_}", type_at)
             value.type = type_

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kcc.compiler.errors import OpenSizeError, TypeRuleError
+from kcc.compiler.errors import DynamicSizeError, TypeRuleError
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Axes: TypeAlias = tuple[int, ...]
@@ -115,7 +115,7 @@ def static(dims: Iterable[Dim]) -> tuple[int, ...]:
     sizes = tuple(dims)
     numbers = known(sizes)
     if numbers is None:
-        raise OpenSizeError(f"sizes {sizes} must be known", has_batch(sizes))
+        raise DynamicSizeError(f"sizes {sizes} must be known", has_batch(sizes))
     return numbers
 
 

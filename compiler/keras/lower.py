@@ -10,9 +10,9 @@ from typing import Any
 
 from kcc.compiler import ops
 from kcc.compiler.errors import (
+    DynamicSizeError,
     InputError,
     KccError,
-    OpenSizeError,
     Refusal,
     TypeRuleError,
     UnsupportedError,
@@ -195,7 +195,7 @@ def _add_outputs(graph: Graph, root: LayerSpec, outputs: _Outputs, names: Names)
         b = Builder(graph, (name,))
         try:
             value = as_value(b, item)
-        except (UnsupportedError, OpenSizeError) as error:
+        except (UnsupportedError, DynamicSizeError) as error:
             value = b.add(ops.Opaque("", str(error), remedy=ops.Remedy.NONE))
         if has_own_loss:
             value = b.add(ops.TrainingEffect("a loss added with add_loss"), value)

@@ -12,7 +12,7 @@ class LoadOptions:
     keras_backend: str | None = None
     dim_ordering: str | None = None
     input_shapes: Sequence[InputShape] | Mapping[str, InputShape] = ()
-    """Without the batch: in the inputs' order, or by name. None leaves a size open."""
+    """Without the batch: in the inputs' order, or by name. None leaves a size dynamic."""
     trim: str | None = None
     stateful: bool = False
     init_weights: int | None = None

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kcc.compiler.errors import InputError, OpenSizeError
+from kcc.compiler.errors import DynamicSizeError, InputError
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.traits import AlongAxis, DataMovement, Rearrangement, Reshaping
 from kcc.compiler.ir.types import (
@@ -64,7 +64,7 @@ class Reshape(Reshaping):
         shape = _resolve(self.shape, (x, *like))
         problem = f"cannot reshape {x.shape} to {tuple(shape)}"
         if shape.count(-1) > 1:
-            raise OpenSizeError(f"{problem}: several sizes are unknown")
+            raise DynamicSizeError(f"{problem}: several sizes are unknown")
         expect(all(dim == -1 or not isinstance(dim, int) or dim > 0 for dim in shape), problem)
         total = product(x.shape)
         if -1 in shape:
@@ -100,7 +100,7 @@ class Broadcast(DataMovement):
 
     def infer(self, x: TensorType, *like: TensorType) -> TensorType:
         if -1 in self.shape:
-            raise OpenSizeError("a size to broadcast to is unknown")
+            raise DynamicSizeError("a size to broadcast to is unknown")
         result = x.with_shape(_resolve(self.shape, (x, *like)))
         expect_shape(result, broadcast_shapes(x.shape, result.shape))
         return result

@@ -9,4 +9,4 @@ def fuse_activation(graph: Graph, context: Context) -> None:
     """Moves activations into their producers, and makes the target's other legal fusions."""
     target = context.target
     assert target is not None
-    context.driver(graph).apply(target.fusions, allowed=target.takes)
+    context.driver(graph).apply((*target.fusions, *target.cleanups), allowed=target.takes)

@@ -78,7 +78,8 @@ class _Legalizer:
             return [node.refusal("a convolution's weights must be constants") for node in computed]
         if all(map(takes, self._graph.nodes())):
             return []
-        driver.apply(self._target.folds, lambda n: not all(takes(x.node) for x in n.operands))
+        folds = (*self._target.folds, *self._target.absorbing)
+        driver.apply(folds, lambda n: not all(takes(x.node) for x in n.operands))
         rules = [rule.when(lambda _: self._reason is not None) for rule in self._rules]
         driver.apply([fold_constant, *rules], self._visit, accept=self._accept)
         return [

@@ -3,16 +3,11 @@
 If a target gains a case, take the target off that case's line.
 """
 
-from pathlib import Path
-
 import pytest
 
 import kcc
 from kcc.backends.registry import targets
-from support.golden import cases
-
-LINES = map(str.split, Path(__file__).with_name("refused.txt").read_text().splitlines())
-REFUSED = {name: refusing for name, *refusing in LINES}
+from support.golden import REFUSED, cases
 
 
 @pytest.mark.parametrize("case", cases(), ids=str)

@@ -24,7 +24,7 @@ RUN.add_argument("passes", nargs="+")
 RUN.add_argument("--train", action="store_true")
 RUN.add_argument("--tolerance", type=float, default=1e-4)
 RUN.add_argument("--lacks", nargs="+", default=[])
-for rules in ("--rewrites", "--absorbing", "--cleanups"):
+for rules in ("--rewrites", "--folds", "--fusions"):
     RUN.add_argument(rules, nargs="+", default=[], type=RULES.__getitem__)
 RUN.add_argument("--channels-first", action="store_const", const=True)
 RUN.add_argument("--channels-last", action="store_const", const=False, dest="channels_first")

@@ -174,5 +174,7 @@ def test_the_rewrite_fires_and_keeps_the_outputs(rule):
         result = graph.copy()
         if Driver(result).apply([rule], wanted=set(result.nodes()).__contains__):
             fired += 1
-            assert_same_outputs(graph, result, inputs=sample_inputs(graph, open_size=7 + index % 3))
+            assert_same_outputs(
+                graph, result, inputs=sample_inputs(graph, dynamic_size=7 + index % 3)
+            )
     assert fired >= 3

@@ -14,6 +14,9 @@ from kcc.arrays import numbered
 from support.graphs import assert_close
 
 GOLDEN = Path(__file__).parent.parent / "golden"
+_LINES = map(str.split, (GOLDEN / "refused.txt").read_text().splitlines())
+REFUSED = {name: targets for name, *targets in _LINES}
+"""For each case that some target refuses, those targets."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Case:
         return self._arrays("out")
 
     def load_options(self, fix_sizes=False):
-        """Keywords for `kcc.load` and `kcc.compile`; `fix_sizes` gives each open size its value."""
+        """Keywords for `kcc.load` and `kcc.compile`; `fix_sizes` fixes each dynamic size."""
         options = {}
         if "weights" in self.info:
             options["weights"] = self.folder / self.info["weights"]

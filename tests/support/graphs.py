@@ -33,14 +33,14 @@ class Sketch(Builder):
         return self.graph
 
 
-def sample_inputs(graph, batch=3, open_size=7, seed=1):
+def sample_inputs(graph, batch=3, dynamic_size=7, seed=1):
     """Normal floats, random bools, and ids below 4."""
     random = np.random.default_rng(seed)
     arrays = []
     for port in graph.inputs:
         type_ = port.keras_type
         shape = [
-            d if isinstance(d, int) else batch if d == BATCH else open_size for d in type_.shape
+            d if isinstance(d, int) else batch if d == BATCH else dynamic_size for d in type_.shape
         ]
         if type_.dtype is DType.FLOAT32:
             arrays.append(random.normal(size=shape).astype(np.float32))

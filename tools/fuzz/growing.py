@@ -39,7 +39,7 @@ def random_recipe(seed: int) -> Recipe:
                 source = first_steps[-1]["id"]
         inputs.append(entry)
     recipe = _grow(random, inputs, first_steps, random.randint(1, 7), depth=0)
-    if rank > 1 and flip(random, 0.15):  # the same steps, with the spatial sizes left open
+    if rank > 1 and flip(random, 0.15):  # the same steps, with the spatial sizes left dynamic
         for entry in inputs:
             entry["shape"] = [None] * (rank - 1) + entry["shape"][rank - 1 :]
     return recipe

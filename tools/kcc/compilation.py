@@ -72,7 +72,7 @@ class Compilation:
             one_step=bool(settings.stateful and self.target and self.target.one_step_when_stateful),
             chosen=request.passes,
             disabled=request.disabled,
-            early_passes=self.target.early_passes if self.target else (),
+            early_passes=self.target.all_early_passes() if self.target else (),
             late_passes=self.target.late_passes if self.target else (),
         )
         self.passes: list[Pass] = self.pipeline.passes()

@@ -85,7 +85,7 @@ def sliced(e: BarracudaEmitter, x: Layer, axis: int, op: ops.Slice, shape: Shape
             end = -2 * size
         if len(kept) == 1:
             end, op = start + 1, ops.Slice(op.axis, start, start + 1)
-    elif op.step < 0 and op.stop is None:  # no end takes in cell 0 of an open size, so move it
+    elif op.step < 0 and op.stop is None:  # no end takes in cell 0 of a dynamic size, so move it
         x = border(e, x, _pads_on(axis, 1, 0))
         start, end = start + (start >= 0), 0
     fields = shaping.slice_fields(x, {axis: (start, end, op.step)})

@@ -1,4 +1,4 @@
-"""Rewrites that need no knowledge of height and width, and so leave them open."""
+"""Rewrites that need no knowledge of height and width, and so leave them dynamic."""
 
 from dataclasses import replace
 from functools import reduce

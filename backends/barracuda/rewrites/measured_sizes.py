@@ -1,4 +1,4 @@
-"""Rewrites that measure an open size at run time, for runtimes with no arithmetic on shapes."""
+"""Rewrites that measure a dynamic size at run time, for runtimes with no arithmetic on shapes."""
 
 from dataclasses import replace
 

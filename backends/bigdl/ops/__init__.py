@@ -13,7 +13,7 @@ def _no_scalars(op: Op, query: Query, *operands: Value) -> str | None:
     return "BigDL has no tensors of rank 0" if operands and query.result.rank == 0 else None
 
 
-def _open_sizes(op: Op, query: Query, *operands: Value) -> str | None:
+def _dynamic_sizes(op: Op, query: Query, *operands: Value) -> str | None:
     return NEEDS_SIZES if any(known(x.shape[1:]) is None for x in operands) else None
 
 
@@ -23,4 +23,4 @@ TABLE = OpTable(
     lacking="BigDL has no {op} module",
 )
 # Their decompositions depend on the sizes, so giving those is the way out.
-TABLE.lacks(ops.ArgReduce, ops.Attention, ops.CumSum, ops.TopK, reason=_open_sizes)
+TABLE.lacks(ops.ArgReduce, ops.Attention, ops.CumSum, ops.TopK, reason=_dynamic_sizes)

@@ -67,7 +67,7 @@ def _why_not_slice(op: ops.Slice, query: Query, x: Value) -> str | None:
 def slice_(op: ops.Slice, e: BigDLEmitter, x: Value) -> Module:
     size = x.shape[op.axis]
     if not isinstance(size, int):
-        return _open_slice(op, e, e[x])
+        return _dynamic_slice(op, e, e[x])
     kept = op.indices(size)
     if abs(kept.step) > 1 and len(kept) > 1:
         positions = e.load(Weight.of(np.array(kept) + 1))
@@ -118,7 +118,7 @@ def reduce(op: ops.Reduce, e: BigDLEmitter, x: Value) -> Module:
     return e.reshape(y, tuple(shape), e.result.shape)
 
 
-def _open_slice(op: ops.Slice, e: BigDLEmitter, x: Module) -> Module:
+def _dynamic_slice(op: ops.Slice, e: BigDLEmitter, x: Module) -> Module:
     """A slice of an axis whose size only the run knows."""
     start, stop = op.start, op.stop
     if op.step < 0:

@@ -9,7 +9,7 @@ from kcc.backends.caffe.ops import (
     reduction,
     spatial,
 )
-from kcc.backends.caffe.ops.checks import only_the_batch_open
+from kcc.backends.caffe.ops.checks import only_the_batch_dynamic
 from kcc.backends.common.op_table import OpTable, no_wrapping
 
 TABLE = OpTable(
@@ -20,6 +20,6 @@ TABLE = OpTable(
     recurrent.table,
     reduction.table,
     spatial.table,
-    constraints=[only_the_batch_open, no_wrapping],
+    constraints=[only_the_batch_dynamic, no_wrapping],
     lacking="Caffe has no {op} layer",
 )

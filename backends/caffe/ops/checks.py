@@ -6,7 +6,7 @@ from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import BATCH, Sym
 
 
-def only_the_batch_open(op: Op, query: Query, *operands: Value) -> str | None:
+def only_the_batch_dynamic(op: Op, query: Query, *operands: Value) -> str | None:
     for value in query.node.results:
         sizes = [size for size in value.shape if isinstance(size, Sym)]
         if any(size.names != BATCH.names or size.offset for size in sizes):

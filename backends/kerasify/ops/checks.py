@@ -28,16 +28,16 @@ def why_not_function(function: ops.Unary, dialect: Dialect) -> str | None:
 def why_not_shapes(node: Node, by_step: bool = False, reads_table: bool = False) -> str | None:
     """The runtime takes one sample, of known sizes.
 
-    A node that works `by_step` may leave the length of a sequence open. One that `reads_table` has
+    A node that works `by_step` may take a sequence of dynamic length. One that `reads_table` has
     a constant as its first operand.
     """
     if node.operands and node.operands[0].is_constant and not reads_table:
         return "it cannot compute on a constant"
     tensors = [x for x in (*node.operands, node.result) if not x.is_constant]
-    open_sized = [x for x in tensors if not _is_static(x)]
-    if not all(map(_has_batch_first, open_sized)) or _acts_on_batch(node):
+    dynamic = [x for x in tensors if not _is_static(x)]
+    if not all(map(_has_batch_first, dynamic)) or _acts_on_batch(node):
         return "it takes one sample at a time, and this is not done sample by sample"
-    return NEEDS_SHAPE if open_sized and not by_step else None
+    return NEEDS_SHAPE if dynamic and not by_step else None
 
 
 def _has_batch_first(x: Value) -> bool:

@@ -7,7 +7,7 @@ from kcc.backends.systemds import text
 from kcc.backends.systemds.emitter import DmlEmitter
 from kcc.backends.systemds.matrix import Matrix, block
 from kcc.backends.systemds.ops.movement import expand, permute
-from kcc.backends.systemds.selection import why_open
+from kcc.backends.systemds.selection import why_dynamic
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Axes, inverse, product, static
@@ -28,7 +28,7 @@ def linear(op: ops.Linear, e: DmlEmitter, x: Value, kernel: Value, bias: Value) 
 
 
 def _why_not_matmul(op: ops.MatMul, query: Query, left: Value, right: Value) -> str | None:
-    return None if product(right.shape[:-2]) == 1 else why_open(left.shape[-1:])
+    return None if product(right.shape[:-2]) == 1 else why_dynamic(left.shape[-1:])
 
 
 @table.op(ops.MatMul, why_illegal=_why_not_matmul)

@@ -6,7 +6,7 @@ from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.systemds import text
 from kcc.backends.systemds.emitter import DmlEmitter
 from kcc.backends.systemds.matrix import Matrix, block
-from kcc.backends.systemds.selection import why_open
+from kcc.backends.systemds.selection import why_dynamic
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.op import Op
@@ -16,14 +16,14 @@ from kcc.passes.decompose.recurrent import unroll
 table = OpTable()
 
 
-def _why_open_steps(op: Op, query: Query, x: Value, *others: Value) -> str | None:
-    return why_open(x.shape[1:2])
+def _why_dynamic_steps(op: Op, query: Query, x: Value, *others: Value) -> str | None:
+    return why_dynamic(x.shape[1:2])
 
 
-table.lacks(ops.Recurrent, reason=_why_open_steps, avoid=[unroll])
+table.lacks(ops.Recurrent, reason=_why_dynamic_steps, avoid=[unroll])
 
 
-@table.op(ops.Loop, why_illegal=_why_open_steps)
+@table.op(ops.Loop, why_illegal=_why_dynamic_steps)
 def loop(op: ops.Loop, e: DmlEmitter, *operands: Value) -> list[Matrix]:
     sequences, first = op.unpack(operands)
     batch, (steps,) = operands[0].shape[0], static(operands[0].shape[1:2])

@@ -16,7 +16,7 @@ from kcc.backends.systemds.selection import (
     fixed,
     reorder,
     take,
-    why_open,
+    why_dynamic,
 )
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
@@ -159,7 +159,7 @@ def tile(op: ops.Tile, e: DmlEmitter, x: Value) -> Matrix:
     return y
 
 
-@table.op(ops.Slice, why_illegal=lambda op, _, x: why_open([x.shape[op.axis]]))
+@table.op(ops.Slice, why_illegal=lambda op, _, x: why_dynamic([x.shape[op.axis]]))
 def slice_(op: ops.Slice, e: DmlEmitter, x: Value) -> Matrix:
     (size,) = static([x.shape[op.axis]])
     kept = op.indices(size)
@@ -169,7 +169,7 @@ def slice_(op: ops.Slice, e: DmlEmitter, x: Value) -> Matrix:
 
 
 def _why_not_gather(op: ops.Gather, query: Query, x: Value, ids: Value) -> str | None:
-    return why_open(x.shape[op.axis :]) if ids.is_constant else None
+    return why_dynamic(x.shape[op.axis :]) if ids.is_constant else None
 
 
 @table.op(ops.Gather, why_illegal=_why_not_gather)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from kcc.compiler import ops
-from kcc.compiler.errors import OpenSizeError, TypeRuleError, UnsupportedError
+from kcc.compiler.errors import DynamicSizeError, TypeRuleError, UnsupportedError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array, DType, known
@@ -57,7 +57,7 @@ def resize(
     if method == "nearest" or (method == "bilinear" and not (antialias and may_shrink)):
         return _interpolate(b, x, space, tuple(size), method, channels_first)
     if space is None:
-        raise OpenSizeError(f"{method} resizing needs a known size")
+        raise DynamicSizeError(f"{method} resizing needs a known size")
     for axis, before, after in zip(axes, space, size, strict=True):
         make = partial(_resampling_matrix, before, after, method, antialias)
         mixed = b.linear(b.move_axis(x, axis, -1), Weight.synthetic((before, after), make))

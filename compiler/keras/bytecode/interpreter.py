@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kcc.compiler.errors import OpenSizeError, UnsupportedError
+from kcc.compiler.errors import DynamicSizeError, UnsupportedError
 from kcc.compiler.keras.bytecode.decode import Decoded, Program
 from kcc.compiler.keras.bytecode.frame import Frame
 from kcc.compiler.keras.bytecode.function import Cell, Function, bind_arguments
@@ -58,7 +58,7 @@ class Interpreter:
             frame.run()
         except Unfinished:
             raise
-        except (UnsupportedError, OpenSizeError) as error:
+        except (UnsupportedError, DynamicSizeError) as error:
             frame.give_up(error)
         except table.MISFITS:
             frame.give_up(UnsupportedError("its code is damaged, or fails on these arguments"))

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from kcc.compiler.errors import OpenSizeError, UnsupportedError, printable
+from kcc.compiler.errors import DynamicSizeError, UnsupportedError, printable
 from kcc.compiler.keras.bytecode.unmarshal import Code
 from kcc.compiler.keras.functions.table import MISFITS
 
@@ -79,7 +79,7 @@ class Stack:
             value = None if self._failure else make()
         except Unfinished:
             raise
-        except (UnsupportedError, OpenSizeError) as error:
+        except (UnsupportedError, DynamicSizeError) as error:
             self._failure = error
         except MISFITS:
             self._failure = UnsupportedError("the operands do not fit")

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from kcc.compiler.errors import OpenSizeError, TypeRuleError, UnknownNameError, UnsupportedError
+from kcc.compiler.errors import DynamicSizeError, TypeRuleError, UnknownNameError, UnsupportedError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array, Dim, DType, Sym, expect, has_batch, known
@@ -69,7 +69,7 @@ class Sizes:
             ones = b.broadcast(1.0, [dim], self.sources)
         except TypeRuleError:
             problem = f"the size {dim} is used as a number, but no tensor has it"
-            raise OpenSizeError(problem, has_batch([dim])) from None
+            raise DynamicSizeError(problem, has_batch([dim])) from None
         return b.reduce("sum", ones, [0], keepdims=True)
 
 
@@ -102,7 +102,7 @@ def describe(x: Any) -> str:
 
 def expect_fixed(x: Any, what: str) -> None:
     if isinstance(x, Sizes):
-        raise OpenSizeError(f"{what} {describe(x)}", has_batch(x.dims))
+        raise DynamicSizeError(f"{what} {describe(x)}", has_batch(x.dims))
 
 
 def number(x: Any) -> float:

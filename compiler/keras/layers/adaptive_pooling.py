@@ -1,7 +1,7 @@
 """Adaptive pooling, which is given the size of its output in place of a window."""
 
 from kcc.compiler import ops
-from kcc.compiler.errors import OpenSizeError
+from kcc.compiler.errors import DynamicSizeError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import expect, known
@@ -22,7 +22,7 @@ def adaptive_pooling(layer: Layer, b: Builder, x: Value) -> Value:
     expect(len(sizes) == len(axes) and min(sizes) > 0, f"cannot pool {x.shape} to {sizes}")
     space = known(x.shape[axis] for axis in axes)
     if space is None:
-        raise OpenSizeError("its windows depend on a size that is unknown")
+        raise DynamicSizeError("its windows depend on a size that is unknown")
     x = floats(b, x)
     even = tuple(1 if n % m else n // m for n, m in zip(space, sizes, strict=True))
     if max(even) > 1:

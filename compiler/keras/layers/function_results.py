@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from kcc.compiler.errors import OpenSizeError, TypeRuleError, UnsupportedError, cause_of
+from kcc.compiler.errors import DynamicSizeError, TypeRuleError, UnsupportedError, cause_of
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array
@@ -24,7 +24,7 @@ def lowering(layer: Layer, b: Builder, way_out: str = "") -> Iterator[Context]:
         yield (c := Context(b, layer.get("semantics", Semantics, Semantics())))
         layer.casts |= c.casts
     except (UnsupportedError, TypeRuleError) as error:
-        advice = "" if cause_of(error, OpenSizeError) else way_out
+        advice = "" if cause_of(error, DynamicSizeError) else way_out
         raise UnsupportedError(f"{error}{advice}") from error
     except MISFITS:
         layer.refuse("its configuration or its arguments are not what Keras writes")

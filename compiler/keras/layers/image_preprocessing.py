@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kcc.compiler import ops
-from kcc.compiler.errors import OpenSizeError, TypeRuleError
+from kcc.compiler.errors import DynamicSizeError, TypeRuleError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, known
@@ -45,7 +45,7 @@ class _Images:
     def size(self) -> Size:
         if size := known(self.layout.space(self.x.type)):
             return size
-        raise OpenSizeError("it depends on the image's size")
+        raise DynamicSizeError("it depends on the image's size")
 
     @property
     def in_proportion(self) -> Size:

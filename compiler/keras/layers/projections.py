@@ -26,7 +26,7 @@ def einsum_dense(layer: Layer, b: Builder, x: Value) -> Value:
     equation = layer.get("equation", str)
     (given, weighted), wanted = subscripts(equation, [x.rank, None])
     sizes = _letter_sizes(layer, equation, dict(zip(given, x.shape, strict=True)))
-    expect(set(weighted) <= set(sizes), f"the equation {equation!r} leaves a kernel size open")
+    expect(set(weighted) <= set(sizes), f"the equation {equation!r} leaves a kernel size dynamic")
     kernel = b.constant(layer.weight("kernel", [sizes[letter] for letter in weighted]))
     bias_axes = layer.get("bias_axes", str, "")
     expect(set(bias_axes) <= set(wanted), f"the bias axes {bias_axes!r} are not in the output")

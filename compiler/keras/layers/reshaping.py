@@ -28,10 +28,10 @@ def flatten(layer: Layer, b: Builder, x: Value) -> Value:
 def reshape(layer: Layer, b: Builder, x: Value) -> Value:
     shape: list[Dim] = list(layer.ints("target_shape"))
     problem = f"cannot reshape {x.shape[1:]} to {brief(tuple(shape))}"
-    open_axes = [axis for axis, size in enumerate(static(shape)) if size < 0]
-    expect(x.rank > 0 and len(open_axes) <= 1 and 0 not in shape, problem)
+    dynamic_axes = [axis for axis, size in enumerate(static(shape)) if size < 0]
+    expect(x.rank > 0 and len(dynamic_axes) <= 1 and 0 not in shape, problem)
     total = product(x.shape[1:])
-    for axis in open_axes:
+    for axis in dynamic_axes:
         shape[axis] = quotient(total, product(shape[:axis] + shape[axis + 1 :]))
     expect(not isinstance(total, int) or product(shape) == total, problem)
     return b.reshape(x, (x.shape[0], *shape))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from kcc.compiler.errors import OpenSizeError, UnsupportedError, cause_of, printable
+from kcc.compiler.errors import DynamicSizeError, UnsupportedError, cause_of, printable
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import known
 from kcc.compiler.keras.dialects import namesakes
@@ -57,9 +57,11 @@ def fault_of_call(spec: LayerSpec, error: Exception, graph: Graph, dialect: Dial
                 f"{subject} seems to be a class of your own, since {evidence}; as Keras's, {error}",
                 Remedy.PLUGIN,
             )
-    if open_size := cause_of(error, OpenSizeError):
-        if open_size.of_batch or all(known(x.value.shape[1:]) is not None for x in graph.inputs):
-            return Fault(f"{error}; kcc always leaves the batch size open", _lowering_remedy(spec))
+    if dynamic_size := cause_of(error, DynamicSizeError):
+        if dynamic_size.of_batch or all(known(x.value.shape[1:]) is not None for x in graph.inputs):
+            return Fault(
+                f"{error}; kcc always leaves the batch size dynamic", _lowering_remedy(spec)
+            )
         return Fault(f"{error}; give the input's sizes with --input-shape", Remedy.SIZES)
     if not isinstance(error, UnsupportedError):
         raise MisfitError(spec, error) from None

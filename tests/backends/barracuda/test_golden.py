@@ -24,7 +24,7 @@ def test_one_file_runs_at_two_sizes(write, name):
     file = write(case.load(), opt_level=2)
     assert file.artifact.inputs[0].shape == (-1, -1, -1, 3)
     case.check(list(simulator.run_file(file.path, case.inputs).values()))
-    file.check(open_size=17)
+    file.check(dynamic_size=17)
 
 
 STATEFUL = [

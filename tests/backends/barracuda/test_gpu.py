@@ -47,7 +47,7 @@ def convolution(window, strides=(1, 1), groups=1):
 )
 def test_transposed_convolutions_that_the_gpu_gets_wrong(write, window, strides, half, space):
     graph = transposed(window, strides, [(0, 0), (0, 1), (1, 1), (2, -1), (-3, 0)], space)
-    file = write(graph, compress_f16=half).check(tolerance=2e-3 if half else 1e-5, open_size=4)
+    file = write(graph, compress_f16=half).check(tolerance=2e-3 if half else 1e-5, dynamic_size=4)
     assert "Conv2DTrans" not in file.kinds
     assert_same_outputs(graph, file.artifact.graph, tolerance=2e-3)
 
@@ -100,7 +100,7 @@ def test_a_pointwise_convolution_is_padded_first(write, strides, border):
 def test_the_last_axis_is_mirrored_as_the_width(write, mode, sample):
     g = Sketch()
     padded = g.pad(g.batch(*sample), [(0, 0), *[(1, 2)] * len(sample)], mode)
-    write(g.finish(padded)).check(open_size=4)
+    write(g.finish(padded)).check(dynamic_size=4)
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_a_reshape_to_products_of_open_sizes(write):
 def test_an_embedding_of_any_length(write):
     g = Sketch()
     y = g.add(ops.Gather(0), g.weight(4, 5), g.batch(WIDTH, dtype=DType.INT32))
-    write(g.finish(y)).check(open_size=2).check(open_size=9)
+    write(g.finish(y)).check(dynamic_size=2).check(dynamic_size=9)
 
 
 @pytest.mark.parametrize("groups", [1, 2])
@@ -71,7 +71,7 @@ def test_slices_of_an_open_size(write):
     graph = g.finish(g.reverse(x, 0), *(g.slice(x, 1, *each) for each in bounds))
     file = write(graph)
     for size in range(4, 11):
-        file.check(open_size=size)
+        file.check(dynamic_size=size)
 
 
 @every_flavour
@@ -118,7 +118,7 @@ def test_causal_attention_gives_what_keras_gave(name):
 def test_top_k(write):
     g = Sketch()
     graph = g.finish(*g.add_node(ops.TopK(2), g.unary("round", g.batch(WIDTH))).results)
-    write(graph).check(open_size=2).check(open_size=9)
+    write(graph).check(dynamic_size=2).check(dynamic_size=9)
 
 
 @pytest.mark.parametrize(("fn", "pads"), [("max", "same"), ("mean", ((0, 0), (1, 0), (0, 1)))])

@@ -32,7 +32,7 @@ def test_a_plain_lstm_is_one_layer(write, steps, sequences, reverse, has_states)
 @pytest.mark.parametrize("reverse", [False, True])
 def test_an_lstm_takes_any_number_of_steps(write, reverse):
     graph = recurrent(ops.LstmCell(), Sym(("T",)), sequences=True, reverse=reverse)
-    write(graph).check(open_size=2).check(open_size=9)
+    write(graph).check(dynamic_size=2).check(dynamic_size=9)
 
 
 @pytest.mark.parametrize(

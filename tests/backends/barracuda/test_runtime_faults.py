@@ -31,7 +31,7 @@ def test_a_border_only_where_the_top_pad_differs_from_the_left(write, pads, bord
 def test_a_border_where_a_kernel_column_could_miss_the_input(write, width, border):
     g = Sketch()
     y = convolution(g, g.batch(4, width, 2), (3, 3), (2, 2), ((1, 1), (1, 1)))
-    assert write(g.finish(y)).check(open_size=2).kinds == [*border, "Conv2D"]
+    assert write(g.finish(y)).check(dynamic_size=2).kinds == [*border, "Conv2D"]
 
 
 @pytest.mark.parametrize(("strides", "kind"), [((2, 2), "Conv2DTrans"), ((2, 3), "Conv2D")])

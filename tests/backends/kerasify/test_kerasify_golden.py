@@ -1,7 +1,7 @@
 import pytest
 
 import kcc
-from support.golden import case_named, cases
+from support.golden import REFUSED, case_named, cases
 
 BOTH = ["keras3/channels-first-convnet", "keras3/reshaping-3d", "keras3/embedding"]
 BOTH += ["keras3/masking-output", "keras1/srelu"]
@@ -33,17 +33,11 @@ def test_gives_the_outputs_of_keras(target, name, opt_level):
     case.check_in_process(case.compile(target, opt_level=opt_level))
 
 
-@pytest.mark.parametrize(("target", "least"), [("kerasify", 0.4), ("kerasify-graph", 0.3)])
-def test_core_cases_are_right_or_refused(target, least):
-    core, right = cases(tag="core")[::5], 0
-    for case in core:
-        try:
-            artifact = case.compile(target)
-        except kcc.UnsupportedError:
-            continue
-        case.check_in_process(artifact)
-        right += 1
-    assert right >= least * len(core)
+@pytest.mark.parametrize("target", ["kerasify", "kerasify-graph"])
+def test_the_core_cases_that_it_takes_are_right(target):
+    for case in cases(tag="core")[::5]:
+        if target not in REFUSED.get(case.name, []):
+            case.check_in_process(case.compile(target))
 
 
 @pytest.mark.parametrize(

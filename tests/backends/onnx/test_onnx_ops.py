@@ -201,7 +201,7 @@ def test_same_padding_of_an_unknown_size(opset, size):
         for fn, count_pads in (("max", False), ("mean", False), ("mean", True)):
             results.append(g.add(ops.Pool(fn, window, strides, "same", count_pads), x))
     graph = g.finish(*results)
-    compiled(graph, sample_inputs(graph, open_size=size), opset=opset)
+    compiled(graph, sample_inputs(graph, dynamic_size=size), opset=opset)
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def every_variant(cell, steps, both_ways, space=()):
 
 
 def inputs_with(graph, mask):
-    return [mask, *sample_inputs(graph, batch=len(mask), open_size=5)[1:]]
+    return [mask, *sample_inputs(graph, batch=len(mask), dynamic_size=5)[1:]]
 
 
 @pytest.mark.parametrize("name", CELLS)

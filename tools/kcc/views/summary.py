@@ -53,9 +53,9 @@ def summarize(graph: Graph, request: Request) -> dict[str, Any]:
 
 
 def _multiply_adds(graph: Graph) -> dict[str, int | None]:
-    """For one sample, by layer; None where it depends on a size that is left open."""
+    """For one sample, by layer; None where it depends on a size that is dynamic."""
     counts: Counter[str] = Counter()
-    open_ended = set()
+    dynamic = set()
     for node in graph.nodes():
         cost = node.op.multiply_adds(node.result.type, *(x.type for x in node.operands))
         if cost != 0 and node.layers:
@@ -63,8 +63,8 @@ def _multiply_adds(graph: Graph) -> dict[str, int | None]:
             if isinstance(per_sample, int):
                 counts[node.layers[0]] += per_sample
             else:
-                open_ended.add(node.layers[0])
-    return {**counts, **dict.fromkeys(open_ended)}
+                dynamic.add(node.layers[0])
+    return {**counts, **dict.fromkeys(dynamic)}
 
 
 def _shape(type_: TensorType) -> list[int] | None:

@@ -17,7 +17,7 @@ def rewritten(graph, rule):
     after = graph.copy()
     Driver(after).apply([rule])
     for size in (5, 6, 7):
-        inputs = sample_inputs(graph, open_size=size)
+        inputs = sample_inputs(graph, dynamic_size=size)
         assert_close(evaluate(after, inputs), evaluate(graph, inputs))
     return after
 

@@ -10,7 +10,7 @@ import numpy as np
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from kcc.compiler.errors import KccError, OpenSizeError
+from kcc.compiler.errors import DynamicSizeError, KccError
 from kcc.compiler.keras.bytecode.decode import decode, decode_text
 from kcc.compiler.keras.bytecode.opcodes import opcodes_of
 from kcc.compiler.keras.functions import table
@@ -64,7 +64,7 @@ def expressions(draw, depth=3):
 
 
 def lower(data):
-    with suppress(KccError, OpenSizeError):  # `lower_model` makes a refusal of the latter
+    with suppress(KccError, DynamicSizeError):  # `lower_model` makes a refusal of the latter
         lower_code(data, [X], defaults=(2, (1, 2)))
 
 
