@@ -28,7 +28,8 @@ class Stalled(kcc.Target):
             with destination.open("part" if sys.argv[-1] == "out" else "") as file:
                 file.write(b"half")
             print("writing", flush=True)
-            time.sleep(60)
+            for _ in range(600):  # a signal that comes just before a sleep would wait for its end
+                time.sleep(0.1)
 
         return kcc.Program([], [], write)
 """
