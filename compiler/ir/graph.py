@@ -155,8 +155,8 @@ class Port:
 class Graph:
     """A model as nodes and ports. Change it through these methods, which keep the edges true."""
 
-    def __init__(self, info: ModelInfo | None = None) -> None:
-        self.info = info or ModelInfo()
+    def __init__(self, info: ModelInfo | None = None, *, facts: ModelInfo | None = None) -> None:
+        self.info = info or facts or ModelInfo()
         self.inputs: list[Port] = []
         self.outputs: list[Port] = []
         self.warnings: list[str] = []
@@ -183,6 +183,10 @@ class Graph:
     def facts(self) -> ModelInfo:
         """The earlier name of `info`."""
         return self.info
+
+    @facts.setter
+    def facts(self, info: ModelInfo) -> None:
+        self.info = info
 
     def __len__(self) -> int:
         return len(self._by_name)

@@ -152,3 +152,13 @@ def test_a_check_that_fails_leaves_the_earlier_output():
     with pytest.raises(ValueError, match=f"{size} bytes"):
         artifact.save(path, check=refuse)
     assert path.read_bytes() == b"earlier"
+
+
+def test_the_earlier_names_of_what_was_renamed_still_work():
+    graph, other, contexts = kcc.load(DIGITS), kcc.Graph(), []
+    other.facts = graph.facts
+    assert kcc.Graph(facts=graph.facts).info is other.info is graph.info
+    assert [output.layer for output in graph["conv"].result.taps] == ["conv"]
+    assert kcc.Weight.invented((2,), lambda: np.ones(2)).read().tolist() == [1, 1]
+    kcc.compile(graph, "barracuda", passes=["settle", lambda _, context: contexts.append(context)])
+    assert contexts[0].machine.name == "barracuda" and "settle" in contexts[0].earlier
