@@ -60,6 +60,9 @@ class BigDLEmitter(Emitter[Module, Module]):
         """A module that holds weights keeps its layer's name."""
         return bool(tensor.operands) and (not tensor.parameters or tensor.name == port.name)
 
+    def placeholder(self, value: Value) -> Module:
+        return Module("Input")
+
     def alias(self, tensor: Module, port: Port) -> Module:
         return self.add("Identity", tensor)
 

@@ -74,6 +74,10 @@ class Emitter(Generic[Tensor, Layer]):
     def describe(self, layer: Layer) -> LayerInfo:
         raise NotImplementedError
 
+    def placeholder(self, value: Value) -> Tensor | None:
+        """Stands for a refused node's result, so that the nodes after it can be judged too."""
+        return None
+
     def after_node(self, results: Sequence[Tensor], added: Sequence[Layer]) -> None:
         """A chance to name or annotate what the current node has added."""
 
@@ -105,7 +109,11 @@ class Emitter(Generic[Tensor, Layer]):
                 results = self.emit_node(node)
             except UnsupportedError as error:
                 self.refusals.append(node.refusal(error.headline))
-                unwritten.add(node)
+                for value in node.results:
+                    if (tensor := self.placeholder(value)) is None:
+                        unwritten.add(node)
+                    else:
+                        self.tensors[value] = tensor
             else:
                 self.after_node(results, self.layers[first:])
         self.raise_refusals()

@@ -85,6 +85,9 @@ class DmlEmitter(Emitter[Matrix, Section]):
         is_file = tensor in self.inputs or tensor.code in self.weights
         return not is_file and (tensor.rows, tensor.columns) == _matrix_shape(port)
 
+    def placeholder(self, value: Value) -> Matrix:
+        return Matrix("refused", 1, product(value.shape))
+
     def alias(self, tensor: Matrix, port: Port) -> Matrix:
         rows = tensor.view(*_matrix_shape(port))
         if rows is tensor or port.value.is_constant:

@@ -134,3 +134,12 @@ def test_reordering_the_samples_is_refused_by_layer():
 )
 def test_numbers_are_short_and_safe_in_any_expression(value, literal):
     assert text.number(float(value)) == literal
+
+
+def test_a_refusal_while_writing_names_the_later_layers_too():
+    with pytest.raises(kcc.UnsupportedError) as caught:
+        case_named("tfkeras/tf28-time-major").compile("systemds", opt_level=0)
+    assert [refusal.layer for refusal in caught.value.refusals][:2] == [
+        "tf.compat.v1.transpose",
+        "lstm",
+    ]
