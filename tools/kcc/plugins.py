@@ -22,7 +22,8 @@ def load_plugin_file(path: str) -> None:
     assert spec is not None
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     try:
-        loader.exec_module(module)
+        # Not `exec_module`, which would leave a __pycache__ among the user's files.
+        exec(loader.source_to_code(loader.get_data(path), path), vars(module))
     except KccError:
         raise
     except Exception as error:
