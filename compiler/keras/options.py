@@ -1,7 +1,7 @@
 """What the user can tell the front end."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 InputShape = Sequence[int | None]
 
@@ -18,3 +18,9 @@ class LoadOptions:
     init_weights: int | None = None
     inference: bool = False
     """Whether to pass over a `training=True` that a call has saved."""
+    sources: tuple[str, ...] = ()
+    """The user's Python files and notebooks, which are run."""
+    build: str | None = None
+    """An expression over the sources' globals that gives the model."""
+    defines: Mapping[str, object] = field(default_factory=dict)
+    """Values for globals of the sources, and of the program that saved a Lambda."""

@@ -36,13 +36,17 @@ def load(
     init_weights: int | None = None,
     keras_version: str | None = None,
     inference: bool = False,
+    source: PathLike | Sequence[PathLike] | None = None,
+    build: str | None = None,
+    define: Mapping[str, object] | None = None,
 ) -> Graph:
     """Lowers a path, a URL, a JSON string or a live Keras model to a graph, not yet optimised.
 
     A file that `Graph.save` wrote gives the graph as it was saved.
 
     The keywords are the command line's flags. `input_shape` leaves out the batch: it is one shape,
-    a shape for each input, or a mapping from input names.
+    a shape for each input, or a mapping from input names. `source` is one Python file or notebook,
+    or several, and kcc runs them. `define` maps the names of globals to their values.
     """
     load_installed_plugins()
     return open_source(
@@ -57,6 +61,9 @@ def load(
         init_weights=init_weights,
         keras_version=keras_version,
         inference=inference,
+        source=source,
+        build=build,
+        define=define,
     )()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -27,6 +28,9 @@ LOAD_KEYWORDS = (
     "trim",
     "init_weights",
     "inference",
+    "source",
+    "build",
+    "define",
 )
 _RELEASE = re.compile(r"[123]\.\d{1,4}(\.\d{1,4}[\w.+-]*|-tf)?", re.ASCII)
 
@@ -76,13 +80,24 @@ def _open_container(
     weights: Any = None,
     input_shape: Any = None,
     keras_version: Any = None,
+    source: Any = None,
+    define: Any = None,
     **keywords: Any,
 ) -> Source:
     from kcc.compiler.keras.containers.read import read_source, stored_model
     from kcc.compiler.keras.dialects.detect import with_given_version
     from kcc.compiler.keras.lower import lower_model
 
-    options = LoadOptions(input_shapes=_input_shapes(input_shape), **keywords)
+    options = LoadOptions(
+        input_shapes=_input_shapes(input_shape),
+        sources=_sources(source),
+        defines=_defines(define),
+        **keywords,
+    )
+    if options.build is not None and not isinstance(options.build, str):
+        raise UsageError(f"build is an expression as text, not {options.build!r}")
+    if options.build is not None and not options.sources:
+        raise UsageError("--build is evaluated in your code; name its file with --source")
     if options.keras_backend not in (None, "theano", "tensorflow"):
         raise UsageError(f"the backend is 'theano' or 'tensorflow', not {options.keras_backend!r}")
     is_release = isinstance(keras_version, str) and _RELEASE.fullmatch(keras_version)
@@ -97,9 +112,27 @@ def _open_container(
     label, contents = read_source(model)
     if contents.saved_graph:
         keywords |= {"weights": weights, "input_shape": input_shape, "keras_version": keras_version}
-        return _open_saved_graph(label, contents, **keywords)
+        return _open_saved_graph(label, contents, source=source, define=define, **keywords)
     stored = with_given_version(stored_model(label, contents, weights), keras_version)
     return partial(lower_model, stored, options)
+
+
+def _sources(given: Any) -> tuple[str, ...]:
+    paths = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise UsageError(f"a source is the path of a Python file or a notebook, not {given!r}")
+    return tuple(map(os.fsdecode, paths))
+
+
+def _defines(given: Any) -> Mapping[str, object]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise UsageError(f"define maps names to values, as in {{'n_classes': 10}}, not {given!r}")
+    for name in given:
+        if not isinstance(name, str) or not all(map(str.isidentifier, name.split("."))):
+            raise UsageError(f"--define needs the name of a variable, not {name!r}")
+    return dict(given)
 
 
 def _input_shapes(given: Any) -> Sequence[InputShape] | Mapping[str, InputShape]:

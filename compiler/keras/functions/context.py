@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ class Context:
         self.training_effect = ""
         """A description of anything so far that would act differently in training."""
         self.python_2 = False
+        self.defines: Mapping[str, object] = {}
+        """The values that the user gives to globals."""
         self.calls = 0
         """How many functions have been given a tensor of the model."""
         self.casts: dict[Value, str] = {}

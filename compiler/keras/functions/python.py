@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 from collections.abc import Callable
@@ -80,12 +81,15 @@ def items(c: Context, x: Any) -> list[Any]:
     return list(x)
 
 
-def global_name(c: Context, name: str) -> Name:
+def global_name(c: Context, name: str) -> Any:
+    if name in c.defines:
+        return copy.deepcopy(c.defines[name])  # the function may append to a list
     load()
     known = name in MODULES or (name == "ops" and c.semantics.has_ops)
     if not known and ("." in name or name not in FUNCTIONS):
         raise UnknownNameError(
             f"{name!r} is a global of the program that saved the model, and is not in the file"
+            f" (give it with --source FILE, or with --define {name}=VALUE)"
         )
     return Name(name)
 

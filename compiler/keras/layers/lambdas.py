@@ -42,10 +42,10 @@ def lambda_layer(layer: Layer, b: Builder, *args: Any) -> Any:
     with lowering(layer, b, _WAY_OUT) as c:
         (inputs,) = args
         mask = _given_mask(layer, inputs)
-        result = _call_as_keras(layer, c, _load(c, *stored), args, restored(keywords))
+        result = _call_as_keras(layer, c, _load(layer, c, *stored), args, restored(keywords))
         masks = carried_masks(layer, c, args, result, untouched=not c.calls)
         if stored_mask[0] is not None and not all(masks):
-            masks = _masks(c, _call(c, _load(c, *stored_mask), [inputs, mask], {}), masks)
+            masks = _masks(c, _call(c, _load(layer, c, *stored_mask), [inputs, mask], {}), masks)
         layer.output_masks = masks
         return results(c, result)
 
@@ -60,7 +60,7 @@ def call_serialized(
 ) -> Any:
     """Calls a function as a layer's config stores it, and returns the layer's results."""
     with lowering(layer, b, _WAY_OUT) as c:
-        callee = _load(c, function, function_type)
+        callee = _load(layer, c, function, function_type)
         return results(c, _call_as_keras(layer, c, callee, args, restored(dict(kwargs))))
 
 
@@ -84,10 +84,11 @@ def _call_as_keras(
     return _call(c, function, args, kwargs)
 
 
-def _load(c: Context, stored: Any, function_type: str) -> Function | Name:
+def _load(layer: Layer, c: Context, stored: Any, function_type: str) -> Function | Name:
     from kcc.compiler.keras.bytecode.decode import decode_text
     from kcc.compiler.keras.bytecode.interpreter import load_function
 
+    c.defines = layer.defines
     if function_type != "lambda":
         return named_function(module=None, name=stored)  # refused, since its module is unknown
     parts = restored(stored)

@@ -63,6 +63,8 @@ class Layer:
         self.spec = spec
         self.name = spec.path
         self.class_name = spec.class_name
+        self.defines = host.parser.options.defines
+        """What `--define` gives the globals of the user's program."""
         self.training = training
         """Not None if the call, or that of a model around it, fixes the mode."""
         self.masks: Sequence[Value | None] = ()

@@ -41,6 +41,7 @@ class Parser:
     ) -> None:
         """`find_table` gives the table with the built-in lowering of a class, if there is one."""
         self.dialect = dialect
+        self.options = options
         self._find_table = find_table
         self.warnings: list[str] = []
         self._paths = Names()

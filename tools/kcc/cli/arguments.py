@@ -33,6 +33,7 @@ examples:
   kcc model.h5                                  what is in it, and which targets take it
   kcc model.h5 --target onnx --verify           write model.onnx, and check its numbers
   kcc arch.json --weights w.h5 --target caffe -o out
+  kcc weights.h5 --source train.py --build 'create_model(10)' --target onnx
   kcc model.h5 --dump-after all --dump-format diff
   kcc model.nn --run x.npy
 
@@ -82,6 +83,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if (args.dump_format or args.dump_dir) and not args.dump_after:
         args.dump_after = ["all"]
     args.input_shape = _combine_shapes(args.input_shape)
+    args.define = dict(args.define) if args.define else None
     args.target_options = {
         key.removeprefix(_TARGET_OPTION): value
         for key, value in vars(args).items()
@@ -131,6 +133,15 @@ def _reading(parser: _Parser) -> None:
     add("--weights", metavar="FILE", help="weights for an architecture")
     add("--by-name", action="store_true", help="pair weights with layers by name, not by order")
     add("--init-weights", type=int, metavar="SEED", help="fill missing weights from initializers")
+    add("--source", action="append", metavar="FILE", help="run your .py or .ipynb; repeatable")
+    add("--build", metavar="EXPR", help="what gives the model there; default: model")
+    add(
+        "--define",
+        action="append",
+        type=_definition,
+        metavar="NAME=LITERAL",
+        help="give a global of your code its value; repeatable",
+    )
     add("--keras-version", metavar="X.Y", help="the release of Keras, where the file does not say")
     add(
         "--keras-backend",
@@ -260,6 +271,18 @@ def _named_shape(text: str) -> tuple[str, tuple[int | None, ...]]:
         return name, tuple(None if word in ("?", "None", "-1") else int(word) for word in words)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not like 28,28,1 or image=28,28,1") from None
+
+
+def _definition(text: str) -> tuple[str, object]:
+    from ast import literal_eval
+
+    name, _, literal = text.partition("=")
+    try:
+        return name.strip(), literal_eval(literal.strip())
+    except (ValueError, SyntaxError, TypeError):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a name and a Python literal, like n_classes=10 or \"mode='max'\""
+        ) from None
 
 
 def _combine_shapes(given: Iterable[tuple[str, Any]]) -> Any:

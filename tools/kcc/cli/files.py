@@ -60,6 +60,7 @@ def refuse_overwriting(
 def _refuse_inputs(args: argparse.Namespace, paths: Iterable[Path]) -> None:
     solver = args.target_options.get("solver_file")
     inputs = [args.model, args.weights, args.verify_with, solver, *args.run, *args.plugin]
+    inputs += args.source or []
     existing = [name for name in inputs if name and os.path.exists(name)]
     for path in paths:
         if path.is_file() and any(map(path.samefile, existing)):
