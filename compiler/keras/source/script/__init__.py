@@ -1,0 +1,1 @@
+"""Runs as much of the user's Python as a model needs."""
