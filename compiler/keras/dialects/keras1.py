@@ -67,9 +67,7 @@ class Keras1:
 
     def normalize(self, spec: LayerSpec) -> None:
         spec.class_name = name = CLASSES.get(spec.class_name, spec.class_name)
-        config = spec.config = {_KEYS.get(key, key): value for key, value in spec.config.items()}
-        _normalize_sizes(name, config)
-        _normalize_training(name, config)
+        config = spec.config = respelled(name, spec.config)
         if name in _UNRECORDED_ORDERING or "dim_ordering" in config:
             self._normalize_ordering(spec)
         if name in ("SpatialDropout2D", "SpatialDropout3D") and self._ordering:
@@ -87,6 +85,14 @@ class Keras1:
         elif ordering == "default":
             ordering = str(self._ordering)
         spec.config["data_format"] = _DATA_FORMATS.get(ordering, ordering)
+
+
+def respelled(class_name: str, config: Config) -> Config:
+    """A config, or a constructor's keywords, under the names of Keras 2."""
+    config = {_KEYS.get(key, key): value for key, value in config.items()}
+    _normalize_sizes(class_name, config)
+    _normalize_training(class_name, config)
+    return config
 
 
 def _normalize_sizes(class_name: str, config: Config) -> None:
