@@ -34,9 +34,9 @@ class Function:
     def parameters(self) -> tuple[str, ...]:
         return self.code.variables[: self.code.positional]
 
-    def __call__(self) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """For known functions that take a function, such as `K.switch`."""
-        return self.caller(self, (), {})
+        return self.caller(self, args, kwargs)
 
     def set_attribute(self, part: int, value: Any) -> None:
         """As Python's SET_FUNCTION_ATTRIBUTE. Annotations are dropped."""

@@ -9,10 +9,12 @@ from typing import Any
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.series import expm1, log1p
 from kcc.compiler.ir.types import DType
+from kcc.compiler.keras.builders.fourier import squared_magnitude
 from kcc.compiler.keras.builders.integers import floor_divide
 from kcc.compiler.keras.functions.context import Context, scalar
 from kcc.compiler.keras.functions.table import Implementation, define
 from kcc.compiler.keras.functions.values import (
+    Complex,
     Sizes,
     are_sizes,
     combine_sizes,
@@ -26,11 +28,13 @@ from kcc.compiler.keras.functions.values import (
 from kcc.compiler.ops.elementwise import COMPARISONS, LOGIC
 
 _EXACT_ON_INTEGERS = ("abs", "neg", "sign")
-_LARGEST = 3.4028234e38
+LARGEST = 3.4028234e38
 _ROUNDINGS = ("floor", "ceil", "round")
 
 
 def unary(fn: str, c: Context, x: Any) -> Value:
+    if fn == "abs" and isinstance(x, Complex):
+        return c.b.unary("sqrt", squared_magnitude(c.b, c.real(x.real), c.real(x.imaginary)))
     value = c.tensor(x)
     if fn == "not":
         return c.b.unary(fn, c.b.cast(value, DType.BOOL))
@@ -175,7 +179,12 @@ def _stop_gradient(c: Context, x: Any) -> Any:
     return x
 
 
-def cast(c: Context, x: Any, dtype: Any) -> Value | Sizes:
+def cast(c: Context, x: Any, dtype: Any) -> Value | Sizes | Complex:
+    if dtype is not None and type_name(dtype) in ("complex64", "complex128"):
+        if isinstance(x, Complex):
+            return Complex(c.real(x.real), c.real(x.imaginary))
+        return Complex.of_real(c.b, c.real(x))
+    x = x.real if isinstance(x, Complex) and dtype is not None else x
     wanted = None if dtype is None else dtype_of(dtype)
     if are_sizes(x) and wanted in (None, DType.INT32, DType.INT64):
         return sizes(x)
@@ -217,7 +226,7 @@ UNARY: dict[str, Implementation] = {
     "rsqrt": lambda c, x: c.b.unary("reciprocal", unary("sqrt", c, x)),
     "log1p": lambda c, x: log1p(c.b, c.real(x)),
     "expm1": lambda c, x: expm1(c.b, c.real(x)),
-    "is_finite": lambda c, x: c.b.binary("less_equal", unary("abs", c, c.real(x)), _LARGEST),
+    "is_finite": lambda c, x: c.b.binary("less_equal", unary("abs", c, c.real(x)), LARGEST),
     "erfc": lambda c, x: c.b.minus(1.0, unary("erf", c, x)),
 }
 BINARY = {

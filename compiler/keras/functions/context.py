@@ -15,6 +15,7 @@ from kcc.compiler.ir.types import Array, DType
 from kcc.compiler.ir.weights import Origin, Weight
 from kcc.compiler.keras.functions.semantics import Semantics
 from kcc.compiler.keras.functions.values import (
+    Complex,
     Sizes,
     describe,
     expect_fixed,
@@ -82,7 +83,8 @@ class Context:
 
     def is_known(self, *items: Any) -> bool:
         """Whether none of these depends on the model's input."""
-        return not [x for x in self.leaves(items) if isinstance(x, Value | Sizes)]
+        found = [x.real if isinstance(x, Complex) else x for x in self.leaves(items)]
+        return not any(isinstance(x, Value | Sizes) for x in found)
 
     def array(self, x: Any) -> Array:
         """A constant, in the element type that TensorFlow would give it."""

@@ -160,6 +160,51 @@ def top_k(c: Context, x: Any, k: Any) -> Top:
     return Top(c.b.cast(values, value.type.dtype), indices)
 
 
+def _argsort(c: Context, x: Any, axis: Any, direction: Any = "ASCENDING") -> Value:
+    value, along = _along(c, x, axis)
+    rows = c.b.move_axis(c.real(value), along, -1)
+    if {"ASCENDING": True, "DESCENDING": False}[direction]:
+        rows = c.b.unary("neg", rows)
+    return c.b.move_axis(top_k(c, rows, static(rows.shape[-1:])[0]).indices, -1, along)
+
+
+def _median(c: Context, x: Any, axis: Any, keepdims: Any) -> Value:
+    value, along = _along(c, c.real(x), axis)
+    (size,) = static([value.shape[along]])
+    middle = c.b.slice(_sort(c, value, along), along, (size - 1) // 2, size // 2 + 1)
+    result = c.b.reduce("mean", middle, [along], truth(keepdims))
+    return c.b.with_rank(result, c.tensor(x).rank) if truth(keepdims) else result
+
+
+def _cumprod(c: Context, x: Any, axis: Any, exclusive: Any = False, reverse: Any = False) -> Value:
+    """Each round doubles the number of factors that an element holds."""
+    value, along = _along(c, x, axis)
+    (size,) = static([value.shape[along]])
+
+    def delayed(steps: Value, by: int) -> Value:
+        pads = [(by * (a == along), 0) for a in range(value.rank)]
+        return c.b.slice(c.b.pad(steps, pads, value=1.0), along, 0, size)
+
+    total = c.b.reverse(c.real(value), along) if truth(reverse) else c.real(value)
+    total = delayed(total, 1) if truth(exclusive) else total
+    for power in range((size - 1).bit_length()):
+        total = c.b.times(total, delayed(total, 1 << power))
+    total = c.b.reverse(total, along) if truth(reverse) else total
+    return c.b.cast(total, DType.INT32 if value.type.dtype is DType.BOOL else value.type.dtype)
+
+
+def _count_nonzero(c: Context, x: Any, axis: Any, keepdims: Any, dtype: Any) -> Value:
+    count = _plain("sum", c, c.b.cast(c.tensor(x), DType.BOOL), axis, keepdims)
+    return c.b.cast(count, dtype_of(dtype))
+
+
+def _diff(c: Context, x: Any, order: Any, axis: Any) -> Value:
+    value, along = _along(c, x, axis)
+    for _ in c.count(integer(order)):
+        value = c.b.minus(c.b.slice(value, along, 1, None), c.b.slice(value, along, 0, -1))
+    return value
+
+
 def _sort(c: Context, x: Any, axis: Any, direction: Any = "ASCENDING") -> Value:
     value, along = _along(c, x, axis)
     rows = c.b.move_axis(value, along, -1)
@@ -227,3 +272,12 @@ define("tf.top_k tf.nn.top_k", "input k=1 !sorted=True * !index_type='int32' ~na
 define("ops.top_k", "x k !sorted=True ~is_stable", top_k)
 define("tf.sort", "values axis=-1 direction='ASCENDING' ~name", _sort)
 define("ops.sort", "x axis=-1", _sort)
+define("tf.argsort", "values axis=-1 direction='ASCENDING' ~stable ~name", _argsort)
+define("ops.argsort", "x axis=-1", _argsort)
+define("ops.median", _KERAS, _median)
+define("tf.cumprod", "x axis=0 exclusive=False reverse=False ~name", _cumprod)
+define("K.cumprod", "x axis=0", _cumprod)
+define("ops.cumprod", "x axis=None !dtype", _cumprod)
+define("tf.count_nonzero", "input axis=None keepdims=False dtype='int64' ~name", _count_nonzero)
+define("ops.count_nonzero", "x axis=None", lambda c, x, a: _count_nonzero(c, x, a, False, "int32"))
+define("ops.diff", "a n=1 axis=-1", _diff)

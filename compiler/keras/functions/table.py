@@ -20,13 +20,14 @@ from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import static
 from kcc.compiler.keras.functions.context import NODE_COST, Context
-from kcc.compiler.keras.functions.values import describe, refuse
+from kcc.compiler.keras.functions.values import Complex, describe, refuse
 
 Implementation = Callable[..., Any]
 
 _MODULES = (
-    *("activations", "arithmetic", "constants", "images", "indexing", "movement", "products"),
-    *("python", "raw_ops", "reductions", "windows"),
+    *("activations", "arithmetic", "constants", "control", "formulas", "gathers", "images"),
+    *("indexing", "matrices", "movement", "networks", "products", "python", "raw_ops"),
+    *("reductions", "signals", "windows"),
 )
 _ALIASES = (
     *(("tensorflow.", "tf."), ("numpy.", "np."), ("backend.", "K."), ("tf_keras.", "keras.")),
@@ -39,7 +40,7 @@ _ALIASES = (
 _VERSIONED = {"tf.compat.v1.": 1, "tf.compat.v2.": 2}
 _RANDOM = ("random", "dropout", "truncated_normal", "shuffle")
 # Under Keras 3, `K` may be the old backend or keras.ops. These differ, unless given an axis.
-_AXIS_DIFFERS = ("K.concatenate", "K.argmax", "K.argmin", "K.cumsum")
+_AXIS_DIFFERS = ("K.concatenate", "K.argmax", "K.argmin", "K.cumsum", "K.cumprod")
 _MEANING_DIFFERS = ("K.hard_sigmoid", "K.repeat")
 _REQUIRED = object()
 
@@ -166,6 +167,8 @@ def _folded(c: Context, result: Any) -> Any:
         c.reserve(static(node.result.shape))
     if isinstance(result, Value):
         return evaluate(c.b.graph, [], [result])[0]
+    if isinstance(result, Complex):
+        return Complex(*evaluate(c.b.graph, [], [result.real, result.imaginary]))
     if isinstance(result, list | tuple) and result and isinstance(result[0], Value):
         return evaluate(c.b.graph, [], result)
     return result

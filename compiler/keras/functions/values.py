@@ -39,6 +39,18 @@ class Method:
     receiver: Any
 
 
+@dataclass(frozen=True, eq=False)
+class Complex:
+    """Complex numbers, as two real tensors of one shape. Only a few functions take them."""
+
+    real: Any
+    imaginary: Any
+
+    @staticmethod
+    def of_real(b: Builder, x: Value) -> Complex:
+        return Complex(x, b.broadcast(0.0, x.shape, [x]))
+
+
 class Shape(tuple[Any, ...]):
     """A tensor's `.shape`: a tuple of integers and `Sizes`, with a few methods."""
 
@@ -95,6 +107,8 @@ def describe(x: Any) -> str:
         return f"{x.path!r}, which kcc does not know as a value"
     if isinstance(x, Sizes):
         return "a size known only at run time"
+    if isinstance(x, Complex):
+        return "complex numbers, of which kcc takes only the parts, the size or the angle"
     if is_tensor(x):
         return "a tensor"
     return repr(x)[:40] if isinstance(x, int | float | str | None) else f"a {type(x).__name__}"

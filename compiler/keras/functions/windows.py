@@ -102,6 +102,25 @@ def _depthwise(c: Context, x: Value, kernel: Any, *rest: Any) -> Value:
     return _conv(c, x, c.b.reshape(weights, (*weights.shape[:-2], 1, -1)), *rest)
 
 
+def _separable(c: Context, x: Value, kernel: Any, mixer: Any, *rest: Any) -> Value:
+    return _conv(c, _depthwise(c, x, kernel, *rest), mixer, 1, "valid")
+
+
+def _transposed(
+    c: Context, x: Value, kernel: Any, strides: Any, padding: Any, dilation: Any = 1
+) -> Value:
+    weights = c.real(kernel)
+    if not weights.is_constant:
+        refuse("the kernel of a convolution must be a constant")
+    *window, filters, _ = static(weights.shape)
+    steps, rates = _spatial(x, strides), _spatial(x, dilation)
+    same = {"same": True, "valid": False}[text(padding).lower()]
+    spare = [k - s for k, s in zip(dilated(window, rates), steps, strict=True)]
+    crops = tuple((n // 2, n - n // 2) if same and n > 0 else (0, min(n, 0)) for n in spare)
+    op = ops.ConvTranspose(steps, crops, rates)
+    return c.b.add(op, c.real(x), c.b.move_axis(weights, -1, -2), Weight.zeros(filters))
+
+
 def _convolution(function: Implementation) -> Implementation:
     """For the usual order of parameters, in which the data format precedes the dilation."""
     return lambda c, x, *rest: in_format(function, True)(c, x, *rest[:-2], rest[-1], rest[-2])
@@ -159,12 +178,27 @@ def _bias_add(c: Context, x: Value, bias: Any) -> Value:
     return c.b.plus(*c.promoted(x, bias))
 
 
-CONV, DEPTHWISE = _convolution(_conv), _convolution(_depthwise)
+CONV, DEPTHWISE, SEPARABLE = map(_convolution, (_conv, _depthwise, _separable))
 POOLS = {fn: in_format(partial(_pool, fn), True) for fn in ("max", "mean")}
 
 _KERAS = "strides=1 padding='valid' data_format=None dilation_rate=1"
 define("ops.conv", f"inputs kernel {_KERAS}", CONV)
 define("ops.depthwise_conv", f"inputs kernel {_KERAS}", DEPTHWISE)
+define("ops.separable_conv", f"inputs depthwise_kernel pointwise_kernel {_KERAS}", SEPARABLE)
+define(
+    "K.separable_conv2d", f"x depthwise_kernel pointwise_kernel {_KERAS}", _of_backend(SEPARABLE)
+)
+define(
+    "tf.nn.separable_conv2d",
+    "input depthwise_filter pointwise_filter strides padding * data_format=None "
+    "dilations|rate=None ~name",
+    SEPARABLE,
+)
+define(
+    "ops.conv_transpose",
+    "inputs kernel strides=1 padding='valid' !output_padding data_format=None dilation_rate=1",
+    _convolution(_transposed),
+)
 define("K.conv1d K.conv2d K.conv3d", f"x kernel {_KERAS}", _of_backend(CONV))
 define("K.depthwise_conv2d", f"x depthwise_kernel {_KERAS}", _of_backend(DEPTHWISE))
 _TF = (

@@ -13,7 +13,7 @@ from kcc.compiler.ir.types import Array
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.semantics import Semantics
 from kcc.compiler.keras.functions.table import MISFITS
-from kcc.compiler.keras.functions.values import Sizes, describe, is_tensor, refuse
+from kcc.compiler.keras.functions.values import Complex, Sizes, describe, is_tensor, refuse
 from kcc.compiler.keras.lowering.layer import Layer
 
 
@@ -30,18 +30,18 @@ def lowering(layer: Layer, b: Builder, way_out: str = "") -> Iterator[Context]:
         layer.refuse("its configuration or its arguments are not what Keras writes")
 
 
-def results(c: Context, result: Any) -> list[Value | Sizes | Array]:
+def results(c: Context, result: Any) -> list[Value | Sizes | Complex | Array]:
     """A function's result as a layer's, flattened as Keras does."""
-    found: list[Value | Sizes | Array] = []
+    found: list[Value | Sizes | Complex | Array] = []
     if isinstance(result, dict):
         result = [result[key] for key in sorted(result)]
     for x in c.leaves(result):
-        if not is_tensor(x) and not isinstance(x, int | float):
+        if not is_tensor(x) and not isinstance(x, int | float | Complex):
             refuse(f"it returns {describe(x)}, not a tensor")
         if isinstance(x, Value):
             found.append(c.mark_training(x))
         else:
-            found.append(x if isinstance(x, Sizes) else c.array(x))
+            found.append(x if isinstance(x, Sizes | Complex) else c.array(x))
     if not found:
         refuse("it returns no tensor")
     return found

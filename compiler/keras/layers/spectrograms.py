@@ -10,8 +10,9 @@ import numpy as np
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import Array, DType, expect, static
+from kcc.compiler.ir.types import DType, expect, static
 from kcc.compiler.ir.weights import Weight
+from kcc.compiler.keras.builders import fourier
 from kcc.compiler.keras.builders.casts import floats
 from kcc.compiler.keras.layers.common import is_channels_first
 from kcc.compiler.keras.lowering.layer import Layer
@@ -22,7 +23,6 @@ table = LayerTable()
 
 _EPSILON = 1e-7
 _MODES = ("log", "magnitude", "psd", "real", "imag", "angle", "stft")
-_RAISED_COSINES = {"hann": 0.5, "hamming": 0.54}
 
 
 def _frames(b: Builder, x: Value, kernel: Weight, step: int, same: bool = False) -> Value:
@@ -31,10 +31,6 @@ def _frames(b: Builder, x: Value, kernel: Weight, step: int, same: bool = False)
     pads = same_pads(x.shape[1:2], kernel.shape[:1], (step,)) if same else ((0, 0),)
     kernel = kernel if channels == 1 else Weight.concatenate([kernel] * channels, 2)
     return b.add(ops.Conv((step,), pads, (1,), channels), x, kernel, Weight.zeros(kernel.shape[2]))
-
-
-def _power(b: Builder, real: Value, imaginary: Value) -> Value:
-    return b.plus(b.times(real, real), b.times(imaginary, imaginary))
 
 
 @table.lowers("STFTSpectrogram")
@@ -63,18 +59,16 @@ def _spectrum(layer: Layer, b: Builder, x: Value) -> Value:
         return _frames(b, x, Weight.concatenate(kernels, 2), step, same)
     real, imaginary = (_frames(b, x, kernel, step, same) for kernel in kernels)
     if mode == "angle":
-        return _angle(b, real, imaginary)
+        return fourier.angle(b, real, imaginary)
     if mode == "psd":
         one_sided = np.pad(np.full(bins - 2, 2.0), 1, constant_values=1)
-        return b.times(_power(b, real, imaginary), np.tile(one_sided, static(x.shape[2:])))
-    magnitude = b.unary("sqrt", b.unary("clip", _power(b, real, imaginary), _EPSILON, math.inf))
+        return b.times(
+            fourier.squared_magnitude(b, real, imaginary), np.tile(one_sided, static(x.shape[2:]))
+        )
+    magnitude = b.unary(
+        "sqrt", b.unary("clip", fourier.squared_magnitude(b, real, imaginary), _EPSILON, math.inf)
+    )
     return b.unary("log", magnitude) if mode == "log" else magnitude
-
-
-def _angle(b: Builder, real: Value, imaginary: Value) -> Value:
-    slope = b.where(b.binary("equal", imaginary, 0.0), 0.0, b.divide(imaginary, real))
-    half_turn = b.where(b.binary("less", imaginary, 0.0), -math.pi, math.pi)
-    return b.plus(b.unary("atan", slope), b.where(b.binary("less", real, 0.0), half_turn, 0.0))
 
 
 @table.lowers("MelSpectrogram")
@@ -87,7 +81,9 @@ def mel_spectrogram(layer: Layer, b: Builder, x: Value) -> Value:
     rate = layer.get("sampling_rate", float)
     shape = (*static(power.shape[2:]), layer.size("num_mel_bins"))
     band = (layer.get("min_freq", float), layer.get("max_freq", float, rate // 2))
-    mel = b.linear(spectrum, Weight.synthetic(shape, partial(_mel_matrix, shape, rate, band)))
+    mel = b.linear(
+        spectrum, Weight.synthetic(shape, partial(fourier.mel_matrix, shape, rate, band))
+    )
     return b.move_axis(_decibels(layer, b, mel), 1, 2)
 
 
@@ -95,36 +91,16 @@ def _centred_power(layer: Layer, b: Builder, x: Value) -> Value:
     length, window = layer.size("fft_length"), layer.get("window", str, None)
     span = layer.size("sequence_length", length)
     expect(0 < span <= length, f"a window of {span} does not fit frames of {length}")
-    if window is not None and window not in _RAISED_COSINES:
+    if window is not None and window not in fourier.RAISED_COSINES:
         layer.refuse(f"kcc does not know the window {window!r}")
     padded = b.pad(b.expand_dims(x, 2), [(0, 0), (length // 2,) * 2, (0, 0)], "reflect")
     shape, step = (length, 1, length // 2 + 1), layer.size("sequence_stride")
-    makers = (partial(_fourier_kernel, wave, length, span, window) for wave in (np.cos, np.sin))
-    return _power(b, *(_frames(b, padded, Weight.synthetic(shape, make), step) for make in makers))
-
-
-def _fourier_kernel(wave: np.ufunc, length: int, span: int, window: str | None) -> Array:
-    taper: Array = np.ones(length)
-    if window is not None:
-        level = _RAISED_COSINES[window]
-        period = span - span % 2  # TensorFlow makes only windows of even length periodic
-        bell = level - (1 - level) * np.cos(2 * np.pi * np.arange(span) / period) if period else [1]
-        before = (length - span) // 2
-        taper = np.pad(bell, (before, length - span - before))
-    phases = 2 * np.pi * np.outer(np.arange(length), np.arange(length // 2 + 1)) / length
-    return np.asarray(wave(phases) * taper[:, None])[:, None]
-
-
-def _mel_matrix(shape: tuple[int, ...], rate: float, band: tuple[float, float]) -> Array:
-    def mels(hertz: Array) -> Array:
-        return np.asarray(1127 * np.log1p(hertz / 700))
-
-    bins = mels(np.linspace(0, rate / 2, shape[0]))[1:, None]
-    low, high = mels(np.array(band))
-    edges = np.linspace(low, high, shape[1] + 2)
-    rising = (bins - edges[:-2]) / (edges[1:-1] - edges[:-2])
-    falling = (edges[2:] - bins) / (edges[2:] - edges[1:-1])
-    return np.pad(np.maximum(np.minimum(rising, falling), 0), ((1, 0), (0, 0)))
+    makers = (
+        partial(fourier.fourier_kernel, wave, length, span, window) for wave in (np.cos, np.sin)
+    )
+    return fourier.squared_magnitude(
+        b, *(_frames(b, padded, Weight.synthetic(shape, make), step) for make in makers)
+    )
 
 
 def _decibels(layer: Layer, b: Builder, power: Value) -> Value:

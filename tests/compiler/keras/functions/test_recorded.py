@@ -35,9 +35,10 @@ REFUSED = {
         # These files lack an argument, as do those of Keras 3 that give None for a size.
         "ids == 2": "needs 'other'",
         "tf.einsum": "a list of tensors",
+        "lambda": "expected a function",
     },
     "keras-3.0": {"ops.shape(x)[0]": "found None", "ops.take": "negative index"},
-    "keras-3": {"ops.shape(x)[0]": "found None"},
+    "keras-3": {"ops.shape(x)[0]": "found None", "_normalization": "Norm' of keras.ops"},
 }
 
 

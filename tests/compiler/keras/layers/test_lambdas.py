@@ -102,7 +102,7 @@ def test_a_function_that_differs_in_training_is_marked():
         ("preprocess_input(x)", "2.13.1", "'preprocess_input' is a global"),
         ("x + K.random_normal(K.shape(x))", "2.13.1", "'K.random_normal' is random"),
         ("tf.reduce_sum(x, axis=1, where=x)", "2.13.1", "keyword 'where'"),
-        ("tf.gather(x, [0], axis=1, batch_dims=1)", "2.13.1", "take 1 for 'batch_dims'"),
+        ("tf.nn.top_k(x, 2, sorted=0)", "2.13.1", "take 0 for 'sorted'"),
         ("tf.cast(x, tf.float16)", "2.13.1", "no element type 'float16'"),
         ("ops.sum(x)", "2.13.1", "'ops' is a global"),
         ("sum(x)", "2.13.1", "Python's or the backend's"),

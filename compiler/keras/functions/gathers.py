@@ -1,0 +1,124 @@
+"""Gathers in which each sample or row has indices of its own, and updates of a slice."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from kcc.compiler import ops
+from kcc.compiler.ir.builder import normal_axis
+from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.types import DType, broadcast_shapes, expect, product, static
+from kcc.compiler.keras.functions.arithmetic import binary, cast
+from kcc.compiler.keras.functions.constants import arange
+from kcc.compiler.keras.functions.context import Context
+from kcc.compiler.keras.functions.indexing import gather
+from kcc.compiler.keras.functions.movement import expand_dims
+from kcc.compiler.keras.functions.table import apply, define
+from kcc.compiler.keras.functions.values import integer, integers, refuse, shape_of
+
+
+def _size(c: Context, x: Value, axis: int) -> Value:
+    return c.tensor(shape_of(x).part([x.shape[axis]], scalar=True))
+
+
+def _indices(c: Context, x: Any) -> Value:
+    value = c.tensor(x)
+    expect(value.type.dtype not in (DType.FLOAT32, DType.BOOL), "indices must be integers")
+    return c.b.cast(value, DType.INT32)
+
+
+def _own_positions(c: Context, x: Value, axis: int, rank: int) -> Value:
+    """0, 1, 2 ... for an axis of `x`, along that axis of a tensor of `rank`."""
+    positions = c.b.positions(x, axis)
+    shape = [x.shape[axis] if a == axis else 1 for a in range(rank)]
+    return c.b.cast(c.b.reshape(positions, shape), DType.INT32)
+
+
+def _at(c: Context, x: Value, coordinates: Sequence[Value]) -> Value:
+    """`x[coordinates]`, for one tensor of indices for each leading axis. They broadcast."""
+    count = len(coordinates)
+    row = coordinates[0]
+    for axis, coordinate in enumerate(coordinates[1:], 1):
+        row = c.b.plus(c.b.times(row, _size(c, x, axis)), coordinate)
+    rows = c.b.reshape(x, (product(x.shape[:count]), *x.shape[count:]))
+    return c.b.add(ops.Gather(0), rows, row)
+
+
+def _take_along_axis(c: Context, x: Any, indices: Any, axis: Any) -> Value:
+    value = c.tensor(x) if axis is not None else c.b.reshape(c.tensor(x), [-1])
+    along = normal_axis(integer(axis or 0), value.rank)
+    chosen = c.b.cast(c.tensor(indices), DType.INT32)
+    expect(chosen.rank == value.rank, "the indices must have the rank of the tensor")
+    broadcast_shapes(value.type.with_size(along, 1).shape, chosen.shape)
+    behind = c.b.plus(chosen, _size(c, value, along))
+    chosen = c.b.where(c.b.binary("less", chosen, 0), behind, chosen)
+    # Last axes that share their indices are copied whole.
+    rank = 1 + max(a for a, size in enumerate(chosen.shape) if a == along or size != 1)
+    chosen = c.b.reshape(chosen, chosen.shape[:rank])
+    leading = [chosen if a == along else _own_positions(c, value, a, rank) for a in range(rank)]
+    return _at(c, value, leading)
+
+
+def _batch_positions(c: Context, x: Value, indices: Value, count: int, rank: int) -> list[Value]:
+    expect(0 <= count <= rank, f"batch_dims={count} does not fit indices of {indices.shape}")
+    broadcast_shapes(x.shape[:count], indices.shape[:count])
+    return [_own_positions(c, x, axis, rank) for axis in range(count)]
+
+
+def _tf_gather(c: Context, x: Any, indices: Any, axis: Any, batch_dims: Any) -> Any:
+    if not (count := integer(batch_dims)):
+        return gather(c, x, indices, axis)
+    value, chosen = c.tensor(x), _indices(c, indices)
+    count += chosen.rank if count < 0 else 0
+    along = count if axis is None else normal_axis(integer(axis), value.rank)
+    expect(along >= count, "the axis is one of the batch's")
+    value = c.b.move_axis(value, along, count)
+    found = _at(c, value, [*_batch_positions(c, value, chosen, count, chosen.rank), chosen])
+    end = chosen.rank + along - count
+    middle = (*range(chosen.rank, end), *range(count, chosen.rank))
+    return c.b.transpose(found, (*range(count), *middle, *range(end, found.rank)))
+
+
+def _gather_nd(c: Context, x: Any, indices: Any, batch_dims: Any) -> Value:
+    value, chosen = c.tensor(x), _indices(c, indices)
+    leading = _batch_positions(c, value, chosen, integer(batch_dims), chosen.rank - 1)
+    (depth,) = static(chosen.shape[-1:])
+    expect(len(leading) + depth <= value.rank, "the indices name more axes than the tensor has")
+    return _at(c, value, [*leading, *(c.b.index(chosen, -1, i) for i in range(depth))])
+
+
+def _sequence_mask(c: Context, lengths: Any, longest: Any, dtype: Any) -> Any:
+    if longest is None:
+        refuse("`sequence_mask` without `maxlen` gives a result whose size depends on the data")
+    steps = apply(c, arange, longest, None, None, folds=False)
+    return cast(c, binary("less", c, steps, expand_dims(c, lengths, -1)), dtype)
+
+
+def _slice_update(c: Context, x: Any, start: Any, updates: Any) -> Value:
+    value, patch = c.tensors([x, updates])
+    starts = integers(start)
+    expect(len(starts) == value.rank == patch.rank, "the update must have the tensor's rank")
+    for axis in range(value.rank):
+        first, width = starts[axis], patch.shape[axis]
+        if (first, width) == (0, value.shape[axis]):
+            continue
+        end, size = first + static([width])[0], static([value.shape[axis]])[0]
+        expect(first >= 0 and end <= size, "the update reaches past the end")
+        around = value
+        for later in range(axis + 1, value.rank):
+            if patch.shape[later] != value.shape[later]:
+                stop = starts[later] + static([patch.shape[later]])[0]
+                around = c.b.slice(around, later, starts[later], stop)
+        before = [c.b.slice(around, axis, 0, first)] if first else []
+        after = [c.b.slice(around, axis, end, None)] if end < size else []
+        patch = c.b.concat([*before, patch, *after], axis)
+    return patch
+
+
+define("ops.take_along_axis", "x indices axis=None", _take_along_axis)
+define("tf.gather", "params indices ~validate_indices * axis=None batch_dims=0 ~name", _tf_gather)
+define("tf.batch_gather", "params indices ~name", lambda c, x, i: _tf_gather(c, x, i, None, -1))
+define("tf.gather_nd", "params indices * batch_dims=0 !bad_indices_policy='' ~name", _gather_nd)
+define("tf.sequence_mask", "lengths maxlen=None dtype='bool' ~name", _sequence_mask)
+define("ops.slice_update", "inputs start_indices updates", _slice_update)
