@@ -9,10 +9,11 @@ from typing import Any
 
 from kcc.compiler import limits, ops
 from kcc.compiler.ir.builder import Builder
-from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.keras.dialects.semantics import divides_penalty
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.model import ConfigError, brief, leaves
+from kcc.compiler.keras.registry import PLUGIN_LOWERINGS
 from kcc.compiler.keras.stored import Dialect
 from kcc.compiler.keras.weights.variables import penalty
 
@@ -41,12 +42,26 @@ def invoke(
                 f"a saved training=True reaches it, so Keras keeps {effect} even in predict(); "
                 "--inference compiles it for inference"
             )
+    if lowering in PLUGIN_LOWERINGS.values():
+        _warn_of_unread_mask(layer, b, b.added[start:], lowering.keeps_mask)
     masks = list(layer.output_masks or ())
     if layer.output_masks is None and lowering.keeps_mask:
         masks = list(layer.masks[:1]) * len(values)
     if regularizer := layer.spec.config.get("activity_regularizer"):
         values = [_penalized(b, value, regularizer, dialect) for value in values]
     return values, (masks + [None] * len(values))[: len(values)]
+
+
+def _warn_of_unread_mask(layer: Layer, b: Builder, added: list[Node], keeps_mask: bool) -> None:
+    """Passing a mask on is enough only for a layer that treats each masked position by itself."""
+    rank = max((mask.rank for mask in layer.unread_masks()), default=0)
+    computed = [node for node in added if node.operands and not node.operands[0].is_constant]
+    mixed = (a for node in computed for a in node.op.mixed_axes(*(x.type for x in node.operands)))
+    if rank and (not keeps_mask or any(axis < rank for axis in mixed)):
+        b.graph.warn(
+            f"a mask reaches {layer.spec}, and its lowering does not read it; use layer.masks, or "
+            'call layer.ignore("mask") if the Keras layer and those inside it ignore the mask too'
+        )
 
 
 def _check_arguments(layer: Layer, function: Callable[..., Any], arguments: list[Any]) -> None:

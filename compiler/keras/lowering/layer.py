@@ -55,8 +55,8 @@ class Layer:
     """One call of one layer, in one spelling whichever Keras wrote it.
 
     It records what was read: a weight or a meaningful key that the lowering leaves unread is
-    refused, never dropped. `spec`, `keywords`, `keyword_masks`, `casts` and `finish` are the
-    inliner's, and not for lowerings.
+    refused, never dropped. `spec`, `keywords`, `keyword_masks`, `casts`, `unread_masks` and
+    `finish` are the inliner's, and not for lowerings.
     """
 
     def __init__(self, spec: LayerSpec, host: Host, training: bool | None) -> None:
@@ -67,8 +67,7 @@ class Layer:
         """What `--define` gives the globals of the user's program."""
         self.training = training
         """Not None if the call, or that of a model around it, fixes the mode."""
-        self.masks: Sequence[Value | None] = ()
-        """The bool mask, if any, that came with each positional tensor."""
+        self._masks: Sequence[Value | None] = ()
         self.output_masks: Sequence[Value | None] | None = None
         """Set this to give each result a mask of the lowering's choosing."""
         self.erases_masks = False
@@ -81,6 +80,21 @@ class Layer:
         self._read_keywords: set[str] = set()
         self._sublayers: list[Layer] = []
         self._state_names: list[str] = []
+
+    @property
+    def masks(self) -> Sequence[Value | None]:
+        """The bool mask, if any, that came with each positional tensor."""
+        self._read_keywords.add("mask")
+        return self._masks
+
+    @masks.setter
+    def masks(self, masks: Sequence[Value | None]) -> None:
+        self._masks = masks
+
+    def unread_masks(self) -> list[Value]:
+        """Those that reached the call, unless the lowering has asked about masks."""
+        found = (*self._masks, *self.keyword_masks.values())
+        return [] if "mask" in self._read_keywords else list(filter(None, found))
 
     @property
     def trainable(self) -> bool:
@@ -167,6 +181,7 @@ class Layer:
 
     def mask_of(self, name: str) -> Value | None:
         """The mask that came with the tensor in a keyword of the call."""
+        self._read_keywords.add("mask")
         return self.keyword_masks.get(name)
 
     def weight(
