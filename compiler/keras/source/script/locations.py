@@ -15,7 +15,7 @@ def current_location() -> str:
 
 
 def location_of(error: BaseException) -> str:
-    """The file and line of the innermost frame of the user's code that `error` passed, or nothing."""
+    """The file and line of the user's innermost frame that `error` passed, or nothing."""
     here = _first_of_user(reversed(list(traceback.walk_tb(error.__traceback__))))
     return (location_of(error.__cause__) if error.__cause__ else "") or here
 

@@ -1,12 +1,19 @@
-"""The user's source files, as one program."""
+"""The user's source files as one program, which is run only as far as it is asked."""
 
-import builtins
+import ast
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kcc.compiler.keras.source.script.locations import HOOKS, location_of
-from kcc.compiler.keras.source.script.unknown import Unknown
+from kcc.compiler.errors import UnsupportedError, UsageError
+from kcc.compiler.keras.source.script.effects import bound_names, read_names
+from kcc.compiler.keras.source.script.imports import Importer
+from kcc.compiler.keras.source.script.library import Exit
+from kcc.compiler.keras.source.script.locations import location_of
+from kcc.compiler.keras.source.script.module import Module
+from kcc.compiler.keras.source.script.project import Project
+from kcc.compiler.keras.source.script.state import State
+from kcc.compiler.keras.source.script.unknown import UnknownError
 
 
 class Program:
@@ -16,34 +23,62 @@ class Program:
         defines: Mapping[str, object],
         modules: Callable[[str], object | None],
     ) -> None:
-        import ast
-
-        def load(name: str, g: Any = None, _: Any = None, names: Any = (), level: int = 0) -> Any:
-            if modules(name) is not None:
-                return modules(name if names else name.partition(".")[0])
-            if name.partition(".")[0] in ("numpy", "math", "collections", "functools"):
-                return __import__(name, fromlist=names)
-            return Unknown(name)
-
-        own = {"__import__": load, "print": lambda *a, **k: None, "open": Unknown("a file")}
-        self._globals: dict[str, Any] = {"__builtins__": vars(builtins) | own, HOOKS: None}
-        self._globals["__name__"] = "source"
-        for path in paths:
-            for node in ast.parse(Path(path).read_bytes()).body:
-                self._globals.update(defines)
-                try:
-                    exec(compile(ast.Module([node], []), path, "exec"), self._globals)
-                except Exception:
-                    continue
+        """`modules` gives the stand-in for an import path, or None."""
+        self._project = Project([Path(path) for path in paths])
+        self._state = State(defines)
+        self._importer = Importer(self._project, self._state, modules)
 
     def lookup(self, name: str) -> Any:
-        return self._globals[name]
+        """A global, which may be unknown. Raises KeyError if there is none."""
+        if (module := self._home_of(name)) is not None:
+            return self._settled(module.hooks.seen(module.globals[name]))
+        return self._state.given(name)
 
     def evaluate(self, expression: str) -> Any:
-        return eval(expression, self._globals)
+        """The value of `--build`."""
+        try:
+            tree = ast.parse(expression.strip(), mode="eval")
+        except (SyntaxError, ValueError):
+            raise UsageError(f"--build {expression!r} is not a Python expression") from None
+        last = self._importer.module(self._project.named[-1], read_names(tree))
+        for name in sorted(read_names(tree) - last.globals.keys()):
+            if (home := self._home_of(name)) is not None:
+                last.builtins[name] = home.globals[name]
+        try:
+            return self._settled(last.evaluate(tree, "--build"))
+        except (Exit, SystemExit) as error:
+            raise UnsupportedError(f"{location_of(error)}: the script exits here") from None
 
     def definitions(self) -> list[str]:
-        return [k for k, v in self._globals.items() if getattr(v, "__module__", "") == "source"]
+        """The names of the global classes and functions. Nothing is run."""
+        files = self._project.files.values()
+        return list(dict.fromkeys(node.name for file in files for node in file.definitions))
 
     def located(self, error: BaseException) -> str:
+        """The file and line of the user's code at which an error arose, or nothing."""
         return location_of(error)
+
+    def _home_of(self, name: str) -> Module | None:
+        """The last named source that has a global, or else the one imported module that has."""
+        for file in reversed(self._project.named):
+            if name in (module := self._importer.module(file, [name])).globals:
+                return module
+        homes = [
+            file
+            for file in self._project.files.values()
+            if file not in self._project.named
+            and any(name in bound_names(node) for node, _ in file.statements)
+            and name not in file.imported
+        ]
+        if len(homes) > 1:
+            raise UnsupportedError(
+                f"both {homes[0].path} and {homes[1].path} define {name!r}; "
+                "name the one that is meant with --source"
+            )
+        modules = (self._importer.module(file, [name]) for file in homes)
+        return next((module for module in modules if name in module.globals), None)
+
+    def _settled(self, value: object) -> object:
+        if self._state.unsettled is not None:
+            raise UnknownError(self._state.unsettled, "a setting of Keras")
+        return value

@@ -36,7 +36,7 @@ class UnknownError(UnsupportedError):
             message = f"{what or 'the model'} needs {origin.location}, which fails: {origin.cause}"
         else:
             at = f" ({origin.location})" if origin.location not in ("", location) else ""
-            through = f"{origin.name!r}, which comes from " if origin.name else ""
+            through = f"{origin.name!r}, from " if origin.name else ""
             advice = origin.advice or (
                 f"give its value with --define {origin.name}=VALUE"
                 if origin.name
@@ -120,7 +120,7 @@ def _define(method: Callable[..., object], names: str) -> None:
 
 
 _BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor"
-_define(_combine, f"{_BINARY} {_BINARY.replace(' ', ' r')} radd")
+_define(_combine, f"{_BINARY} r{_BINARY.replace(' ', ' r')}")
 _define(_combine, "neg pos abs invert round eq ne lt le gt ge")
 _define(_ignore, "setattr delattr setitem delitem exit")
 _define(_refuse, "bool index int float complex len iter next contains hash str format array")

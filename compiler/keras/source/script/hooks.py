@@ -1,0 +1,131 @@
+"""What the user's rewritten code calls as it runs."""
+
+import sys
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from types import FrameType
+from typing import Any, NoReturn
+
+from kcc.compiler.errors import KccError, cause_of
+from kcc.compiler.keras.source.script import library, python2
+from kcc.compiler.keras.source.script.effects import Effects, Place
+from kcc.compiler.keras.source.script.files import SourceFile
+from kcc.compiler.keras.source.script.locations import HOOKS, current_location, location_of
+from kcc.compiler.keras.source.script.rewriting import Guard
+from kcc.compiler.keras.source.script.slicing import SETTINGS
+from kcc.compiler.keras.source.script.state import State
+from kcc.compiler.keras.source.script.unknown import Origin, Unknown, UnknownError
+
+_MOST_TURNS = 2_000_000
+_BUILD = "give the call that makes the model with --build"
+
+
+class Hooks:
+    Error = Exception
+    Refusal = KccError
+    divide = staticmethod(python2.divide)
+    callee = staticmethod(library.tolerant)
+
+    def __init__(self, state: State, file: SourceFile, guards: Sequence[Guard]) -> None:
+        self._state, self._file, self._guards = state, file, guards
+        self._skipped = Origin("")
+
+    def seen(self, value: object) -> object:
+        spoiled = self._state.spoiled.get(id(value))
+        return value if spoiled is None else spoiled[1]
+
+    def known(self, value: object) -> object:
+        if isinstance(value, Unknown):
+            raise UnknownError(value.__origin__)
+        return value
+
+    def named(self, value: object, name: str, is_global: bool) -> object:
+        if name in self._state.defines and (is_global or isinstance(value, Unknown)):
+            return self._state.given(name)
+        if not isinstance(value, Unknown):
+            return value
+        origin = value.__origin__
+        if origin.named or origin.skipped:
+            return value
+        return Unknown(origin._replace(name=name, named=True), value.__shape__)
+
+    def unpacked(self, value: object, pattern: tuple[Any, ...] | None) -> object:
+        if pattern is None or not isinstance(value, Unknown):
+            return value
+        return [self.unpacked(value[index], inner) for index, inner in enumerate(pattern)]
+
+    def same(self, a: object, b: object, expected: bool) -> object:
+        return next((x for x in (a, b) if isinstance(x, Unknown)), (a is b) == expected)
+
+    def assumed(self, test: object, otherwise: bool) -> bool:
+        try:
+            return bool(test)
+        except UnknownError:
+            return otherwise
+
+    def old_method(self, value: object, name: str) -> object:
+        return python2.dict_method(value, name) if isinstance(value, dict) else getattr(value, name)
+
+    def turn(self) -> None:
+        self._state.turns += 1
+        if self._state.turns > _MOST_TURNS:
+            cause = f"a loop of more than {_MOST_TURNS:,} turns"
+            raise UnknownError(Origin(cause, current_location()))
+
+    def training_loop(self) -> NoReturn:
+        raise UnknownError(Origin("a training loop", current_location(), advice=_BUILD))
+
+    def skip(self, index: int) -> None:
+        """Handles the error of a statement: what the statement would change becomes unknown."""
+        guard, error = self._guards[index], sys.exception()
+        assert isinstance(error, Exception)
+        if unknown := cause_of(error, UnknownError):
+            origin = unknown.origin._replace(skipped=True)
+        elif guard.survives_errors:
+            kind = "" if isinstance(error, KccError) else f"{type(error).__name__}: "
+            origin = Origin(f"{kind}{error}", location_of(error), skipped=True, failure=error)
+        else:
+            raise error
+        self._forget(guard.effects, origin, sys._getframe(1))
+        if guard.is_plain_value and origin.failure is None:
+            origin = origin._replace(skipped=False, named=False)
+        self._skipped = origin
+
+    def left(self, name: str) -> object:
+        """The value of a variable that the skipped statement would have assigned."""
+        return self.named(Unknown(self._skipped), name, False)
+
+    def _or_given(self, name: str, origin: Origin) -> object:
+        return self._state.given(name) if name in self._state.defines else Unknown(origin)
+
+    def _forget(self, effects: Effects, origin: Origin, frame: FrameType) -> None:
+        scope = ChainMap(frame.f_locals, frame.f_globals)
+        if effects.calls & SETTINGS:
+            self._state.unsettled = origin
+        for place in effects.changes:
+            value = self._at(place, scope)
+            # The effects of the user's own method are listed one by one.
+            method = getattr(type(value), place.method, None)
+            if place.method == "__init__" or HOOKS not in getattr(method, "__globals__", ()):
+                self._state.spoil(value, origin, with_items=not place.method)
+        for place in effects.stores:
+            if not place.attributes:
+                if place.file in self._state.namespaces:
+                    namespace = self._state.namespaces[place.file]
+                    namespace[place.root] = self._or_given(place.root, origin)
+                continue
+            *path, name = place.attributes
+            owner = self._at(place._replace(attributes=tuple(path)), scope)
+            try:
+                setattr(owner, name, self._or_given(name, origin))
+            except Exception:
+                self._state.spoil(owner, origin)
+
+    def _at(self, place: Place, scope: Mapping[str, object]) -> object:
+        if place.file not in (None, self._file):
+            scope = self._state.namespaces.get(place.file, {})
+        try:
+            return reduce(getattr, place.attributes, scope[place.root])
+        except Exception:
+            return None  # It does not exist yet, so nothing relies on it.
