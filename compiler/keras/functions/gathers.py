@@ -1,4 +1,4 @@
-"""Gathers in which each sample or row has indices of its own, and updates of a slice."""
+"""Gathers in which each sample or row has indices of its own, and their opposites."""
 
 from __future__ import annotations
 
@@ -95,6 +95,17 @@ def _sequence_mask(c: Context, lengths: Any, longest: Any, dtype: Any) -> Any:
     return cast(c, binary("less", c, steps, expand_dims(c, lengths, -1)), dtype)
 
 
+def _segment_sum(c: Context, x: Any, segments: Any, count: Any) -> Value:
+    value, ids = c.tensor(x), _indices(c, segments)
+    if count is None:
+        refuse("a sum of segments without their number has a size that depends on the data")
+    expect(ids.rank == 1, "kcc takes only a vector of segments")
+    members = c.b.transpose(c.b.add(ops.OneHot(integer(count)), ids), (1, 0))
+    rows = c.b.reshape(c.real(value), (value.shape[0], product(value.shape[1:])))
+    sums = c.b.reshape(c.b.matmul(members, rows), (integer(count), *value.shape[1:]), [value])
+    return c.b.cast(sums, value.type.dtype)
+
+
 def _slice_update(c: Context, x: Any, start: Any, updates: Any) -> Value:
     value, patch = c.tensors([x, updates])
     starts = integers(start)
@@ -122,3 +133,5 @@ define("tf.batch_gather", "params indices ~name", lambda c, x, i: _tf_gather(c, 
 define("tf.gather_nd", "params indices * batch_dims=0 !bad_indices_policy='' ~name", _gather_nd)
 define("tf.sequence_mask", "lengths maxlen=None dtype='bool' ~name", _sequence_mask)
 define("ops.slice_update", "inputs start_indices updates", _slice_update)
+define("tf.unsorted_segment_sum", "data segment_ids num_segments ~name", _segment_sum)
+define("ops.segment_sum", "data segment_ids num_segments=None !sorted=False", _segment_sum)

@@ -14,7 +14,7 @@ from kcc.compiler.keras.builders.resizing import METHODS, resize
 from kcc.compiler.keras.functions.arithmetic import cast
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.indexing import slice_by_size
-from kcc.compiler.keras.functions.movement import flip, pad, tile
+from kcc.compiler.keras.functions.movement import flip, pad, rotate, tile
 from kcc.compiler.keras.functions.table import CONSTANTS, define
 from kcc.compiler.keras.functions.values import (
     integer,
@@ -23,7 +23,7 @@ from kcc.compiler.keras.functions.values import (
     text,
     truth,
 )
-from kcc.compiler.keras.functions.windows import in_format
+from kcc.compiler.keras.functions.windows import DEPTHWISE, in_format
 
 _LUMA = np.array([[0.2989], [0.587], [0.114]], np.float32)
 
@@ -115,6 +115,15 @@ def _pad_image(c: Context, x: Any, top: Any, left: Any, height: Any, width: Any)
     return pad(c, x, [(0, 0), (top, below), (left, right), (0, 0)])
 
 
+def _sobel_edges(c: Context, image: Any) -> Value:
+    value = c.real(image)
+    down = np.outer([-1, 0, 1], [1, 2, 1])
+    kernel = np.tile(np.stack([down, down.T], -1)[:, :, None], (*static(value.shape[-1:]), 1))
+    mirrored = pad(c, value, [(0, 0), (1, 1), (1, 1), (0, 0)], "reflect")
+    edges = DEPTHWISE(c, mirrored, kernel, 1, "valid", None, 1)
+    return c.b.reshape(edges, (*value.shape, 2), [value])
+
+
 _ASPECT = "!preserve_aspect_ratio=False ~name"
 define(
     "tf.image.resize",
@@ -151,6 +160,8 @@ define("tf.image.grayscale_to_rgb", "images ~name", lambda c, x: tile(c, x, [3])
 define("tf.image.convert_image_dtype", "image dtype ~saturate ~name", _convert_image)
 define("tf.image.flip_left_right", "image", lambda c, x: flip(c, x, -2))
 define("tf.image.flip_up_down", "image", lambda c, x: flip(c, x, -3))
+define("tf.image.rot90", "image k=1 ~name", lambda c, x, turns: rotate(c, x, turns, (-3, -2)))
+define("tf.image.sobel_edges", "image", _sobel_edges)
 _BOX = "image offset_height offset_width target_height target_width"
 define("tf.image.crop_to_bounding_box", _BOX, _crop)
 define("tf.image.pad_to_bounding_box", _BOX, _pad_image)

@@ -9,7 +9,7 @@ import numpy as np
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import normal_axis
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import DType, Sym, expect, static
+from kcc.compiler.ir.types import DType, Sym, expect, has_batch, static
 from kcc.compiler.keras.builders.casts import as_ids
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.table import define
@@ -75,6 +75,10 @@ def _slice(c: Context, x: Value, axis: int, key: slice) -> Value:
             and stop - stop.offset == size - size.offset
         ):
             key = slice(key.start, min(stop.offset - size.offset, 0) or None)
+        elif isinstance(size, int) and not has_batch([stop]) and not integer(key.start or 0):
+            # A table cut to a sequence's length. A longer sequence is an error, as an id would be.
+            steps = c.b.positions(c.b.broadcast(1.0, [stop], key.stop.sources), 0)
+            return c.b.add(ops.Gather(axis), x, c.b.cast(steps, DType.INT32))
     key = fixed_slice(key)
     return c.b.slice(x, axis, key.start, key.stop, 1 if key.step is None else key.step)
 

@@ -194,6 +194,15 @@ def flip(c: Context, x: Any, axis: Any) -> Value:
     return value
 
 
+def rotate(c: Context, x: Any, turns: Any, axes: Any) -> Value:
+    """By quarter turns, from the first axis towards the second."""
+    value = c.tensor(x)
+    first, second = integers(axes)
+    for _ in range(integer(turns) % 4):
+        value = swap_axes(c, flip(c, value, second), first, second)
+    return value
+
+
 def _roll(c: Context, x: Any, shift: Any, axis: Any) -> Value:
     value = c.tensor(x)
     if axis is None:

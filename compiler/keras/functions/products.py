@@ -62,6 +62,11 @@ def _batch_dot(c: Context, x: Any, y: Any, axes: Any) -> Value:
     return batch_dot(c.b, left, right, pair, rule)
 
 
+def _matvec(c: Context, matrix: Any, vector: Any, transposed: Any) -> Value:
+    column = c.b.expand_dims(c.tensor(vector), -1)
+    return c.b.squeeze(matmul(c, matrix, column, transposed, False), -1)
+
+
 def _einsum(c: Context, equation: Any, *operands: Any) -> Value:
     return einsum(c.b, text(equation), *c.tensors(operands))
 
@@ -80,3 +85,10 @@ define("tf.tensordot tf.linalg.tensordot", "a b axes ~name", _tensordot)
 define("ops.tensordot", "x1 x2 axes=2", _tensordot)
 define("tf.einsum tf.linalg.einsum", "equation *inputs ~optimize ~name", _einsum)
 define("ops.einsum", "subscripts *operands", _einsum)
+define("tf.linalg.matvec", "a b transpose_a=False * ~name", _matvec)
+define("ops.inner", "x1 x2", lambda c, x, y: _tensordot(c, x, y, (-1, -1)))
+define(
+    "tf.nn.xw_plus_b",
+    "x weights biases ~name",
+    lambda c, x, kernel, bias: binary("add", c, matmul(c, x, kernel), bias),
+)

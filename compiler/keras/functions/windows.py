@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kcc.compiler import ops
-from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.graph import Value, operands_first
 from kcc.compiler.ir.types import expect, known, static
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.functions.context import Context
@@ -20,6 +20,7 @@ from kcc.compiler.keras.functions.values import (
     integers,
     is_number,
     refuse,
+    sizes,
     text,
 )
 from kcc.compiler.ops.spatial import dilated, same_pads
@@ -84,12 +85,18 @@ def _pads(x: Value, padding: Any, extents: tuple[int, ...], strides: tuple[int, 
     return tuple((extent - 1 if kind == "causal" else 0, 0) for extent in extents)
 
 
+def _kernel(c: Context, x: Any) -> Value:
+    """Weights, or a function of them, which is folded later."""
+    kernel = c.real(x)
+    if not all(node.operands or node.result.is_constant for node in operands_first([kernel.node])):
+        refuse("the kernel of a convolution must be a constant")
+    return kernel
+
+
 def _conv(
     c: Context, x: Value, kernel: Any, strides: Any, padding: Any, dilation: Any = 1
 ) -> Value:
-    weights = c.real(kernel)
-    if not weights.is_constant:
-        refuse("the kernel of a convolution must be a constant")
+    weights = _kernel(c, kernel)
     *window, fan_in, filters = static(weights.shape)
     steps, rates = _spatial(x, strides), _spatial(x, dilation)
     groups = static(x.shape[-1:])[0] // fan_in
@@ -109,15 +116,31 @@ def _separable(c: Context, x: Value, kernel: Any, mixer: Any, *rest: Any) -> Val
 def _transposed(
     c: Context, x: Value, kernel: Any, strides: Any, padding: Any, dilation: Any = 1
 ) -> Value:
-    weights = c.real(kernel)
-    if not weights.is_constant:
-        refuse("the kernel of a convolution must be a constant")
+    weights = _kernel(c, kernel)
     *window, filters, _ = static(weights.shape)
     steps, rates = _spatial(x, strides), _spatial(x, dilation)
     same = {"same": True, "valid": False}[text(padding).lower()]
     spare = [k - s for k, s in zip(dilated(window, rates), steps, strict=True)]
     crops = tuple((n // 2, n - n // 2) if same and n > 0 else (0, min(n, 0)) for n in spare)
     op = ops.ConvTranspose(steps, crops, rates)
+    return c.b.add(op, c.real(x), c.b.move_axis(weights, -1, -2), Weight.zeros(filters))
+
+
+def _transposed_to(
+    c: Context, x: Value, kernel: Any, shape: Any, strides: Any, padding: Any
+) -> Value:
+    """The gradient of a convolution whose input has `shape`."""
+    weights, steps = _kernel(c, kernel), _spatial(x, strides)
+    *window, filters, _ = static(weights.shape)
+    same = {"same": True, "valid": False}[text(padding).lower()]
+    axes = zip(static(x.shape[1:-1]), window, steps, static(sizes(shape).dims[1:-1]), strict=True)
+    crops = []
+    for n, k, s, size in axes:
+        expect((size - (1 if same else k)) // s + 1 == n, "the output's shape does not fit")
+        spare = (n - 1) * s + k - size
+        before = max(spare, 0) // 2 if same else 0
+        crops.append((before, spare - before))
+    op = ops.ConvTranspose(steps, tuple(crops), (1,) * len(steps))
     return c.b.add(op, c.real(x), c.b.move_axis(weights, -1, -2), Weight.zeros(filters))
 
 
@@ -198,6 +221,17 @@ define(
     "ops.conv_transpose",
     "inputs kernel strides=1 padding='valid' !output_padding data_format=None dilation_rate=1",
     _convolution(_transposed),
+)
+define(
+    "tf.nn.conv1d_transpose tf.nn.conv2d_transpose tf.nn.conv3d_transpose",
+    "input|value filters|filter output_shape strides padding='SAME' * !data_format='NHWC' "
+    "!dilations=1 ~name",
+    lambda c, x, *rest: _transposed_to(c, c.tensor(x), *rest),
+)
+define(
+    "tf.nn.atrous_conv2d",
+    "value filters rate padding ~name",
+    lambda c, x, kernel, rate, padding: _conv(c, c.tensor(x), kernel, 1, padding, rate),
 )
 define("K.conv1d K.conv2d K.conv3d", f"x kernel {_KERAS}", _of_backend(CONV))
 define("K.depthwise_conv2d", f"x depthwise_kernel {_KERAS}", _of_backend(DEPTHWISE))
