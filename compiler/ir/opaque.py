@@ -11,6 +11,9 @@ from kcc.compiler.errors import Refusal, UnsupportedError
 from kcc.compiler.ir.graph import Graph, Node, Value, operands_first
 from kcc.compiler.ir.types import DType
 
+SOURCE_ADVICE = "Name the Python file or notebook that has the code with --source FILE."
+_WANTS_CODE = re.compile("holds only its name|not in the file|not know the cell|class of your own")
+
 
 def refuse_opaque(graph: Graph, results: Iterable[Value]) -> None:
     """Refuses, in one message, every unknown layer that these values depend on."""
@@ -25,6 +28,8 @@ def refuse_opaque(graph: Graph, results: Iterable[Value]) -> None:
     if remedies == {ops.Remedy.SIZES}:
         raise UnsupportedError(f"{graph.info.source}: some sizes must be known", refusals)
     hints = []
+    if any(_WANTS_CODE.search(op.reason) for op in faults.values()):
+        hints.append(SOURCE_ADVICE)
     if ops.Remedy.PLUGIN in remedies:
         hints.append(
             'Define a layer of your own with @kcc.lowers("ClassName") in a file given with '

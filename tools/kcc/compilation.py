@@ -13,6 +13,7 @@ from kcc.compiler.errors import UnsupportedError, UsageError
 from kcc.compiler.ir import syntax
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.large_integers import warn_of_large_integers
+from kcc.missing_code import naming_sources
 from kcc.overhead import Overhead, Tally, tally_model
 from kcc.passes.manager import Context, Instrument, Pass, PassRecord, run_passes
 from kcc.passes.pipeline import PassLike, Pipeline
@@ -121,7 +122,9 @@ class Compilation:
             )
         as_floats = self.entry is not None and self.entry.float_integers
         warn_of_large_integers(graph, self.request.target if as_floats else None)
-        records = run_passes(graph, self.passes, Context(self.target, settings.train), instruments)
+        context = Context(self.target, settings.train)
+        with naming_sources(graph.info.source):
+            records = run_passes(graph, self.passes, context, instruments)
         if settings.stateful and not any(port.state for port in graph.inputs):
             graph.warn("no layer is stateful, so --stateful changes nothing")
         return records

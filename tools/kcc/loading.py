@@ -14,6 +14,7 @@ from kcc.compiler.ir.graph import Graph
 from kcc.compiler.keras.containers.contents import Contents
 from kcc.compiler.keras.containers.sniff import is_ir_text
 from kcc.compiler.keras.options import InputShape, LoadOptions
+from kcc.missing_code import naming_sources
 
 Source = Callable[[], Graph]
 """An opened model. Each call returns a new graph of it, before any pass."""
@@ -113,8 +114,9 @@ def _open_container(
     if contents.saved_graph:
         keywords |= {"weights": weights, "input_shape": input_shape, "keras_version": keras_version}
         return _open_saved_graph(label, contents, source=source, define=define, **keywords)
-    stored = with_given_version(stored_model(label, contents, weights), keras_version)
-    return partial(lower_model, stored, options)
+    with naming_sources(label):
+        stored = with_given_version(stored_model(label, contents, weights), keras_version)
+    return naming_sources(label)(partial(lower_model, stored, options))
 
 
 def _sources(given: Any) -> tuple[str, ...]:

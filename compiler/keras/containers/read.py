@@ -108,8 +108,10 @@ def _weights_alone(location: str) -> str:
     example = shlex.join(["kcc", found[0] if found else "model.json", "--weights", location])
     problem = "it holds weights but no architecture"
     if not found:
-        return f"{problem}; write that with model.to_json(), and run: {example}"
-    return f"{problem}. Beside it, {' or '.join(found[:3])} may be the one; run: {example}"
+        way_out = f"; write that with model.to_json(), and run: {example}"
+    else:
+        way_out = f". Beside it, {' or '.join(found[:3])} may be the one; run: {example}"
+    return f"{problem}{way_out}\nOr name the Python that builds the model with --source FILE."
 
 
 def _architectures_beside(path: str) -> list[str]:

@@ -99,4 +99,7 @@ def warning(spec: LayerSpec, dialect: Dialect) -> str:
 
 def plugin_advice(spec: LayerSpec) -> str:
     name = printable(spec.stored_class)
-    return f'define it with @kcc.lowers("{name}") in a file given with --plugin'
+    return (
+        "name its code with --source, "
+        f'or define it with @kcc.lowers("{name}") in a file given with --plugin'
+    )

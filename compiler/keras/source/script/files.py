@@ -47,7 +47,7 @@ class SourceFile:
     @cached_property
     def imported(self) -> dict[str, str]:
         """The module that each imported name comes from; a relative one starts with a dot."""
-        names = {}
+        names: dict[str, str] = {}
         for node in self.nodes:
             if isinstance(node, ast.Import):
                 names |= {a.asname or a.name.partition(".")[0]: a.name for a in node.names}

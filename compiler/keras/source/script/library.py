@@ -106,8 +106,9 @@ def _drawn_shape(
     at = {"random": 0, "random_sample": 0, "standard_normal": 0}.get(name, 2)
     size = args if name in ("rand", "randn") else kwargs.get("size", next(iter(args[at:]), None))
     shape = (size,) if isinstance(size, int) else size
-    is_shape = isinstance(shape, tuple | list) and all(isinstance(each, int) for each in shape)
-    return tuple(shape) if is_shape else None
+    if isinstance(shape, tuple | list) and all(isinstance(each, int) for each in shape):
+        return tuple(shape)
+    return None
 
 
 def _exit(*args: object) -> NoReturn:
