@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -33,6 +34,7 @@ from kcc.compiler.keras.layers import find_table
 from kcc.compiler.keras.lowering.differences import first_differences
 from kcc.compiler.keras.lowering.faults import MisfitError
 from kcc.compiler.keras.lowering.inliner import Inliner, Result, as_value
+from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.lowering.parser import Parser
 from kcc.compiler.keras.lowering.ports import StatePorts, add_inputs
 from kcc.compiler.keras.lowering.precision import declared_type
@@ -47,7 +49,8 @@ _Outputs = list[tuple[str, Any]]
 def lower_model(stored: StoredModel, options: LoadOptions) -> Graph:
     """A layer that cannot be lowered becomes an `Opaque` node, for `trim` to delete or refuse."""
     try:
-        return _lower(stored, options)
+        with options.code.active() if options.code else nullcontext():
+            return _lower(stored, options)
     except (ConfigError, TypeRuleError) as error:
         hint = " (with this --input-shape)" if options.input_shapes else ""
         problem = f"the model is malformed{hint}: {error}"
@@ -69,7 +72,9 @@ def _lower(stored: StoredModel, options: LoadOptions) -> Graph:
         graph.warn(warning)
     _warn_of_namesakes(graph, root, dialect)
     try:
-        Binder(stored, options, weights_dialect(stored, options, dialect), graph).bind(root)
+        Binder(stored, options, weights_dialect(stored, options, dialect), graph).bind(
+            root.wraps or root
+        )
     except InputError as error:
         if not version_warnings:
             raise
@@ -87,6 +92,8 @@ def _build(
     pattern = _compile_pattern(options.trim)
     parser = Parser(stored, options, dialect, find_table)
     root = parser.layer(stored.config, None)
+    if root.traced:
+        root = options.code.as_model(root, stored.config, options)
     if root.model is None:
         reason = "a subclassed model's graph exists only in its Python code"
         raise UnsupportedError(
@@ -108,6 +115,10 @@ def _build(
         for end, group in zip(root.model.outputs, results, strict=True)
         for result in group
     ]
+    if options.code:
+        options.code.settle(root, Layer(root, inliner, False))
+    if root.wraps and root.wraps.result_names:
+        outputs = [(name, x) for name, (_, x) in zip(root.wraps.result_names, outputs, strict=True)]
     trimmed = _trimmed_outputs(root, pattern, inliner) if pattern else []
     _add_outputs(graph, root, trimmed or outputs, names)
     if shapeless := [x.value for x in inputs if x.is_unknown]:

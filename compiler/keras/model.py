@@ -47,6 +47,19 @@ class LayerSpec:
     """Whether a call has been lowered, so that all its variables are known."""
     module: str = ""
     """Where the file says that the class comes from, if it does."""
+    instance: Any = None
+    """The layer as an object of the user's program, if it is one."""
+    traced: bool = False
+    """Whether its lowering runs the user's code."""
+    base: LayerSpec | None = None
+    """The built-in layer that a traced one derives from. The two share their weights."""
+    idle: bool = False
+    """Whether a traced layer holds it, and never calls it at inference."""
+    places: Places | None = None
+    wraps: LayerSpec | None = None
+    """The subclassed model that this root only gives inputs to."""
+    result_names: list[str] = field(default_factory=list)
+    """The keys of its results, if it returns a dict."""
 
     def __str__(self) -> str:
         return f"layer {self.path!r} ({printable(self.stored_class)})"
@@ -73,6 +86,15 @@ class LayerSpec:
                 found[spec] = None
                 pending += reversed(spec.children)
         return list(found)
+
+
+class Places(NamedTuple):
+    """Where files keep the parts of a traced layer."""
+
+    groups: dict[str, LayerSpec]
+    """The sub-layers that Keras's own format stores under it, by path, in the order of saving."""
+    attributes: dict[LayerSpec | Variable, str]
+    """The attribute that holds each part, with any keys and indices, as a checkpoint has it."""
 
 
 class Variable:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 InputShape = Sequence[int | None]
 
@@ -24,3 +25,5 @@ class LoadOptions:
     """An expression over the sources' globals that gives the model."""
     defines: Mapping[str, object] = field(default_factory=dict)
     """Values for globals of the sources, and of the program that saved a Lambda."""
+    code: Any = None
+    """The user's classes and functions, as a `lowering.parser.Code`, if there are any."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -30,6 +30,8 @@ class ListedWeights(NamedTuple):
     """
 
     layers: list[tuple[str, list[Weight]]]
+    own: Sequence[Weight] = ()
+    """Those of a subclassed model itself."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,17 @@ class WeightTree:
     children: dict[str, WeightTree] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, eq=False)
+class ObjectWeights:
+    """An object in a TensorFlow checkpoint: a variable, or whatever holds others by attribute.
+
+    Objects may hold each other in a cycle.
+    """
+
+    weight: Callable[[], Weight] | None = None
+    children: dict[str, ObjectWeights] = field(default_factory=dict, repr=False)
+
+
 class NamedWeights(NamedTuple):
     """Weights that the container could tie to their layers: a SavedModel's, or a live model's.
 
@@ -48,9 +61,11 @@ class NamedWeights(NamedTuple):
     """
 
     layers: Mapping[tuple[str, ...], list[Weight]]
+    objects: Callable[[], ObjectWeights] | None = None
+    """A SavedModel's checkpoint, which alone tells where the weights of a user's own layer are."""
 
 
-StoredWeights = ListedWeights | WeightTree | NamedWeights
+StoredWeights = ListedWeights | WeightTree | NamedWeights | ObjectWeights
 
 
 @dataclass(frozen=True)

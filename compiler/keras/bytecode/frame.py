@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from kcc.compiler.keras.bytecode import translate
+from kcc.compiler.keras.bytecode.external import External
 from kcc.compiler.keras.bytecode.function import Caller, Cell, Function
 from kcc.compiler.keras.bytecode.stack import NULL, Item, Stack
 from kcc.compiler.keras.bytecode.unmarshal import Code
@@ -84,7 +86,9 @@ class Frame(Stack):
 
     def _attribute(self, name: str) -> None:
         x = self._stack.pop()
-        self._compute(f"{x.operand}.{name}", lambda: python.attribute(self.c, x.value, name))
+        is_external = isinstance(x.value, External)
+        read = x.value.attribute if is_external else partial(python.attribute, self.c, x.value)
+        self._compute(f"{x.operand}.{name}", lambda: read(name))
 
     def _unary(self, symbol: str) -> None:
         x = self._stack.pop()

@@ -7,6 +7,7 @@ from typing import Any
 
 from kcc.compiler.errors import DynamicSizeError, UnsupportedError
 from kcc.compiler.keras.bytecode.decode import Decoded, Program
+from kcc.compiler.keras.bytecode.external import External
 from kcc.compiler.keras.bytecode.frame import Frame
 from kcc.compiler.keras.bytecode.function import Cell, Function, bind_arguments
 from kcc.compiler.keras.bytecode.stack import Item, Unfinished
@@ -41,6 +42,8 @@ class Interpreter:
             return table.call(self.c, callee.path, args, kwargs)
         if isinstance(callee, Method):
             return table.call(self.c, callee.name, [callee.receiver, *args], kwargs)
+        if isinstance(callee, External):
+            return callee.call(self.c, args, kwargs)
         if not isinstance(callee, Function):
             refuse(f"it calls {describe(callee)}; a function from outside it is not in the file")
         self.c.count(len(callee.code.variables))

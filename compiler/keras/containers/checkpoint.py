@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from kcc.compiler.keras.containers.blob import Blob, bad_file, damage_reported, 
 from kcc.compiler.keras.containers.folders import Folder
 from kcc.compiler.keras.containers.tensorflow_schema import tensorflow
 from kcc.compiler.keras.containers.wire import varint
+from kcc.compiler.keras.stored import ObjectWeights
 
 _FOOTER_BYTES = 48
 _MAX_KEY_BYTES = 1 << 14
@@ -63,6 +64,26 @@ class Checkpoint:
         data = self._data(self._entry(key)).read_config()
         size, start = varint(data, 0)
         return data[start + 4 : start + 4 + size]
+
+    def objects(self) -> ObjectWeights:
+        """The saved object, with all that it holds."""
+        with damage_reported(self._index.label):
+            graph = self.string(b"_CHECKPOINTABLE_OBJECT_GRAPH")
+            packed = tensorflow.ObjectGraph.FromString(graph).nodes
+            if len(packed) > limits.MAX_NODES:
+                raise ValueError(f"its objects are past the limit of {limits.MAX_NODES:,}")
+            nodes = [tensorflow.TrackableObject.FromString(node) for node in packed]
+            objects = [ObjectWeights(self._variable(node)) for node in nodes]
+            for node, made in zip(nodes, objects, strict=True):
+                made.children.update({x.local_name: objects[x.node_id] for x in node.children})
+            return objects[0]
+
+    def _variable(self, node: Any) -> Callable[[], Weight] | None:
+        keys = [x.checkpoint_key for x in node.attributes if x.name == b"VARIABLE_VALUE"]
+        if not keys:
+            return None
+        name = keys[0].decode(errors="replace").partition("/.ATTRIBUTES")[0]
+        return partial(self.weight, keys[0], name)
 
     def weight(self, key: bytes, name: str) -> Weight:
         entry = self._entry(key)

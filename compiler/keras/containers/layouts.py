@@ -99,7 +99,10 @@ def _listed_layers(file: Hdf5, base: bytes, layers: list[bytes], config: Any) ->
     for layer, path in zip(layers, paths, strict=True):
         if path not in lists:
             raise _unfinished(file, as_text(layer), config)
-    return ListedWeights(groups)
+    path = _joined(base, b"top_level_model_weights")
+    own = _names(file, file.open(path), "weight_names") if path in file.paths else None
+    paths = [_joined(path, name) for name in own or ()]
+    return ListedWeights(groups, [file.weight(p, as_text(p)) for p in paths if p in file.paths])
 
 
 def _unfinished(file: Hdf5, layer: str, config: Any) -> InputError:

@@ -93,6 +93,8 @@ def _children(node: Any) -> dict[str, int]:
 def _architecture(metadata: Any, label: str) -> Contents:
     model = metadata.get("model_config") or metadata
     config = {"class_name": model.get("class_name"), "config": _plain(model.get("config") or {})}
+    if not metadata.get("is_graph_network") and "layers" not in config["config"]:
+        config["build_config"] = {"input_shape": _plain(metadata.get("build_input_shape"))}
     return replace(
         architecture(config, label, "SavedModel"),
         keras_version=text_of(metadata, "keras_version"),
@@ -122,9 +124,9 @@ class _Variables:
         self._keys = self._checkpoint_keys()
 
     def by_layer(self) -> NamedWeights:
-        if self._objects[0].identifier not in _NETWORKS:
-            return NamedWeights({})  # a subclassed model, which has no graph to give them to
-        return NamedWeights(dict(self._layers_of(0, ())))
+        is_graph = self._objects[0].identifier in _NETWORKS
+        layers = dict(self._layers_of(0, ())) if is_graph else {}
+        return NamedWeights(layers, self._checkpoint.objects)
 
     def _checkpoint_keys(self) -> dict[int, bytes]:
         """The checkpoint numbers the same objects in its own way, so both are walked together."""

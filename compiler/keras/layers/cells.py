@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from kcc.compiler import ops
@@ -23,21 +25,26 @@ class BuiltCell(NamedTuple):
     state_shapes: list[Shape]
 
 
-def build_cell(layer: Layer, b: Builder, x: Value) -> BuiltCell:
+Activations = Callable[[str], ops.Unary]
+"""Gives a cell's activation, by its key in the config."""
+
+
+def build_cell(layer: Layer, b: Builder, x: Value, given: Activations | None = None) -> BuiltCell:
     """`x` is the sequence that the cell will read: (batch, steps, ..., channels)."""
+    activation_of = given or partial(unary_activation, layer, b, x)
     layer.ignore("implementation", "unit_forget_bias", "enable_caching_device")
     kind = layer.class_name.removesuffix("Cell")
     if kind.startswith("ConvLSTM"):
-        return _conv_lstm(layer, b, x)
+        return _conv_lstm(layer, x, activation_of)
     if kind not in ("SimpleRNN", "GRU", "LSTM"):
         layer.refuse(f"kcc does not know the cell {layer.class_name!r}")
-    activation = unary_activation(layer, b, x, "activation")
+    activation = activation_of("activation")
     cell: ops.Cell = ops.SimpleCell(activation)
     two_biases = kind == "GRU" and layer.get("reset_after", bool, False)
     if kind == "LSTM":
-        cell = ops.LstmCell(activation, unary_activation(layer, b, x, "recurrent_activation"))
+        cell = ops.LstmCell(activation, activation_of("recurrent_activation"))
     elif kind == "GRU":
-        gate = unary_activation(layer, b, x, "recurrent_activation")
+        gate = activation_of("recurrent_activation")
         cell = ops.GruCell(activation, gate, two_biases)
     units = layer.size("units")
     width = units * cell.gates
@@ -51,15 +58,15 @@ def build_cell(layer: Layer, b: Builder, x: Value) -> BuiltCell:
     return BuiltCell(cell, [kernel, recurrent, *biases], [(x.shape[0], units)] * cell.states)
 
 
-def _conv_lstm(layer: Layer, b: Builder, x: Value) -> BuiltCell:
+def _conv_lstm(layer: Layer, x: Value, activation_of: Activations) -> BuiltCell:
     window = layer.sizes("kernel_size", spatial_rank(layer, x, other_axes=3))
     filters = layer.size("filters")
     conv = conv_op(layer, x.shape[2:-1], window)
     recurrent_conv = ops.ConvLstmCell.size_keeping(window)
     if pads_like_theano(layer):
         recurrent_conv = replace(recurrent_conv, pads=theano_same_pads(window))
-    activation = unary_activation(layer, b, x, "activation")
-    gate = unary_activation(layer, b, x, "recurrent_activation")
+    activation = activation_of("activation")
+    gate = activation_of("recurrent_activation")
     kernel = layer.weight("kernel", (*window, x.shape[-1], 4 * filters))
     recurrent = layer.weight("recurrent_kernel", (*window, filters, 4 * filters))
     bias = bias_of(layer, 4 * filters)

@@ -12,6 +12,7 @@ from kcc.compiler.ir.types import DType, expect
 from kcc.compiler.keras.builders.casts import floats
 from kcc.compiler.keras.layers.cells import build_cell, mark_dropout
 from kcc.compiler.keras.layers.common import is_channels_first, tensor_list, trailing_axes
+from kcc.compiler.keras.layers.stepwise import stepper_of, unroll
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.model import leaves
 from kcc.compiler.keras.registry import LayerTable, ranked
@@ -104,10 +105,13 @@ def _run_stack(
     expect(bool(cells), "it has no cells")
     pending, last = list(states), list[Value]()
     for cell_layer in cells:
-        cell, weights, shapes = build_cell(cell_layer, b, x)
+        stepper = stepper_of(cell_layer, b, x)
+        cell, weights, shapes = (
+            (ops.Cell(), [], stepper.state_shapes) if stepper else build_cell(cell_layer, b, x)
+        )
         if states:
-            expect(len(pending) >= cell.states, "it is given too few states")
-            taken = slice(-cell.states, None) if backwards else slice(cell.states)
+            expect(len(pending) >= len(shapes), "it is given too few states")
+            taken = slice(-len(shapes), None) if backwards else slice(len(shapes))
             first, pending[taken] = pending[taken], []
         else:
             first = layer.carried_states(b, shapes) if run.stateful else []
@@ -118,7 +122,11 @@ def _run_stack(
             cell, run.sequences or not on_top, run.reverse, bool(first), masked, zero
         )
         masks = [run.mask] if run.mask else []
-        x, *new = b.add_node(op, mark_dropout(cell_layer, b, x), *weights, *first, *masks).results
+        x = x if cell_layer.spec.traced else mark_dropout(cell_layer, b, x)
+        if stepper:
+            x, *new = unroll(op, b, stepper, x, first, run.mask)
+        else:
+            x, *new = b.add_node(op, x, *weights, *first, *masks).results
         layer.carry_states(new)
         last = new + last if backwards else last + new
     expect(not pending, "it is given too many states")

@@ -82,6 +82,8 @@ def time_distributed(layer: Layer, b: Builder, inputs: Any) -> list[Value]:
 
 
 def _suits_any_rank(layer: Layer) -> bool:
+    if layer.spec.traced:
+        return False
     if layer.class_name not in _ANY_RANK or layer.get("noise_shape", object, None):
         return False
     activation = layer.get("activation", object, None)

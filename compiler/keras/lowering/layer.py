@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, Protocol, TypeVar, overload
 
 from kcc.compiler import limits
@@ -55,16 +55,15 @@ class Layer:
     """One call of one layer, in one spelling whichever Keras wrote it.
 
     It records what was read: a weight or a meaningful key that the lowering leaves unread is
-    refused, never dropped. `spec`, `keywords`, `keyword_masks`, `casts`, `unread_masks` and
-    `finish` are the inliner's, and not for lowerings.
+    refused, never dropped. `spec`, `parser`, `keywords`, `keyword_masks`, `casts`,
+    `unread_masks`, `view` and `finish` are the front end's own, and not for lowerings.
     """
 
     def __init__(self, spec: LayerSpec, host: Host, training: bool | None) -> None:
         self.spec = spec
         self.name = spec.path
         self.class_name = spec.class_name
-        self.defines = host.parser.options.defines
-        """What `--define` gives the globals of the user's program."""
+        self.parser = host.parser
         self.training = training
         """Not None if the call, or that of a model around it, fixes the mode."""
         self._masks: Sequence[Value | None] = ()
@@ -95,6 +94,21 @@ class Layer:
         """Those that reached the call, unless the lowering has asked about masks."""
         found = (*self._masks, *self.keyword_masks.values())
         return [] if "mask" in self._read_keywords else list(filter(None, found))
+
+    @property
+    def defines(self) -> Mapping[str, object]:
+        """The globals of the user's program, from `--source` and `--define`."""
+        code = self.parser.code
+        return code.globals_for(self) if code else self.parser.options.defines
+
+    def view(self, spec: LayerSpec, training: bool | None) -> Layer:
+        """A call of another layer, by traced code."""
+        return Layer(spec, self._host, training)
+
+    def is_own_function(self, key: str) -> bool:
+        """Whether the config has a function of the user's sources under this key."""
+        code, entry = self.parser.code, self.spec.config.get(key)
+        return code is not None and isinstance(entry, dict) and code.handle_of(entry) is not None
 
     @property
     def trainable(self) -> bool:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
 
 from kcc.compiler import limits
 from kcc.compiler.keras.dialects import semantics
@@ -31,6 +31,22 @@ _TAKE_OBJECTS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer", "Lambda")
 _OP_MODULES = ("keras.src.ops", "keras.src.activations", "keras.ops", "keras.src.backend")
 
 
+class Code(Protocol):
+    """The user's classes and functions, which take the place of the names in a file."""
+
+    def handle_of(self, entry: dict[str, Any]) -> int | None:
+        """A number for the object that an entry was made from, if it was made from one."""
+
+    def resolve(self, parser: Parser, entry: dict[str, Any]) -> dict[str, Any]:
+        """The entry to parse in place of this one."""
+
+    def complete(self, spec: LayerSpec, given: dict[str, Any], resolved: dict[str, Any]) -> None:
+        """Ties a parsed layer to its object."""
+
+    def globals_for(self, layer: Any) -> Mapping[str, object]:
+        """What the globals of a saved function are, in this call of a layer."""
+
+
 class Parser:
     def __init__(
         self,
@@ -42,6 +58,9 @@ class Parser:
         """`find_table` gives the table with the built-in lowering of a class, if there is one."""
         self.dialect = dialect
         self.options = options
+        self.code: Code | None = options.code
+        self.objects: dict[int, LayerSpec] = {}
+        """The layers that are objects of the user's program, by `Code.handle_of`."""
         self._find_table = find_table
         self.warnings: list[str] = []
         self._paths = Names()
@@ -56,6 +75,7 @@ class Parser:
         """A copy for a trial lowering, whose layers and warnings leave this parser unchanged."""
         other = copy.copy(self)
         other.warnings, other._paths, other._shared = [], Names(), {}
+        other.objects = {}
         return other
 
     def layer(self, entry: Any, parent: LayerSpec | None, is_node: bool = False) -> LayerSpec:
@@ -71,8 +91,34 @@ class Parser:
         expect_kind(name, str, f"the name of a {stored_class!r}{where}")
         shared_id = entry.get("shared_object_id")
         key = (name, stored_class, shared_id) if isinstance(shared_id, int) else None
-        if key in self._shared and self._shared[key][0] == config:
-            return self._shared[key][1]
+        handle = self.code.handle_of(entry) if self.code else None
+        if handle is not None and handle in self.objects:
+            return self.objects[handle]
+        if key in self._shared and (handle is not None or self._shared[key][0] == config):
+            spec = self._shared[key][1]
+        elif self.code:
+            given = {**entry, "config": config}
+            resolved = self.code.resolve(self, given)
+            spec = self._parse(name, resolved, resolved["config"], parent, is_node)
+            self.code.complete(spec, given, resolved)
+            handle = self.code.handle_of(resolved)
+        else:
+            spec = self._parse(name, entry, config, parent, is_node)
+        if key:
+            self._shared[key] = (config, spec)
+        if handle is not None:
+            self.objects[handle] = spec
+        return spec
+
+    def _parse(
+        self,
+        name: str,
+        entry: dict[str, Any],
+        config: dict[str, Any],
+        parent: LayerSpec | None,
+        is_node: bool,
+    ) -> LayerSpec:
+        stored_class = entry["class_name"]
         spec = self._new_spec(name, stored_class, config, parent)
         # People often give their subclass the name of its base.
         is_subclass = stored_class == "Model" and not config.keys() & _GRAPH_KEYS
@@ -88,8 +134,6 @@ class Parser:
             )
         else:
             self._normalize(spec, entry, is_node)
-        if key:
-            self._shared[key] = (config, spec)
         return spec
 
     def _new_spec(

@@ -13,13 +13,21 @@ from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.dialects import namesakes
 from kcc.compiler.keras.model import LayerSpec, Variable, snake_case
 from kcc.compiler.keras.options import LoadOptions
-from kcc.compiler.keras.stored import Dialect, ListedWeights, NamedWeights, StoredModel, WeightTree
+from kcc.compiler.keras.stored import (
+    Dialect,
+    ListedWeights,
+    NamedWeights,
+    ObjectWeights,
+    StoredModel,
+    WeightTree,
+)
 from kcc.compiler.keras.weights.layouts import normalize_weights, parts_per_variable
 
 _EMPTY = WeightTree()
 _OLD_LAYERS_GROUP = "_layer_checkpoint_dependencies"
 # A config gives a class's exported name, but its group of weights is named after the Python class.
 _GROUPS_OF_EXPORTED = {"group_query_attention": "grouped_query_attention"}
+_NO_WEIGHTS = ("save_counter", "_train_counter", "_test_counter", "_predict_counter")
 _HOLD_A_CELL = ("SimpleRNN", "LSTM", "GRU", "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D")
 
 
@@ -39,6 +47,12 @@ class Binder:
         weights = self._stored.weights
         if isinstance(weights, ListedWeights):
             self._bind_listed(root, weights.layers)
+            if root.traced and root.built:
+                self._assign(root, _trainable_first(root), list(weights.own))
+        elif isinstance(weights, ObjectWeights):
+            self._bind_object(root, weights)
+        elif isinstance(weights, NamedWeights) and weights.objects and _has_traced(root):
+            self._bind_object(root, weights.objects())
         elif isinstance(weights, NamedWeights):
             self._bind_named(root, (), weights)
         elif weights is not None and self._options.by_name:
@@ -89,6 +103,8 @@ class Binder:
         return {v.spec for v in missing} <= {part for spec in found for part in spec.walk()}
 
     def _bind_listed(self, root: LayerSpec, groups: list[tuple[str, list[Weight]]]) -> None:
+        if root.traced and not root.built:
+            return
         filled = [(name, weights) for name, weights in groups if weights]
         by_name = dict(filled)
         if self._options.by_name:
@@ -195,8 +211,9 @@ class Binder:
         for path, variables in groups.items():
             used.append(_descend(tree, path))
             self._assign(spec, variables, used[-1].variables)
-        subtrees = [_descend(tree, attribute) for attribute in spec.sublayers]
-        for child, subtree in zip(spec.sublayers.values(), subtrees, strict=True):
+        sublayers = spec.places.groups if spec.places else spec.sublayers
+        subtrees = [_descend(tree, attribute) for attribute in sublayers]
+        for child, subtree in zip(sublayers.values(), subtrees, strict=True):
             self._bind_tree(child, subtree)
         if leftover := _leftover(tree, {id(t) for t in used}, {id(t) for t in subtrees}):
             raise self._mismatch(spec, f"has a weight left over, {leftover.name!r}")
@@ -222,6 +239,41 @@ class Binder:
                     f"{self._file}: the weights of {name!r} are left over, since {spec.name!r} "
                     "has no such layer. Are they of another model?"
                 )
+
+    def _bind_object(self, spec: LayerSpec, stored: ObjectWeights) -> None:
+        """A checkpoint keeps a model's layers by number, and a layer's parts by attribute."""
+        if spec.model:
+            self._bind_model_object(spec, stored)
+            return
+        if not spec.built or any(v.source is not None for v in spec.variables.values()):
+            return
+        attributes = spec.places.attributes if spec.places else {}
+        found = []
+        for variable in spec.variables.values():
+            path = attributes.get(variable, f"{_own_group(spec)}/{variable.name}")
+            found.append(_attribute(stored, path))
+            if found[-1].weight is None:
+                raise self._mismatch(spec, f"needs a {variable.name}, which is not stored")
+        weights = [x.weight() for x in found if x.weight]
+        self._assign(spec, list(spec.variables.values()), weights)
+        for name, other in stored.children.items():
+            if other.weight and other not in found and name not in _NO_WEIGHTS:
+                raise self._mismatch(spec, f"has a weight left over, {name!r}")
+        for key, child in spec.sublayers.items():
+            self._bind_object(child, _attribute(stored, attributes.get(child, key)))
+
+    def _bind_model_object(self, spec: LayerSpec, stored: ObjectWeights) -> None:
+        count = sum(name.startswith("layer_with_weights-") for name in stored.children)
+        layers = [child for child in spec.children if any(x.variables for x in child.walk())]
+        if not _is_known(spec) or (spec.idle and not layers):
+            return
+        if count != len(layers):
+            raise InputError(
+                f"{self._file}: it has weights for {count} layers of {spec.name!r}, which has "
+                f"{len(layers)} that need them. Are they of another model?"
+            )
+        for number, child in enumerate(layers):
+            self._bind_object(child, _attribute(stored, f"layer_with_weights-{number}"))
 
     def _assign(self, spec: LayerSpec, variables: list[Variable], stored: list[Weight]) -> None:
         weights = normalize_weights(spec, variables, stored, self._dialect) if variables else stored
@@ -277,7 +329,17 @@ def _namesake_hint(spec: LayerSpec) -> str:
 
 
 def _is_known(spec: LayerSpec) -> bool:
-    return all(part.built or part.model or part.is_input or part.is_op for part in spec.walk())
+    return all(x.built or x.idle or x.model or x.is_input or x.is_op for x in spec.walk())
+
+
+def _has_traced(spec: LayerSpec) -> bool:
+    return any(part.traced for part in spec.walk())
+
+
+def _attribute(stored: ObjectWeights, path: str) -> ObjectWeights:
+    for step in filter(None, path.split("/")):
+        stored = stored.children.get(step) or stored.children.get(f"_{step}", ObjectWeights())
+    return stored
 
 
 def _is_bound(spec: LayerSpec) -> bool:

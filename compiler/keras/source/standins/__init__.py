@@ -1,0 +1,1 @@
+"""What the user's code gets in place of Keras and TensorFlow: it builds ops as it runs."""

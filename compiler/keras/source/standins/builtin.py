@@ -1,0 +1,210 @@
+"""Keras's own layers. Each is its config, and the lowering that a saved one would get."""
+
+from __future__ import annotations
+
+import copy
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from kcc.compiler.keras.model import LayerSpec
+from kcc.compiler.keras.source.script.unknown import Unknown, require_known
+from kcc.compiler.keras.source.standins import tracking
+from kcc.compiler.keras.source.standins.calling import call_own
+from kcc.compiler.keras.source.standins.functions import Function, get_activation
+from kcc.compiler.keras.source.standins.layer import Lambda, Layer, is_users, overrides
+from kcc.compiler.keras.source.standins.lowered import build_lowered, call_lowered, shape_given
+from kcc.compiler.keras.source.standins.session import Trace, current, refuse
+from kcc.compiler.keras.source.standins.signatures import layer_config
+from kcc.compiler.keras.source.standins.tensor import Tensor, call_function, tensors_in
+from kcc.compiler.keras.source.standins.variables import Initializer
+
+ACTIVATION_KEYS = ("activation", "recurrent_activation")
+_WEIGHTS = {"kernel", "bias", "embeddings", "gamma", "beta", "moving_mean", "moving_variance"}
+_WEIGHTS |= {"depthwise_kernel", "pointwise_kernel", "recurrent_kernel"}
+_PER_AXIS = ("kernel_size", "strides", "dilation_rate", "pool_size")
+_DEFAULTS = {"use_bias": True, "padding": "valid", "data_format": "channels_last", "groups": 1}
+_DEFAULTS |= dict.fromkeys(("return_sequences", "return_state", "go_backwards", "mask_zero"), False)
+# Keras's own `call` goes through these, and through private methods, where a lowering does not.
+_STEPS_OF_CALL = {"convolution_op", "get_initial_state", "inner_loop", "step", *_WEIGHTS}
+
+
+class BuiltIn(Layer):
+    keras_name = ""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        session = current()
+        name, config = layer_config(
+            self.keras_name, args, kwargs, session.dialect, session.image_format
+        )
+        super().__init__(config.pop("trainable", True), config.pop("name", None))
+        self.supports_masking = True  # `compute_mask` says what becomes of a mask
+        self._kcc.class_name, self._kcc.config = name, config
+        self._kcc.assigned += [x for x in config.values() if isinstance(x, Layer)]
+
+    def __getattr__(self, name: str) -> Any:
+        config = self._kcc.config
+        if name in _WEIGHTS:
+            return self._weight(name)
+        if name in ACTIVATION_KEYS and (name in config or not self._is_recurrent):
+            return get_activation(config.get(name))
+        rank = next((int(char) for char in self.keras_name if char.isdigit()), 0)
+        if name in _PER_AXIS and rank and (name in config or "Conv" in self.keras_name):
+            value = config.get(name, 1)
+            return (value,) * rank if isinstance(value, int) else value and tuple(value)
+        if name == "state_size" and "units" in config:
+            return [config["units"]] * 2 if "LSTM" in self.keras_name else config["units"]
+        if name in config:
+            return config[name]
+        if name in _DEFAULTS:
+            return _DEFAULTS[name]
+        raise AttributeError(f"kcc does not know the attribute {name!r} of {self.keras_name}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        config = self._kcc.config
+        if name in config or (config and name in (*_DEFAULTS, *ACTIVATION_KEYS)):
+            if current().calling:
+                refuse(f"it changes the {name} of a {self.keras_name} during a call")
+            config[name] = value
+        else:
+            super().__setattr__(name, value)
+
+    @property
+    def is_traced(self) -> bool:
+        methods = ("__call__", "call", "build", "compute_mask", *self._replaced_steps())
+        return any(overrides(self, name) for name in methods)
+
+    @property
+    def _is_recurrent(self) -> bool:
+        return any(kind in self.keras_name for kind in ("RNN", "LSTM", "GRU"))
+
+    def _replaced_steps(self) -> list[str]:
+        own = [name for cls in type(self).__mro__[:-1] if is_users(cls) for name in vars(cls)]
+        private = [n for n in own if n[0] == "_" != n[1] and callable(getattr(type(self), n))]
+        return [*private, *(name for name in (*own, *vars(self)) if name in _STEPS_OF_CALL)]
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | self._kcc.config
+
+    def entry(self) -> dict[str, Any]:
+        state = self._kcc
+        if state.stored is not None:
+            return state.stored | {"object_id": self.object_id}
+        config = {key: self._saved(key, value) for key, value in state.config.items()}
+        if state.class_name == "Bidirectional" and config.get("backward_layer") is None:
+            config["backward_layer"] = self._backward().entry()
+        config |= {"name": self.name, "trainable": self.trainable}
+        return {"class_name": state.class_name, "config": config, "object_id": self.object_id}
+
+    def _backward(self) -> Any:
+        if "backward_layer" not in vars(self):
+            forward = self._kcc.config["layer"]
+            backward = copy.deepcopy(forward)
+            backward.name = f"backward_{forward.name}"
+            backward._kcc.config["go_backwards"] = not forward.go_backwards
+            self.backward_layer = backward
+        return self.backward_layer
+
+    def _saved(self, key: str, value: Any) -> Any:
+        if key.endswith(("initializer", "init")):
+            return value if isinstance(value, str | dict) else None
+        if key.endswith(("regularizer", "constraint")):
+            return value if isinstance(value, str | dict | None) else "custom"
+        if key in ("dtype", "seed") and not isinstance(value, str | int):
+            return None
+        if key in ACTIVATION_KEYS:
+            if isinstance(value, str):
+                value = current().custom_objects.get(value, value)
+            if isinstance(value, Function) and value.activation_name:
+                return value.activation_name
+            if callable(value) and not isinstance(value, Layer | Unknown):
+                return Lambda(value, name=key).entry()
+        if key == "cell" and isinstance(value, list | tuple):
+            value = builtin_class("StackedRNNCells")(value)
+        return _as_json(require_known(value, f"the {key} of {self.keras_name}"))
+
+    def _trace(self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not self.is_traced:
+            return BuiltIn.call(self, *args, **kwargs)
+        return call_own(self, trace, args, kwargs)
+
+    def call(self, *args: Any, **kwargs: Any) -> Any:
+        trace = current().calling
+        if trace is None:
+            return Unknown(f"a call of {self.keras_name} on data")
+        if replaced := self._replaced_steps() if is_users(type(self)) else []:
+            refuse(
+                f"it has its own {replaced[0]}, which the call() of Keras's {self.keras_name} may "
+                "use and kcc's does not; write out call() in the subclass"
+            )
+        if args and self._kcc.input_shape is None:
+            self._kcc.input_shape = shape_given(args[0])
+        y, *others = call_lowered(self._spec(trace), trace, args, kwargs)
+        if self.keras_name.endswith(("Cell", "Cells")):
+            return y, others
+        return [y, *others] if others else y
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        if self.keras_name == "Embedding":
+            return call_function("ops.not_equal", inputs, 0) if self.mask_zero else None
+        trace = current().calling
+        if trace is None or not tensors_in(mask):
+            return None
+        # The lowering knows what becomes of a mask, and its unused results are dropped later.
+        if isinstance(inputs, Tensor):
+            inputs = Tensor(inputs.held(current().context()), mask)
+        masks = [y._keras_mask for y in call_lowered(self._spec(trace), trace, (inputs,), {})]
+        return masks if len(masks) > 1 else masks[0]
+
+    def convolution_op(self, inputs: Any, kernel: Any) -> Any:
+        settings = (self.strides, self.padding, self.data_format, self.dilation_rate)
+        return call_function("ops.conv", inputs, kernel, *settings)
+
+    def _spec(self, trace: Trace) -> LayerSpec:
+        spec = trace.spec_of(self)
+        return spec.base or spec
+
+    def _weight(self, name: str) -> Any:
+        trace = current().trace
+        if trace is None:
+            return Unknown(f"the {name} of a layer, read before the model runs")
+        spec = self._spec(trace)
+        if not spec.built and self._kcc.input_shape is not None:
+            build_lowered(spec, trace.layer, self._kcc.input_shape)
+        if name == "bias" and not self.use_bias:
+            return None
+        if name not in spec.variables:
+            refuse(f"it reads the {name} of {spec}, which has none or is not built yet")
+        variable = spec.variables[name]
+        if trace.building:
+            return Initializer()(variable.shape)
+        return Tensor(trace.b.constant(variable.weight))
+
+
+@cache
+def builtin_class(name: str) -> type[BuiltIn]:
+    return type(name, (BuiltIn,), {"keras_name": name, "__module__": __name__})
+
+
+def stored_builtin(entry: dict[str, Any]) -> BuiltIn:
+    """One of Keras's layers that the config of a user's layer holds."""
+    cls = builtin_class(entry["class_name"])
+    layer, config = cls.__new__(cls), entry["config"]
+    Layer.__init__(layer, config.get("trainable", True), config.get("name"))
+    state: tracking.State = layer._kcc
+    state.stored = entry
+    state.config = {k: v for k, v in config.items() if k not in ("name", "trainable")}
+    built_for = entry.get("build_config")
+    state.input_shape = built_for.get("input_shape") if isinstance(built_for, dict) else None
+    return layer
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Layer):
+        return value.entry()
+    if isinstance(value, list | tuple | range):
+        return [_as_json(item) for item in value]
+    if isinstance(value, Tensor | np.ndarray | np.generic):
+        return np.asarray(value).tolist()
+    return value

@@ -1,0 +1,233 @@
+"""The modules `keras` and `tensorflow`, under every path that they have had."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from kcc.compiler.errors import UnsupportedError
+from kcc.compiler.keras.functions import table
+from kcc.compiler.keras.layers import all_lowerings
+from kcc.compiler.keras.model import leaves, map_leaves
+from kcc.compiler.keras.source.script.unknown import Unknown
+from kcc.compiler.keras.source.standins import parameters, serialization
+from kcc.compiler.keras.source.standins.builtin import builtin_class
+from kcc.compiler.keras.source.standins.functions import Function, get_activation
+from kcc.compiler.keras.source.standins.layer import Lambda, Layer, Model
+from kcc.compiler.keras.source.standins.session import current
+from kcc.compiler.keras.source.standins.signatures import class_name_of, is_layer_class
+from kcc.compiler.keras.source.standins.tensor import Tensor, plain
+from kcc.compiler.keras.source.standins.types import ElementType, TensorShape
+from kcc.compiler.keras.source.standins.variables import Initializer, Variable, backend_variable
+
+_ROOTS = {"keras": "keras", "tf_keras": "keras", "keras_core": "keras", "tensorflow": "tf"}
+_SAME_MODULE = (
+    "keras.api.keras",
+    "keras.api._v2.keras",
+    "tf.contrib.keras",
+    "K.tensorflow_backend",
+)
+_TYPES = {"bool", "string", "bfloat16", "complex64", "complex128"}
+_TYPES |= {f"{kind}{bits}" for kind in ("float", "int", "uint") for bits in (8, 16, 32, 64)}
+_FORMATS = {"th": "channels_first", "tf": "channels_last"}
+_MERGES = ("add", "subtract", "multiply", "average", "maximum", "minimum", "concatenate", "dot")
+# Nothing in these decides what a model computes.
+_FOR_TRAINING = {"optimizers", "losses", "metrics", "callbacks", "regularizers", "constraints"}
+_CHECKS = ("tf.debugging.assert", "tf.assert", "tf.Assert", "tf.print", "tf.summary.")
+
+
+class _Bystander:
+    """The base of a class that is no layer, such as a callback or a loss."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+
+class Name(Function):
+    """A module or anything in it that has no stand-in of its own, which its use then decides."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            return _exported(self._path)
+        if name == "__version__":
+            return _version(self._path)
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return resolve(f"{self._path}.{name}")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if _FOR_TRAINING.intersection(self._path.split(".")):
+            return Unknown(self._path)
+        return super().__call__(*args, **kwargs)
+
+    def __bool__(self) -> bool:
+        return True if self._is_function() else bool(Unknown(self._path))
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Name):
+            return table.canonical(self._path) == table.canonical(other._path)
+        return False if self._is_function() else bool(Unknown(self._path))
+
+    def __hash__(self) -> int:
+        return hash(table.canonical(self._path))
+
+    def __mro_entries__(self, bases: Any) -> tuple[type, ...]:
+        if ".layers." in self._path:
+            raise UnsupportedError(f"a class derives from {self._path}, which kcc does not know")
+        return (_Bystander,)
+
+    def _is_function(self) -> bool:
+        return table.canonical(self._path)[0] in table.FUNCTIONS
+
+
+def stand_in_for(import_path: str) -> object | None:
+    root, dot, rest = import_path.partition(".")
+    return Name(_ROOTS[root] + dot + rest) if root in _ROOTS else None
+
+
+def resolve(path: str) -> Any:
+    table.load()
+    short = table.canonical(path)[0]
+    for alias in _SAME_MODULE:
+        if f"{short}.".startswith(f"{alias}."):
+            main = "keras.backend" if alias.startswith("K.") else "keras"
+            return resolve(main + short.removeprefix(alias))
+    *modules, name = short.split(".")
+    is_keras = modules[0] != "tf"
+    extras = current().extras
+    if short in extras:
+        return extras[short]
+    if short in _BY_PATH:
+        return _BY_PATH[short]
+    if short in table.CONSTANTS:
+        return table.CONSTANTS[short]
+    if short.startswith(_CHECKS) and name != "summary":
+        return _nothing
+    if name in _TYPES and modules == ["tf"]:
+        return ElementType(name)
+    if "initializers" in modules or "initializations" in modules or name.endswith("_initializer"):
+        return _get_initializer if name in ("get", "deserialize", "serialize") else Initializer
+    if modules[0] == "keras" and not _FOR_TRAINING.intersection(modules):
+        if name in extras:
+            return extras[name]
+        if name in _BY_NAME:
+            return _BY_NAME[name]
+        if is_layer_class(name):
+            return builtin_class(class_name_of(name))
+        if name in _MERGES and "layers" in modules:
+            return _merge_function(name)
+    if is_keras and name in _SETTINGS and modules[-1] in ("K", "config", "common"):
+        return _SETTINGS[name]
+    return Name(path)
+
+
+def _exported(path: str) -> list[str]:
+    """What `from ... import *` gives."""
+    table.load()
+    prefix = table.canonical(f"{path}.")[0]
+    if "layers" in prefix.split("."):
+        classes = [name for name in (*all_lowerings(), *parameters.ALIASES) if is_layer_class(name)]
+        extras = [name for name in ("Input", "InputLayer", "merge") if name in current().extras]
+        return [*filter(str.isidentifier, classes), *_MERGES, *extras, "Layer", "InputSpec"]
+    if prefix in ("keras.", "keras.models."):
+        modules = ["layers", "models", "backend", "activations"] * (prefix == "keras.")
+        return ["Model", "Sequential", "Input", "load_model", *modules]
+    known = [name for name in (*table.FUNCTIONS, *_BY_PATH) if name.startswith(prefix)]
+    return [name for full in known if (name := full.removeprefix(prefix)).isidentifier()]
+
+
+def _version(path: str) -> Any:
+    version = current().dialect.version
+    if path == "tf" and not (2, 5) <= version < (3,):
+        return Unknown("the version of TensorFlow")
+    return ".".join(map(str, (*version, 0, 0)[:3]))
+
+
+def _nothing(*args: Any, **kwargs: Any) -> None:
+    return None
+
+
+def _scope(*args: Any, **kwargs: Any) -> Any:
+    return contextlib.nullcontext()
+
+
+def _as_it_is(function: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """A decorator that changes only how a function is run."""
+    return _as_it_is if function is None else function
+
+
+def _get_initializer(identifier: Any = None, *args: Any, **kwargs: Any) -> Any:
+    return Initializer()
+
+
+def _merge_function(name: str) -> Callable[..., Any]:
+    return lambda inputs, *args, **kwargs: builtin_class(name.title())(*args, **kwargs)(inputs)
+
+
+def _custom_object_scope(*dictionaries: dict[str, Any]) -> Any:
+    for objects in dictionaries:
+        current().custom_objects.update(objects)
+    return contextlib.nullcontext()
+
+
+def _set_image_format(name: str) -> None:
+    current().image_format = _FORMATS.get(name, name)
+
+
+def _image_format() -> Any:
+    session = current()
+    if session.image_format is None and session.dialect.version < (2,):
+        return Unknown("the machine's order of image axes (give --dim-ordering th or tf)")
+    return session.image_format or "channels_last"
+
+
+def _dim_ordering() -> Any:
+    found = _image_format()
+    return found if isinstance(found, Unknown) else "th" if found == "channels_first" else "tf"
+
+
+def _map_structure(function: Callable[..., Any], structure: Any) -> Any:
+    return map_leaves(function, plain(structure))
+
+
+def _is_tensor(x: Any) -> bool:
+    return isinstance(x, Tensor) or hasattr(type(x), "record_call")
+
+
+_SETTINGS: dict[str, Any] = {
+    "backend": lambda: current().dialect.backend,
+    "image_data_format": _image_format,
+    "image_dim_ordering": _dim_ordering,
+    **dict.fromkeys(("set_image_data_format", "set_image_dim_ordering"), _set_image_format),
+    **dict.fromkeys(("clear_session", "set_session", "set_learning_phase", "set_value"), _nothing),
+}
+_BY_NAME: dict[str, Any] = {
+    **dict.fromkeys(("Layer", "AbstractRNNCell"), Layer),
+    "Model": Model,
+    "Lambda": Lambda,
+    "Variable": Variable,
+    "KerasTensor": Tensor,
+    **dict.fromkeys(("InputSpec", "SeedGenerator"), _Bystander),
+    "register_keras_serializable": serialization.register,
+    "get_custom_objects": lambda: current().custom_objects,
+    **dict.fromkeys(("custom_object_scope", "CustomObjectScope"), _custom_object_scope),
+    **dict.fromkeys(("deserialize", "deserialize_keras_object"), serialization.deserialize),
+    **dict.fromkeys(("serialize", "serialize_keras_object"), serialization.serialize),
+}
+_BY_PATH: dict[str, Any] = {
+    **dict.fromkeys(("activations.get", "activations.deserialize"), get_activation),
+    "activations.serialize": serialization.serialize,
+    "tf.Variable": Variable,
+    "K.variable": backend_variable,
+    "tf.Tensor": Tensor,
+    "tf.TensorShape": TensorShape,
+    **dict.fromkeys(("tf.as_dtype", "K.standardize_dtype"), ElementType),
+    **dict.fromkeys(("tf.is_tensor", "ops.is_tensor", "K.is_tensor"), _is_tensor),
+    **dict.fromkeys(("tf.function", "tf.recompute_grad", "keras.remat"), _as_it_is),
+    "tf.autograph.experimental.do_not_convert": _as_it_is,
+    **dict.fromkeys(("tf.name_scope", "tf.variable_scope", "K.name_scope"), _scope),
+    **dict.fromkeys(("keras.name_scope", "tf.device", "tf.control_dependencies"), _scope),
+    **dict.fromkeys(("tf.nest.flatten", "keras.tree.flatten"), lambda x: list(leaves(plain(x)))),
+    **dict.fromkeys(("tf.nest.map_structure", "keras.tree.map_structure"), _map_structure),
+}
