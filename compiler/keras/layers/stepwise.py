@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from kcc.compiler import limits, ops
@@ -25,6 +26,8 @@ class Stepper(NamedTuple):
     step: Callable[[Value, list[Value]], list[Value]]
     """From one step's input and the states, to the output and then the new states."""
     state_shapes: list[Shape]
+    start: Callable[[], list[Value]] | None = None
+    """Gives the first states, if they are not zeros."""
 
 
 def stepper_of(cell: Layer, b: Builder, x: Value) -> Stepper | None:
@@ -59,6 +62,9 @@ def unroll(
             f"{steps:,} steps are past the limit of {limits.MAX_UNROLLED_STEPS:,}"
         )
     states = list(first) or [b.broadcast(0.0, shape, [x]) for shape in stepper.state_shapes]
+    if stepper.start and not first:
+        stepper.step(b.index(x, 1, 0), states)  # builds the cell, whose weights they may need
+        states = stepper.start()
     outputs: list[Value] = []
     for step in reversed(range(steps)) if op.reverse else range(steps):
         y, *new = stepper.step(b.index(x, 1, step), states)
@@ -86,6 +92,7 @@ def _own_cell(cell: Layer, b: Builder, x: Value) -> Stepper:
     return Stepper(
         lambda step, states: [floats(b, y) for y in cell.call(b, step, list(states))],
         [(x.shape[0], *shape) for shape in shapes],
+        partial(cell.sublayer("start").call, b, x) if cell.get("start", dict, None) else None,
     )
 
 

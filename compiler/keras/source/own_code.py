@@ -23,7 +23,7 @@ from kcc.compiler.keras.source.standins import modules
 from kcc.compiler.keras.source.standins.builtin import ACTIVATION_KEYS, BuiltIn
 from kcc.compiler.keras.source.standins.functions import function_name
 from kcc.compiler.keras.source.standins.serialization import instantiate, users_class
-from kcc.compiler.keras.source.standins.session import Session, object_of
+from kcc.compiler.keras.source.standins.session import Session, current, object_of
 from kcc.compiler.keras.source.subclassed import as_model, saves_only_defaults
 from kcc.compiler.keras.source.tracing import lower_traced, refusal_for
 from kcc.compiler.keras.stored import Dialect, StoredModel
@@ -110,10 +110,8 @@ class OwnCode(Session):
         if isinstance(layer, BuiltIn):
             spec.base = replace(spec)
         spec.traced, spec.lowering, spec.takes_objects = True, _TRACED, False
-        if spec.base is None and hasattr(layer, "state_size"):
-            spec.config["state_size"] = layer.state_size
-        elif spec.base and spec.class_name.endswith("Cell"):
-            spec.config = spec.config | {"state_size": layer.state_size}
+        if spec.parent and spec.parent.class_name in ("RNN", "StackedRNNCells"):
+            spec.config = spec.config | _cell_settings(layer)
 
     def handle_of(self, entry: dict[str, Any]) -> int | None:
         return None if object_of(entry) is None else entry["object_id"]
@@ -189,6 +187,19 @@ class OwnCode(Session):
                     )
                     parser.warnings += [warning] * (warning not in parser.warnings)
         return found
+
+
+def _cell_settings(cell: Any) -> dict[str, Any]:
+    """What the lowering of an RNN reads of a user's cell."""
+
+    def start(x: Any) -> Any:
+        older = {"inputs": None, "dtype": cell.dtype} if current().dialect.version < (3,) else {}
+        return cell.get_initial_state(batch_size=x.shape[0], **older)
+
+    settings = {"state_size": getattr(cell, "state_size", None)}
+    if standins.overrides(cell, "get_initial_state") and not current().dialect.standalone:
+        settings["start"] = standins.Lambda(start, name="start").entry()
+    return settings
 
 
 def _is_entry(entry: Any) -> bool:
