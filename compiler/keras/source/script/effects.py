@@ -24,7 +24,14 @@ TRAINING = words("""
     fit fit_generator train_on_batch test_on_batch predict predict_on_batch predict_classes
     predict_generator evaluate evaluate_generator apply_gradients GradientTape minimize""")
 SAVING = words("save save_weights save_model export")
-_READING = TRAINING | SAVING | words("compile summary load_weights to_json plot_model print")
+READING = (
+    TRAINING
+    | SAVING
+    | words("""
+    compile summary load_weights to_json plot_model print _make_predict_function
+    _make_train_function""")
+)
+"""These leave the architecture as it is."""
 _VIEWS = words("enumerate zip reversed list tuple sorted iter next getattr filter vars")
 _DEEPEST = 4
 
@@ -70,7 +77,7 @@ class Analysis:
             for node in in_scope(top):
                 match node:
                     case ast.Attribute(ctx=ast.Store() | ast.Del()):
-                        exact = _is_dotted(node)
+                        exact = is_dotted(node)
                         (effects.stores if exact else effects.changes).update(places(node))
                     case ast.Subscript(ctx=ast.Store() | ast.Del()):
                         effects.changes.update(places(node))
@@ -113,7 +120,7 @@ class Analysis:
             effects.changes.update(place._replace(method=name) for place in receivers)
         if name in CHANGING_FUNCTIONS and call.args:
             effects.changes.update(places(call.args[0]))
-        if name not in _READING:
+        if name not in READING:
             effects.touches.update(receivers)
         effects.changes.update(p for k in call.keywords if k.arg == "out" for p in places(k.value))
         if name != "__init__":
@@ -123,7 +130,7 @@ class Analysis:
     def _add_bare_call(self, effects: Effects, call: ast.Call, file: SourceFile) -> None:
         """A call whose result is dropped is made for what it does to its arguments."""
         name = called_name(call)
-        if name in _READING or name in self._functions:
+        if name in READING or name in self._functions:
             return
         arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
         given = {place for argument in arguments for place in places(argument)}
@@ -200,7 +207,7 @@ def places(node: ast.AST) -> Iterator[Place]:
     match node:
         case ast.Name(id=name):
             yield Place(name)
-        case ast.Attribute(value=value, attr=name) if _is_dotted(value):
+        case ast.Attribute(value=value, attr=name) if is_dotted(value):
             yield from (p._replace(attributes=(*p.attributes, name)) for p in places(value))
         case ast.Call(func=ast.Name(id="super")):
             yield Place("self")
@@ -215,8 +222,8 @@ def places(node: ast.AST) -> Iterator[Place]:
             yield from places(value)
 
 
-def _is_dotted(node: ast.AST) -> bool:
-    return _is_dotted(node.value) if isinstance(node, ast.Attribute) else isinstance(node, ast.Name)
+def is_dotted(node: ast.AST) -> bool:
+    return is_dotted(node.value) if isinstance(node, ast.Attribute) else isinstance(node, ast.Name)
 
 
 def _is_stored_name(node: ast.AST) -> TypeGuard[ast.Name]:

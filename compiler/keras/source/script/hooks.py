@@ -7,7 +7,7 @@ from functools import reduce
 from types import FrameType
 from typing import Any, NoReturn
 
-from kcc.compiler.errors import KccError, cause_of
+from kcc.compiler.errors import InternalError, KccError, cause_of
 from kcc.compiler.keras.source.script import library, python2
 from kcc.compiler.keras.source.script.effects import Effects, Place
 from kcc.compiler.keras.source.script.files import SourceFile
@@ -18,6 +18,7 @@ from kcc.compiler.keras.source.script.state import State
 from kcc.compiler.keras.source.script.unknown import Origin, Unknown, UnknownError
 
 _MOST_TURNS = 2_000_000
+_NEVER_SKIPPED = library.Exit, InternalError
 _BUILD = "give the call that makes the model with --build"
 
 
@@ -31,7 +32,14 @@ class Hooks:
         self._state, self._file, self._guards = state, file, guards
         self._skipped = Origin("")
 
-    def seen(self, value: object) -> object:
+    def given(self, name: str) -> object:
+        return self._state.given(name)
+
+    def seen(self, value: object, dotted: str = "") -> object:
+        if dotted and isinstance(value, Unknown):
+            origin = value.__origin__
+            if not origin.name and not origin.skipped:
+                return Unknown(origin._replace(name=dotted), value.__shape__)
         spoiled = self._state.spoiled.get(id(value))
         return value if spoiled is None else spoiled[1]
 
@@ -82,7 +90,7 @@ class Hooks:
         assert isinstance(error, Exception)
         if unknown := cause_of(error, UnknownError):
             origin = unknown.origin._replace(skipped=True)
-        elif guard.survives_errors:
+        elif isinstance(error, guard.survives) and not isinstance(error, _NEVER_SKIPPED):
             kind = "" if isinstance(error, KccError) else f"{type(error).__name__}: "
             origin = Origin(f"{kind}{error}", location_of(error), skipped=True, failure=error)
         else:

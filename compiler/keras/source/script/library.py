@@ -10,9 +10,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.keras.source.script import arguments, python2
 from kcc.compiler.keras.source.script.effects import CHANGING_FUNCTIONS, CHANGING_METHODS, words
-from kcc.compiler.keras.source.script.locations import HOOKS
+from kcc.compiler.keras.source.script.locations import HOOKS, current_location
 from kcc.compiler.keras.source.script.unknown import Origin, Unknown, UnknownError, find_unknown
 
 _PURE = words("""
@@ -30,7 +31,7 @@ _OWN_FRAME = (super, locals, globals, vars, dir, eval, exec)
 _INSPECTING = (isinstance, issubclass, type, hasattr, callable, repr, id)
 
 
-class Exit(BaseException):
+class Exit(UnsupportedError):
     """The script ends itself."""
 
 
@@ -112,7 +113,7 @@ def _drawn_shape(
 
 
 def _exit(*args: object) -> NoReturn:
-    raise Exit
+    raise Exit(f"{current_location()}: the script exits here")
 
 
 def _nothing(*args: object, **kwargs: object) -> None:

@@ -43,7 +43,7 @@ class Module:
         self.file, self._state = file, state
         self.builtins = Builtins(library.own_builtins(is_python2))
         self.builtins.update({name: state.given(name) for name in state.defines})
-        self._rewriter = Rewriter(file, analysis, is_python2)
+        self._rewriter = Rewriter(file, analysis, state.defines, is_python2)
         self._slicer = Slicer(file, analysis, has_state)
         self.hooks = Hooks(state, file, self._rewriter.guards)
         self.object = ModuleType(name)

@@ -8,7 +8,6 @@ from typing import Any
 from kcc.compiler.errors import UnsupportedError, UsageError
 from kcc.compiler.keras.source.script.effects import bound_names, read_names
 from kcc.compiler.keras.source.script.imports import Importer
-from kcc.compiler.keras.source.script.library import Exit
 from kcc.compiler.keras.source.script.locations import location_of
 from kcc.compiler.keras.source.script.module import Module
 from kcc.compiler.keras.source.script.project import Project
@@ -28,6 +27,11 @@ class Program:
         self._state = State(defines)
         self._importer = Importer(self._project, self._state, modules)
 
+    def start(self) -> None:
+        """Runs the sources' imports, and whatever in them registers a class or a function."""
+        for file in self._project.named:
+            self._importer.module(file)
+
     def lookup(self, name: str) -> Any:
         """A global, which may be unknown. Raises KeyError if there is none."""
         if (module := self._home_of(name)) is not None:
@@ -46,7 +50,7 @@ class Program:
                 last.builtins[name] = home.globals[name]
         try:
             return self._settled(last.evaluate(tree, "--build"))
-        except (Exit, SystemExit) as error:
+        except SystemExit as error:
             raise UnsupportedError(f"{location_of(error)}: the script exits here") from None
 
     def definitions(self) -> list[str]:

@@ -6,15 +6,19 @@ changed. What Python lets no object overrule, such as `is` and `len`, goes throu
 
 import ast
 import copy
+from collections.abc import Container
 from typing import Any, NamedTuple
 
+from kcc.compiler.errors import UnknownNameError
 from kcc.compiler.keras.source.script import python2
 from kcc.compiler.keras.source.script.effects import (
+    READING,
     TRAINING,
     Analysis,
     Effects,
     bound_names,
     called_name,
+    is_dotted,
     local_names,
     read_names,
     words,
@@ -31,16 +35,18 @@ _LOOPS = ast.For | ast.While | ast.ListComp
 
 class Guard(NamedTuple):
     effects: Effects
-    survives_errors: bool
-    """Whether any error only skips the statement, as it does outside functions."""
+    survives: tuple[type[Exception], ...]
+    """The errors that only skip the statement."""
     is_plain_value: bool
     """Whether it only computes a number or a collection, which `--define` can give."""
 
 
 class Rewriter(ast.NodeTransformer):
-    def __init__(self, file: SourceFile, analysis: Analysis, is_python2: bool) -> None:
+    def __init__(
+        self, file: SourceFile, analysis: Analysis, defined: Container[str], is_python2: bool
+    ) -> None:
         self.guards: list[Guard] = []
-        self._file, self._analysis = file, analysis
+        self._file, self._analysis, self._defined = file, analysis, defined
         self._is_python2 = is_python2
         self._floors = is_python2 and file.imported.get("division") != "__future__"
         self._scope: Definition | None = None
@@ -84,7 +90,7 @@ class Rewriter(ast.NodeTransformer):
         if isinstance(self._scope, Function):
             assigned |= effects.binds & local_names(self._scope)
         leaves, naming = _leaves(node), self._naming(node)
-        guard = Guard(effects, self._scope is None and not self._in_try, _is_plain_value(node))
+        guard = Guard(effects, self._survives(node), _is_plain_value(node))
         if self._trains(node, effects):
             body: list[ast.stmt] = [ast.Expr(_hook("training_loop"))]
             leaves = any(isinstance(each, ast.Return) for each in in_scope(node))
@@ -98,6 +104,19 @@ class Rewriter(ast.NodeTransformer):
             handler += [_assign(name, _hook("left", name)) for name in sorted(assigned)]
             body = [ast.Try(body, [ast.ExceptHandler(_hooks("Error"), None, handler)], [], [])]
         return [ast.copy_location(each, node) for each in body]
+
+    def _survives(self, node: ast.stmt) -> tuple[type[Exception], ...]:
+        """A function's own errors reach its caller, but not those for what a stand-in lacks."""
+        if self._in_try:
+            return ()
+        match node:
+            case ast.Expr(value=ast.Call() as call) if called_name(call) in READING:
+                return (Exception,)
+            case _ if self._scope is None:
+                return (Exception,)
+            case ast.Assign() | ast.Import() | ast.ImportFrom():
+                return AttributeError, ImportError, UnknownNameError
+        return ()
 
     def _trains(self, node: ast.stmt, effects: Effects) -> bool:
         if isinstance(node, ast.Expr | ast.Assign):
@@ -204,12 +223,15 @@ class Rewriter(ast.NodeTransformer):
         return _around(node, "seen") if isinstance(node.ctx, ast.Load) else node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        text = ast.unparse(node) if is_dotted(node) else ""
+        if isinstance(node.ctx, ast.Load) and text in self._defined:
+            return ast.copy_location(_hook("given", text), node)
         self.generic_visit(node)
         if not isinstance(node.ctx, ast.Load):
             return node
         if self._is_python2 and node.attr in python2.DICT_METHODS:
             return ast.copy_location(_hook("old_method", node.value, node.attr), node)
-        return _around(node, "seen")
+        return ast.copy_location(_hook("seen", node, text), node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)

@@ -120,7 +120,8 @@ class Slicer:
 
     def _acts_outside(self, node: ast.AST) -> bool:
         if isinstance(node, Definition):
-            return any("register" in ast.unparse(each) for each in node.decorator_list)
+            # A decorator may enter it in a registry.
+            return any("tf.function" not in ast.unparse(each) for each in node.decorator_list)
         return isinstance(node, ast.Import | ast.ImportFrom)
 
 

@@ -98,6 +98,8 @@ def test_a_later_question_sees_the_values_of_its_own_turn(program):
         "model = Stack(*P(1))",
         "class A(Stack):\n def __init__(self):\n  super().__init__(1)\n  self.__n = 2\n"
         "  self.env = pd.make()\n  self.env.seed(len(data))\n  self.add(self.__n)\nmodel = A()",
+        "R = []\ndef add(f): R.append(f)\n@add\ndef two(): return 2\nmodel = Stack(1, R[0]())",
+        "def f():\n m = Stack(1, 2)\n m.compile(1 / 0)\n extra = m.graph\n return m\nmodel = f()",
         "if __name__ == '__main__':\n model = Stack(1, 2)\nelse:\n model = None",
     ],
 )
@@ -167,11 +169,26 @@ def test_the_define_that_is_advised_settles_it(program, text):
     assert layers(program(DATA + text, n=3)) == [3]
 
 
+def test_a_dotted_define_stands_for_its_expression(program):
+    text = DATA + "model = Stack(data.shape[1])"
+    with pytest.raises(UnsupportedError, match=r"--define data\.shape="):
+        layers(program(text))
+    assert layers(program(text, **{"data.shape": (9, 3)})) == [3]
+
+
 def test_a_failure_is_reported_with_its_line_only_where_it_matters(program):
     made = program(HEAD + "def f():\n return {}['a']\nx = f()\nmodel = Stack(x)\ngood = Stack(1)")
     assert layers(made, "good") == [1]
     with pytest.raises(UnsupportedError, match=r"train\.py:4, which fails: KeyError"):
         layers(made)
+
+
+def test_a_functions_own_checks_hold(program):
+    made = program(HEAD + "def f(n):\n assert n, 'empty'\n if n < 0: sys.exit()\n return Stack(n)")
+    with pytest.raises(AssertionError, match="empty"):
+        made.evaluate("f(0)")
+    with pytest.raises(UnsupportedError, match=r"train\.py:5: the script exits"):
+        made.evaluate("f(-1)")
 
 
 def test_a_script_leaves_no_trace(program, tmp_path, capfd):
