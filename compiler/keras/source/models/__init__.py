@@ -1,0 +1,1 @@
+"""Sequential and functional models, as the user's code puts them together."""

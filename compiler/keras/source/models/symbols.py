@@ -1,0 +1,189 @@
+"""The tensors of a functional model that is being put together, and the calls between them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from kcc.compiler.errors import (
+    DynamicSizeError,
+    InputError,
+    TypeRuleError,
+    UnsupportedError,
+    cause_of,
+)
+from kcc.compiler.keras.model import ConfigError, leaves, map_leaves
+from kcc.compiler.keras.source.models.scratch import scratch
+from kcc.compiler.keras.source.script.unknown import Unknown, UnknownError, require_known
+from kcc.compiler.keras.source.standins.layer import Lambda, Layer, overrides
+from kcc.compiler.keras.source.standins.session import current, refuse
+from kcc.compiler.keras.source.standins.tensor import Operator, Operators, Tensor, plain
+from kcc.compiler.keras.source.standins.types import ElementType, TensorShape
+
+
+@dataclass(eq=False)
+class Node:
+    """One call of a layer. An InputLayer's has no arguments."""
+
+    layer: Layer
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    is_operation: bool = False
+    """Whether a function or an operator made it, and not the call of a layer."""
+    outputs: Any = None
+
+    @property
+    def inputs(self) -> list[Symbol]:
+        return symbols_in((self.args, self.kwargs))
+
+
+class Symbol(Operators):
+    """What `Input` and the layers after it return: a KerasTensor."""
+
+    __array_ufunc__ = None  # NumPy then leaves its operators to the reflected ones
+
+    def __init__(self, node: Node, index: int, example: Tensor, unknown: Unknown | None) -> None:
+        self.node = node
+        self.index = index
+        self.example = example
+        """The same tensor in the scratch graph."""
+        self.unknown = unknown
+        """What an open size stands for, if the data decides the shape of an input before it."""
+
+    @property
+    def shape(self) -> TensorShape:
+        batch, *sizes = scratch().run(lambda: self.example.static_shape) or [...]
+        if batch is ...:
+            return TensorShape(())
+        return TensorShape((batch, *(self.unknown if size is None else size for size in sizes)))
+
+    _keras_shape = shape
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    def set_shape(self, shape: Any) -> None:
+        """It tells TensorFlow what kcc knows already."""
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> ElementType:
+        dtype: ElementType = scratch().run(lambda: self.example.dtype)
+        return dtype
+
+    @property
+    def name(self) -> str:
+        return self.node.layer.name
+
+    def __repr__(self) -> str:
+        return f"<the output of {self.name}>"
+
+    def __abs__(self) -> Any:
+        return self.record_call(abs, (self,), {})
+
+    def __eq__(self, other: Any) -> Any:
+        """Only TensorFlow 2 compares elements; before it, and in Keras 3's lists, identity."""
+        if other is None or isinstance(other, str) or current().dialect.standalone:
+            return self is other
+        return Operator("==")(self, other)
+
+    def __ne__(self, other: Any) -> Any:
+        if other is None or isinstance(other, str) or current().dialect.standalone:
+            return self is not other
+        return Operator("!=")(self, other)
+
+    __hash__ = Operators.__hash__
+
+    def __bool__(self) -> bool:
+        refuse("a branch depends on the value of a tensor, which only a run can tell")
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter([self[i] for i in range(scratch().run(partial(len, self.example)))])
+
+    def record_call(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Notes a call of a layer or a function, which has this tensor among its arguments."""
+        args, kwargs = plain((args, kwargs))
+        is_layer = isinstance(callee, Layer)
+        what = f"layer {callee.name!r} ({type(callee).__name__})" if is_layer else "a function"
+        require_known((args, kwargs), f"the call of {what}")
+        if current().calling and any(isinstance(x, Tensor) for x in leaves((args, kwargs))):
+            refuse(f"it uses the output of {self.name!r}, which is not among its inputs")
+        examples = map_leaves(lambda x: x.example if isinstance(x, Symbol) else x, (args, kwargs))
+        result = _tried(what, lambda: callee(*examples[0], **examples[1]))
+        if is_layer:
+            node = Node(callee, *_first_by_position(callee, args, kwargs))
+        elif any(isinstance(x, Tensor) for x in leaves(plain(result))):
+            node = _operation(callee, args, kwargs)
+        else:
+            return _with_unknown_sizes(result, self.unknown)  # as from K.int_shape
+        return connect(node, result)
+
+
+def connect(node: Node, result: Any, unknown: Unknown | None = None) -> Any:
+    """Gives a node its outputs: a `Symbol` for each tensor of the result."""
+    unknown = next((x.unknown for x in node.inputs if x.unknown is not None), unknown)
+    examples = [x for x in leaves(plain(result)) if isinstance(x, Tensor)]
+    positions = {id(x): index for index, x in enumerate(examples)}
+
+    def symbol(x: Any) -> Any:
+        return Symbol(node, positions[id(x)], x, unknown) if isinstance(x, Tensor) else x
+
+    node.outputs = map_leaves(symbol, plain(result))
+    if hasattr(result, "_fields"):
+        node.outputs = type(result)(*node.outputs)
+    node.layer._kcc.nodes.append(node)
+    return node.outputs
+
+
+def symbols_in(structure: Any) -> list[Symbol]:
+    return [x for x in leaves(plain(structure)) if isinstance(x, Symbol)]
+
+
+def _tried(what: str, function: Any) -> Any:
+    try:
+        return scratch().run(function)
+    except UnknownError:
+        raise
+    except (UnsupportedError, DynamicSizeError) as error:
+        size = cause_of(error, DynamicSizeError)
+        advice = "; give the input's sizes with --input-shape" if size and not size.of_batch else ""
+        raise UnsupportedError(f"{what}: {error}{advice}") from error
+    except (TypeRuleError, ConfigError) as error:
+        raise InputError(f"{what} does not fit its input: {error}") from error
+
+
+def _with_unknown_sizes(result: Any, unknown: Unknown | None) -> Any:
+    if unknown is None or not isinstance(result, tuple):
+        return result
+    return type(result)((*result[:1], *(unknown if n is None else n for n in result[1:])))
+
+
+def _first_by_position(
+    layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Before Keras 3 a node lists the first parameter first, even if it came by keyword."""
+    if args or current().dialect.version >= (3,):
+        return args, kwargs
+    own = list(inspect.signature(layer.call).parameters)[:1] if overrides(layer, "call") else None
+    first = next((name for name in own or ("inputs", "query") if name in kwargs), None)
+    return ((kwargs.pop(first),) if first else ()), kwargs
+
+
+def _operation(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node:
+    """A function between layers is a Lambda of its tensors, with the other arguments bound."""
+    symbols = symbols_in((args, kwargs))
+
+    def apply(tensors: Any) -> list[Tensor]:
+        given = dict(zip(map(id, symbols), leaves(tensors), strict=True))
+        own_args, own_kwargs = map_leaves(lambda x: given.get(id(x), x), (args, kwargs))
+        result = function(*own_args, **own_kwargs)
+        return [x for x in leaves(plain(result)) if isinstance(x, Tensor)]
+
+    layer = Lambda(apply, name=current().new_name("Operation"))
+    return Node(layer, (symbols,), is_operation=True)
