@@ -136,16 +136,23 @@ def _version_warnings(
             other = _build(stored, options, candidate)[0]
         except (KccError, ConfigError, TypeRuleError):
             continue  # then that release did not write it
-        if layers := first_differences(graph, other):
-            assumed, possible = (".".join(map(str, d.version)) for d in (dialect, candidate))
-            named = ", ".join(map(repr, layers[:3])) + (" and more" if layers[3:] else "")
-            refusals = (n.op for n in other.nodes() if layers[0] in n.layers)
-            reason = next((f" ({op.reason})" for op in refusals if isinstance(op, ops.Opaque)), "")
-            yield (
-                f"the file records no version of Keras, and kcc assumes {assumed}; the release "
-                f"{possible} fits it too, and differs at layer {named}{reason}. "
-                "Say which with --keras-version"
-            )
+        assumed, possible = (".".join(map(str, d.version)) for d in (dialect, candidate))
+        if warning := release_warning(graph, other, assumed, possible):
+            yield f"the file records no version of Keras, and {warning}"
+
+
+def release_warning(graph: Graph, other: Graph, assumed: str, possible: str) -> str:
+    """Says where the model's graphs under two releases differ, if they do."""
+    layers = first_differences(graph, other)
+    if not layers:
+        return ""
+    named = ", ".join(map(repr, layers[:3])) + (" and more" if layers[3:] else "")
+    refusals = (n.op for n in other.nodes() if layers[0] in n.layers)
+    reason = next((f" ({op.reason})" for op in refusals if isinstance(op, ops.Opaque)), "")
+    return (
+        f"kcc assumes {assumed}; the release {possible} fits it too, and differs at layer "
+        f"{named}{reason}. Say which with --keras-version"
+    )
 
 
 def _warn_of_namesakes(graph: Graph, root: LayerSpec, dialect: Dialect) -> None:

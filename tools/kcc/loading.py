@@ -114,6 +114,13 @@ def _open_container(
     if contents.saved_graph:
         keywords |= {"weights": weights, "input_shape": input_shape, "keras_version": keras_version}
         return _open_saved_graph(label, contents, source=source, define=define, **keywords)
+    if options.sources:
+        from kcc.compiler.keras.source.loading import lower_with_source
+
+        is_built = contents.config is None or options.build is not None
+        stored = stored_model(label, contents, weights, needs_config=False)
+        stored = stored if is_built else with_given_version(stored, keras_version)
+        return partial(lower_with_source, stored, options, keras_version)
     with naming_sources(label):
         stored = with_given_version(stored_model(label, contents, weights), keras_version)
     return naming_sources(label)(partial(lower_model, stored, options))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -13,7 +14,8 @@ from kcc.compiler import limits
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.containers import sniff, tensors
 from kcc.compiler.keras.containers.blob import Blob, bad_file, damage_reported, damaged
-from kcc.compiler.keras.containers.folders import Folder
+from kcc.compiler.keras.containers.contents import Contents
+from kcc.compiler.keras.containers.folders import Folder, LocalFolder
 from kcc.compiler.keras.containers.tensorflow_schema import tensorflow
 from kcc.compiler.keras.containers.wire import varint
 from kcc.compiler.keras.stored import ObjectWeights
@@ -22,7 +24,7 @@ _FOOTER_BYTES = 48
 _MAX_KEY_BYTES = 1 << 14
 _CHUNK_BYTES = 1 << 20
 _CHECKSUM_MASK = 0xA282EAD8
-_TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
+_OBJECT_GRAPH = b"_CHECKPOINTABLE_OBJECT_GRAPH"
 
 _DTYPES: dict[int, Any] = {
     1: "<f4",
@@ -36,6 +38,20 @@ _DTYPES: dict[int, Any] = {
     14: tensors.BFLOAT16,
     19: "<f2",
 }
+
+
+def read_checkpoint(index_path: str) -> Contents:
+    """The weights that tf.keras's `save_weights` writes under a prefix."""
+    parent, name = os.path.split(index_path)
+    folder, prefix = LocalFolder(parent), name.removesuffix(".index")
+    checkpoint = Checkpoint(folder, prefix)
+    shards = [os.path.join(parent, x) for x in folder.names() if x.startswith(f"{prefix}.data-")]
+    return Contents(
+        "checkpoint",
+        weights=checkpoint.objects(),
+        files=(index_path, *shards),
+        checksums=(checkpoint.check_sums,),
+    )
 
 
 class Checkpoint:
@@ -67,8 +83,14 @@ class Checkpoint:
 
     def objects(self) -> ObjectWeights:
         """The saved object, with all that it holds."""
+        if _OBJECT_GRAPH not in self._entries:
+            raise bad_file(
+                self._index.label,
+                "a checkpoint of tf.train.Saver, which does not say whose its variables are; "
+                "restore it, and save the weights with model.save_weights()",
+            )
         with damage_reported(self._index.label):
-            graph = self.string(b"_CHECKPOINTABLE_OBJECT_GRAPH")
+            graph = self.string(_OBJECT_GRAPH)
             packed = tensorflow.ObjectGraph.FromString(graph).nodes
             if len(packed) > limits.MAX_NODES:
                 raise ValueError(f"its objects are past the limit of {limits.MAX_NODES:,}")
@@ -157,7 +179,7 @@ def table_entries(table: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 def _blocks(table: bytes) -> Iterator[tuple[int, int]]:
     """Where each block of entries starts and ends."""
-    if len(table) < _FOOTER_BYTES or not table.endswith(_TABLE_MAGIC):
+    if len(table) < _FOOTER_BYTES or not table.endswith(sniff.TABLE_MAGIC):
         raise ValueError("it does not end as a checkpoint's index does")
     footer = table[-_FOOTER_BYTES:]
     _, _, position = _block_handle(footer, 0)

@@ -16,6 +16,7 @@ from kcc.compiler.keras.stored import StoredModel
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _JSON_TEXT = re.compile(r'\ufeff?\s*(\{\s*"|"\{)')
+_CHECKPOINT_SUFFIX = re.compile(r"\.(index|data-\d{5}-of-\d{5})$")
 _MAX_NEIGHBOURS = 500
 
 
@@ -30,10 +31,13 @@ def read_model(
 
 
 def stored_model(
-    label: str, model: Contents, weights: str | os.PathLike[str] | None = None
+    label: str,
+    model: Contents,
+    weights: str | os.PathLike[str] | None = None,
+    needs_config: bool = True,
 ) -> StoredModel:
     """The second half of `read_model`, for what `read_source` has found."""
-    if model.config is None:
+    if model.config is None and needs_config:
         raise bad_file(label, _weights_alone(label))
     weights_label, stored = "", model
     if weights is not None:
@@ -89,6 +93,10 @@ def _read_location(location: str) -> tuple[str, Contents]:
         from kcc.compiler.keras.containers.remote import read_remote
 
         return read_remote(location)
+    if index := _checkpoint_index(location):
+        from kcc.compiler.keras.containers.checkpoint import read_checkpoint
+
+        return location, read_checkpoint(index)
     if not os.path.isdir(location):
         beside = LocalFolder(os.path.dirname(location))
         return location, read_file(Blob.of_file(location, location), beside)
@@ -99,6 +107,15 @@ def _read_location(location: str) -> tuple[str, Contents]:
         "a folder with neither config.json nor saved_model.pb, so not a Keras model; "
         "give the path of the model's file",
     )
+
+
+def _checkpoint_index(location: str) -> str | None:
+    """A TensorFlow checkpoint is several files. Any of them names it, and so does their prefix."""
+    prefix = _CHECKPOINT_SUFFIX.sub("", location)
+    if (prefix == location and os.path.exists(location)) or not os.path.isfile(f"{prefix}.index"):
+        return None
+    index = Blob.of_file(f"{prefix}.index", f"{prefix}.index")
+    return index.label if sniff.is_checkpoint_index(index) else None
 
 
 def _weights_alone(location: str) -> str:

@@ -19,6 +19,8 @@ class Kind(Enum):
 
 
 HEAD_BYTES = 4096
+TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
+"""The end of a checkpoint's index."""
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _GIVE_KERAS = "give the file that Keras's model.save() wrote"
@@ -52,6 +54,11 @@ _NOT_MODELS = (
 
 def is_html(blob: Blob) -> bool:
     return re.match(_HTML, blob.head(HEAD_BYTES)) is not None
+
+
+def is_checkpoint_index(blob: Blob) -> bool:
+    size = len(TABLE_MAGIC)
+    return blob.size >= size and blob.read(blob.size - size, size) == TABLE_MAGIC
 
 
 def is_ir_text(model: object) -> bool:

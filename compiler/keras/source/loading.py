@@ -36,8 +36,14 @@ def lower_with_source(stored: StoredModel, options: LoadOptions, release: str | 
     graph = run.lower_built()
     if not release and (named := releases.named_by_imports(run.imported, run.code.dialect)):
         others.append(named)
-    for warning in _release_warnings(graph, run, others):
-        graph.warn(warning)
+    for other, warning in _release_warnings(graph, run, others):
+        if releases.are_equally_likely(likeliest, other):
+            raise UnsupportedError(
+                f"{stored.source}: Keras 1 records no release, and its defaults changed in 1.2 "
+                "(BatchNormalization's epsilon went from 1e-5 to 1e-3), which matters to this "
+                f"model; give --keras-version {other} or {likeliest}"
+            )
+        graph.warn(f"the source does not say which Keras ran it, and {warning}")
     graph.info = replace(graph.info, keras_version=release or stored.keras_version)
     return graph
 
@@ -103,7 +109,8 @@ class _Run:
 
 
 def _why_no_model(value: Any, what: str) -> str:
-    problem = f"{what} gives {'None' if value is None else f'a {type(value).__name__}'}, not a model"
+    kind = "None" if value is None else f"a {type(value).__name__}"
+    problem = f"{what} gives {kind}, not a model"
     if isinstance(value, list | tuple):
         ways = [f"[{index}]" for index, item in enumerate(value) if isinstance(item, Model)]
     elif callable(value):
@@ -118,7 +125,7 @@ def _why_no_model(value: Any, what: str) -> str:
     )
 
 
-def _release_warnings(graph: Graph, run: _Run, others: list[str]) -> Iterator[str]:
+def _release_warnings(graph: Graph, run: _Run, others: list[str]) -> Iterator[tuple[str, str]]:
     """Builds the model as other releases would, and names the differences."""
     for release in others:
         other = _Run(replace(run.stored, keras_version=release), run.options)
@@ -130,4 +137,4 @@ def _release_warnings(graph: Graph, run: _Run, others: list[str]) -> Iterator[st
             port.value.node.layers = own.value.node.layers
             port.value.layer_outputs[:] = own.value.layer_outputs
         if warning := release_warning(graph, theirs, run.stored.keras_version, release):
-            yield f"the source does not say which Keras ran it, and {warning}"
+            yield release, warning

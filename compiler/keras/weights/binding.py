@@ -24,7 +24,7 @@ from kcc.compiler.keras.stored import (
 from kcc.compiler.keras.weights.layouts import normalize_weights, parts_per_variable
 
 _EMPTY = WeightTree()
-_OLD_LAYERS_GROUP = "_layer_checkpoint_dependencies"
+OLD_LAYERS_GROUP = "_layer_checkpoint_dependencies"
 # A config gives a class's exported name, but its group of weights is named after the Python class.
 _GROUPS_OF_EXPORTED = {"group_query_attention": "grouped_query_attention"}
 _NO_WEIGHTS = ("save_counter", "_train_counter", "_test_counter", "_predict_counter")
@@ -220,8 +220,8 @@ class Binder:
 
     def _bind_model_tree(self, spec: LayerSpec, tree: WeightTree) -> None:
         """A layer's group is named for its class, and counts the earlier layers of that class."""
-        skips = _OLD_LAYERS_GROUP in tree.children
-        groups = dict(tree.children.get(_OLD_LAYERS_GROUP if skips else "layers", _EMPTY).children)
+        skips = OLD_LAYERS_GROUP in tree.children
+        groups = dict(tree.children.get(OLD_LAYERS_GROUP if skips else "layers", _EMPTY).children)
         present = set(groups)
         counts: dict[str, int] = {}
         for child in spec.children:

@@ -41,7 +41,7 @@ class Model(standins.Model):
             given["name"] = current().new_name("Functional" if is_new else "Model")
         super().__init__(**given)
         self._network = network = Network(*ends)
-        hidden = {node.layer for node in network.nodes if node.is_operation}
+        hidden = {node.layer for node in network.nodes if node.operation}
         if current().dialect.version < (3,):  # tf.keras makes a layer of each operation
             hidden = set()
         vars(self)["_listed"] = [layer for layer in network.layers if layer not in hidden]

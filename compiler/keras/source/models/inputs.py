@@ -34,7 +34,7 @@ class InputLayer(Layer):
         if settings.get("tensor") is not None or settings.get("input_tensor") is not None:
             raise UnsupportedError(f"the input {name!r} is made from a tensor; give it a shape")
         whole = settings.get("batch_shape", settings.get("batch_input_shape"))
-        declared = next((x for x in (whole, settings.get("shape"), input_shape) if x is not None), None)  # fmt: skip
+        declared = settings.get("shape", input_shape) if whole is None else whole
         shape = batch_shape(declared, has_batch=whole is not None)
         self.ragged = bool(settings.get("ragged"))
         self.element_type = _type_name(settings.get("input_dtype") if dtype is None else dtype)
@@ -53,7 +53,7 @@ class InputLayer(Layer):
                 f"the shape of the input {self.name!r} is not in the source; "
                 "give it, without the batch, with --input-shape"
             )
-        symbol: Symbol = self._kcc.nodes[0].outputs
+        symbol: Symbol = self._kcc.nodes[0].output
         return symbol
 
     def entry(self) -> dict[str, Any]:

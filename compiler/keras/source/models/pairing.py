@@ -23,10 +23,10 @@ def by_position(stored: StoredModel, model: Any) -> StoredWeights | None:
     weights = stored.weights
     if isinstance(weights, NamedWeights) and weights.objects:
         weights = weights.objects()
-    if isinstance(weights, ObjectWeights) and model.is_graph and _FIRST_LAYER not in weights.children:  # fmt: skip
+    if isinstance(weights, ObjectWeights) and model.is_graph:
         # tf.train.Checkpoint(model=model, optimizer=...) holds the model under a name.
         held = [child for child in weights.children.values() if _FIRST_LAYER in child.children]
-        if len(held) == 1:
+        if len(held) == 1 and _FIRST_LAYER not in weights.children:
             return held[0]
     return weights
 

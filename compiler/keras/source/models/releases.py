@@ -8,6 +8,7 @@ from kcc.compiler.keras.stored import Dialect, ListedWeights, StoredModel, Weigh
 from kcc.compiler.keras.weights.binding import OLD_LAYERS_GROUP
 
 _LAST_TF_KERAS = "2.15.0"
+_KERAS_1 = ("1.2.2", "1.1.2")
 
 
 def possible(stored: StoredModel, options: LoadOptions) -> list[str]:
@@ -17,12 +18,17 @@ def possible(stored: StoredModel, options: LoadOptions) -> list[str]:
     if stored.config is not None:
         return [_text(detect_dialect(stored, options).version)]
     if isinstance(stored.weights, ListedWeights):  # all later releases record themselves
-        return ["1.2.2", "1.1.2"]
+        return list(_KERAS_1)
     if not isinstance(stored.weights, WeightTree):
         return [_LAST_TF_KERAS, "2.2.5-tf"]
     if OLD_LAYERS_GROUP in stored.weights.children:
         return ["2.13.1"]
     return [_text(NEWEST), "3.0", _LAST_TF_KERAS]
+
+
+def are_equally_likely(release: str, other: str) -> bool:
+    """Whether there is no ground to assume the one, and only warn of the other."""
+    return (release, other) == _KERAS_1
 
 
 def named_by_imports(imported: set[str], dialect: Dialect) -> str | None:

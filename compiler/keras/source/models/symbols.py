@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -15,13 +15,16 @@ from kcc.compiler.errors import (
     UnsupportedError,
     cause_of,
 )
+from kcc.compiler.ir.graph import Value
 from kcc.compiler.keras.model import ConfigError, leaves, map_leaves
 from kcc.compiler.keras.source.models.scratch import scratch
 from kcc.compiler.keras.source.script.unknown import Unknown, UnknownError, require_known
 from kcc.compiler.keras.source.standins.layer import Lambda, Layer, overrides
 from kcc.compiler.keras.source.standins.session import current, refuse
-from kcc.compiler.keras.source.standins.tensor import Operator, Operators, Tensor, plain
+from kcc.compiler.keras.source.standins.tensor import Operator, Operators, Tensor, plain, tensors_in
 from kcc.compiler.keras.source.standins.types import ElementType, TensorShape
+
+Lookup = Callable[["Symbol"], Tensor]
 
 
 @dataclass(eq=False)
@@ -31,9 +34,16 @@ class Node:
     layer: Layer
     args: tuple[Any, ...] = ()
     kwargs: dict[str, Any] = field(default_factory=dict)
-    is_operation: bool = False
-    """Whether a function or an operator made it, and not the call of a layer."""
-    outputs: Any = None
+    operation: Callable[[Lookup], list[Tensor]] | None = None
+    """If a function or an operator made it: computes that, given the meaning of each symbol."""
+    output: Any = None
+
+    def __deepcopy__(self, memo: object) -> Node:
+        return self
+
+    @property
+    def input(self) -> Any:
+        return self.args[0] if self.args else self.output
 
     @property
     def inputs(self) -> list[Symbol]:
@@ -55,10 +65,8 @@ class Symbol(Operators):
 
     @property
     def shape(self) -> TensorShape:
-        batch, *sizes = scratch().run(lambda: self.example.static_shape) or [...]
-        if batch is ...:
-            return TensorShape(())
-        return TensorShape((batch, *(self.unknown if size is None else size for size in sizes)))
+        shape: TensorShape = scratch().run(lambda: self.example.static_shape)
+        return TensorShape(_with_unknown_sizes(shape, self.unknown))
 
     _keras_shape = shape
 
@@ -78,6 +86,11 @@ class Symbol(Operators):
         return dtype
 
     @property
+    def is_size(self) -> bool:
+        """Whether it is worked out from shapes alone, as `tf.shape(x)[0]` is."""
+        return self.node.operation is not None and not isinstance(self.example._held, Value)
+
+    @property
     def name(self) -> str:
         return self.node.layer.name
 
@@ -88,7 +101,7 @@ class Symbol(Operators):
         return self.record_call(abs, (self,), {})
 
     def __eq__(self, other: Any) -> Any:
-        """Only TensorFlow 2 compares elements; before it, and in Keras 3's lists, identity."""
+        """Under standalone Keras, a tensor equals only itself."""
         if other is None or isinstance(other, str) or current().dialect.standalone:
             return self is other
         return Operator("==")(self, other)
@@ -112,13 +125,13 @@ class Symbol(Operators):
         is_layer = isinstance(callee, Layer)
         what = f"layer {callee.name!r} ({type(callee).__name__})" if is_layer else "a function"
         require_known((args, kwargs), f"the call of {what}")
-        if current().calling and any(isinstance(x, Tensor) for x in leaves((args, kwargs))):
+        if current().calling and any(_is_traced(x) for x in leaves((args, kwargs))):
             refuse(f"it uses the output of {self.name!r}, which is not among its inputs")
         examples = map_leaves(lambda x: x.example if isinstance(x, Symbol) else x, (args, kwargs))
         result = _tried(what, lambda: callee(*examples[0], **examples[1]))
         if is_layer:
             node = Node(callee, *_first_by_position(callee, args, kwargs))
-        elif any(isinstance(x, Tensor) for x in leaves(plain(result))):
+        elif tensors_in(result):
             node = _operation(callee, args, kwargs)
         else:
             return _with_unknown_sizes(result, self.unknown)  # as from K.int_shape
@@ -128,21 +141,25 @@ class Symbol(Operators):
 def connect(node: Node, result: Any, unknown: Unknown | None = None) -> Any:
     """Gives a node its outputs: a `Symbol` for each tensor of the result."""
     unknown = next((x.unknown for x in node.inputs if x.unknown is not None), unknown)
-    examples = [x for x in leaves(plain(result)) if isinstance(x, Tensor)]
+    examples = tensors_in(result)
     positions = {id(x): index for index, x in enumerate(examples)}
 
     def symbol(x: Any) -> Any:
         return Symbol(node, positions[id(x)], x, unknown) if isinstance(x, Tensor) else x
 
-    node.outputs = map_leaves(symbol, plain(result))
+    node.output = map_leaves(symbol, plain(result))
     if hasattr(result, "_fields"):
-        node.outputs = type(result)(*node.outputs)
+        node.output = type(result)(*node.output)
     node.layer._kcc.nodes.append(node)
-    return node.outputs
+    return node.output
 
 
 def symbols_in(structure: Any) -> list[Symbol]:
     return [x for x in leaves(plain(structure)) if isinstance(x, Symbol)]
+
+
+def _is_traced(x: Any) -> bool:
+    return isinstance(x, Tensor) and isinstance(x._held, Value)
 
 
 def _tried(what: str, function: Any) -> Any:
@@ -177,13 +194,23 @@ def _first_by_position(
 
 def _operation(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node:
     """A function between layers is a Lambda of its tensors, with the other arguments bound."""
+
+    def operation(lookup: Lookup) -> list[Tensor]:
+        given = map_leaves(lambda x: lookup(x) if isinstance(x, Symbol) else x, (args, kwargs))
+        return tensors_in(function(*given[0], **given[1]))
+
+    # A size is no tensor to a layer, so each reader works it out anew from where it came.
     symbols = symbols_in((args, kwargs))
+    symbols += [source for x in symbols if x.is_size for source in x.node.inputs]
 
     def apply(tensors: Any) -> list[Tensor]:
         given = dict(zip(map(id, symbols), leaves(tensors), strict=True))
-        own_args, own_kwargs = map_leaves(lambda x: given.get(id(x), x), (args, kwargs))
-        result = function(*own_args, **own_kwargs)
-        return [x for x in leaves(plain(result)) if isinstance(x, Tensor)]
 
-    layer = Lambda(apply, name=current().new_name("Operation"))
-    return Node(layer, (symbols,), is_operation=True)
+        def lookup(x: Symbol) -> Tensor:
+            if x.node.operation and x.is_size:
+                return x.node.operation(lookup)[x.index]
+            return given[id(x)]
+
+        return operation(lookup)
+
+    return Node(Lambda(apply, name=current().new_name("Operation")), (symbols,), {}, operation)

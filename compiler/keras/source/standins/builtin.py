@@ -59,7 +59,7 @@ class BuiltIn(Layer):
             return config[name]
         if name in _DEFAULTS:
             return _DEFAULTS[name]
-        raise AttributeError(f"kcc does not know the attribute {name!r} of {self.keras_name}")
+        return super().__getattr__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         config = self._kcc.config

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, Self
 
+from kcc.compiler.keras.model import map_leaves
 from kcc.compiler.keras.source.script.unknown import Unknown, find_unknown, require_known
 from kcc.compiler.keras.source.standins import tracking
 from kcc.compiler.keras.source.standins.calling import call_own
@@ -102,7 +103,7 @@ class Layer(tracking.Trackable):
     def trainable(self, value: bool) -> None:
         self._kcc.trainable = bool(value)
         if not current().dialect.standalone:
-            for layer in self.layers if self.is_graph else tracking.sublayers(self):  # type: ignore[attr-defined]
+            for layer in self.layers if self.is_graph else tracking.sublayers(self):
                 layer.trainable = value
 
     @property
@@ -173,6 +174,16 @@ class Layer(tracking.Trackable):
     count_params = _inert("count_params")
     get_weights = _inert("get_weights")
     set_weights = _inert("set_weights")
+
+    def __getattr__(self, name: str) -> Any:
+        """What a layer has once a functional model has called it."""
+        if name in ("input", "output") and self._kcc.nodes:
+            return getattr(self._kcc.nodes[0], name)
+        if name in ("get_input_at", "get_output_at"):
+            return lambda number: getattr(self._kcc.nodes[number], name.split("_")[1])
+        if name in ("input_shape", "output_shape") and hasattr(self, name.partition("_")[0]):
+            return map_leaves(lambda x: x.shape, getattr(self, name.partition("_")[0]))
+        raise AttributeError(f"kcc does not know the attribute {name!r} of {type(self).__name__}")
 
     def entry(self) -> dict[str, Any]:
         """The layer as a model's config lists it."""

@@ -32,6 +32,8 @@ class State:
     class_name: str = ""
     config: dict[str, Any] = field(default_factory=dict)
     """These two are a built-in layer's."""
+    nodes: list[Any] = field(default_factory=list)
+    """Its calls in functional models."""
     stored: dict[str, Any] | None = None
     """The file's entry, if it was made from one."""
 
