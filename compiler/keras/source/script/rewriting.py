@@ -50,6 +50,7 @@ class Rewriter(ast.NodeTransformer):
         self._is_python2 = is_python2
         self._floors = is_python2 and file.imported.get("division") != "__future__"
         self._scope: Definition | None = None
+        self._locals: set[str] = set()
         self._in_try = False
 
     def statement(self, node: ast.stmt) -> ast.Module:
@@ -86,9 +87,7 @@ class Rewriter(ast.NodeTransformer):
         if isinstance(node, ast.Pass | ast.Global | ast.Nonlocal) or _is_docstring(node):
             return [node]
         effects = self._analysis.effects([node], self._file)
-        assigned = bound_names(node)
-        if isinstance(self._scope, Function):
-            assigned |= effects.binds & local_names(self._scope)
+        assigned = bound_names(node) | (effects.binds & self._locals)
         leaves, naming = _leaves(node), self._naming(node)
         guard = Guard(effects, self._survives(node), _is_plain_value(node))
         if self._trains(node, effects):
@@ -144,14 +143,15 @@ class Rewriter(ast.NodeTransformer):
         for name in blocks:
             setattr(node, name, [])
         super().generic_visit(node)
-        outer = self._scope, self._in_try
+        outer = self._scope, self._in_try, self._locals
         for name, block in blocks.items():
             if isinstance(node, Definition):
                 setattr(node, name, block)
-                self._scope = copy.deepcopy(node)
+                self._scope = node
+                self._locals = local_names(node) if isinstance(node, Function) else set()
             self._in_try = outer[1] or (isinstance(node, ast.Try) and name == "body")
             setattr(node, name, self._block(block))
-        self._scope, self._in_try = outer
+        self._scope, self._in_try, self._locals = outer
         return node
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
