@@ -22,7 +22,7 @@ from kcc.compiler.errors import (
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Node, Port, Value, operands_first
 from kcc.compiler.ir.model_info import KerasLayerInfo, ModelInfo
-from kcc.compiler.ir.opaque import refuse_opaque
+from kcc.compiler.ir.opaque import SOURCE_ADVICE, refuse_opaque
 from kcc.compiler.keras.dialects import namesakes
 from kcc.compiler.keras.dialects.compile_config import read_training_spec
 from kcc.compiler.keras.dialects.detect import (
@@ -99,7 +99,8 @@ def _build(
         raise UnsupportedError(
             f"{stored.source}: kcc cannot tell what this model computes",
             [Refusal(root.name, root.stored_class, reason)],
-            "Call its layers on a keras.Input, and save the functional model that this gives.",
+            f"{SOURCE_ADVICE} Or call its layers on a keras.Input, and save the functional model "
+            "that this gives.",
         )
     graph = Graph(_model_info(stored, options, root.name, dialect.backend))
     names = Names()

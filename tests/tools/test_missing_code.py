@@ -46,5 +46,5 @@ def test_weights_alone_name_the_script_that_builds_a_model(tmp_path):
         file["dense/kernel"] = [[1.0]]
     (tmp_path / "train.py").write_text("def make(): return keras.Sequential()")
     (tmp_path / "plot.py").write_text("title = 'Model'")
-    with pytest.raises(kcc.InputError, match=r"--source FILE\.\ntrain\.py builds a model[^\n]*$"):
+    with pytest.raises(kcc.InputError, match=r"--source FILE\)\ntrain\.py builds a model[^\n]*$"):
         kcc.load(tmp_path / "weights.h5")

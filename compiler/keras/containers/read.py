@@ -128,7 +128,7 @@ def _weights_alone(location: str) -> str:
         way_out = f"; write that with model.to_json(), and run: {example}"
     else:
         way_out = f". Beside it, {' or '.join(found[:3])} may be the one; run: {example}"
-    return f"{problem}{way_out}\nOr name the Python that builds the model with --source FILE."
+    return f"{problem}{way_out} (or name the Python that builds the model with --source FILE)"
 
 
 def _architectures_beside(path: str) -> list[str]:

@@ -70,7 +70,7 @@ class _Object(External):
 
 
 def _exposed(value: Any, name: str, layer: Layer) -> Any:
-    require_known(value, f"the global {name!r}")
+    require_known(value, "the result")
     if isinstance(value, Tensor):
         return value.numpy()
     if isinstance(value, ElementType):

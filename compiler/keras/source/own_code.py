@@ -61,9 +61,7 @@ class OwnCode(Session):
         if self.program is None:
             return super().find(*names)
         defined = self.program.definitions()
-        if any(">" in name and name not in self.custom_objects for name in names):
-            for name in defined:  # their decorators register them
-                self.program.lookup(name)
+        self.program.start()
         if (registered := super().find(*names)) is not None:
             return registered
         bare = [name.rpartition(">")[2] for name in names]

@@ -70,7 +70,7 @@ class Binder:
         seed = self._options.init_weights
         if seed is not None and not missing and self._stored.weights is not None:
             self._graph.warn("every layer has stored weights, so --init-weights changes nothing")
-        way_out = "define those in a file given with --plugin"
+        way_out = "define those in a file given with --source or --plugin"
         if missing and self._names_would_do(root, missing):
             way_out = "try --by-name"
         for variable in missing:

@@ -7,6 +7,8 @@ from types import FrameType
 
 HOOKS = "__kcc__"
 """The global by which the user's rewritten code reaches kcc. It also marks that code's frames."""
+EXPRESSION = "--build"
+"""The file name of code that is in no file."""
 
 
 def current_location() -> str:
@@ -22,6 +24,6 @@ def location_of(error: BaseException) -> str:
 
 def _first_of_user(frames: Iterable[tuple[FrameType, int]]) -> str:
     for frame, line in frames:
-        if HOOKS in frame.f_globals:
+        if HOOKS in frame.f_globals and frame.f_code.co_filename != EXPRESSION:
             return f"{frame.f_code.co_filename}:{line}"
     return ""

@@ -13,7 +13,7 @@ from kcc.compiler.keras.source.script import library
 from kcc.compiler.keras.source.script.effects import Analysis, read_names
 from kcc.compiler.keras.source.script.files import Definition, SourceFile
 from kcc.compiler.keras.source.script.hooks import Hooks
-from kcc.compiler.keras.source.script.locations import HOOKS
+from kcc.compiler.keras.source.script.locations import EXPRESSION, HOOKS
 from kcc.compiler.keras.source.script.rewriting import Rewriter
 from kcc.compiler.keras.source.script.slicing import Slicer
 from kcc.compiler.keras.source.script.state import State
@@ -74,9 +74,9 @@ class Module:
         finally:
             self._is_running = False
 
-    def evaluate(self, expression: ast.Expression, filename: str) -> object:
+    def evaluate(self, expression: ast.Expression) -> object:
         self.need(read_names(expression))
-        code = compile(self._rewriter.expression(expression), filename, "eval", dont_inherit=True)
+        code = compile(self._rewriter.expression(expression), EXPRESSION, "eval", dont_inherit=True)
         return eval(code, self.globals)
 
     def _attribute(self, name: str) -> object:

@@ -7,6 +7,7 @@ from typing import Any
 
 from kcc.compiler.errors import UnsupportedError, UsageError
 from kcc.compiler.keras.source.script.effects import bound_names, read_names
+from kcc.compiler.keras.source.script.entry import expose_main
 from kcc.compiler.keras.source.script.imports import Importer
 from kcc.compiler.keras.source.script.locations import location_of
 from kcc.compiler.keras.source.script.module import Module
@@ -24,6 +25,8 @@ class Program:
     ) -> None:
         """`modules` gives the stand-in for an import path, or None."""
         self._project = Project([Path(path) for path in paths])
+        for file in self._project.named:
+            expose_main(file)
         self._state = State(defines)
         self._importer = Importer(self._project, self._state, modules)
 
@@ -49,7 +52,7 @@ class Program:
             if (home := self._home_of(name)) is not None:
                 last.builtins[name] = home.globals[name]
         try:
-            return self._settled(last.evaluate(tree, "--build"))
+            return self._settled(last.evaluate(tree))
         except SystemExit as error:
             raise UnsupportedError(f"{location_of(error)}: the script exits here") from None
 

@@ -33,7 +33,10 @@ class UnknownError(UnsupportedError):
         self.origin = origin
         location = location or current_location()
         if origin.failure is not None:
-            message = f"{what or 'the model'} needs {origin.location}, which fails: {origin.cause}"
+            message = (
+                f"{what or 'the model'} needs the statement at {origin.location}, which fails: "
+            )
+            message += origin.cause
         else:
             at = f" ({origin.location})" if origin.location not in ("", location) else ""
             through = f"{origin.name!r}, from " if origin.name else ""

@@ -100,6 +100,8 @@ def test_a_later_question_sees_the_values_of_its_own_turn(program):
         "  self.env = pd.make()\n  self.env.seed(len(data))\n  self.add(self.__n)\nmodel = A()",
         "R = []\ndef add(f): R.append(f)\n@add\ndef two(): return 2\nmodel = Stack(1, R[0]())",
         "def f():\n m = Stack(1, 2)\n m.compile(1 / 0)\n extra = m.graph\n return m\nmodel = f()",
+        "def main(n):\n model = Stack(1)\n model.add(n)\n return 0\nsys.exit(main(2))",
+        "n = 2\ndef get(): return n\ndef main():\n n = 1\n model = Stack(n, get())\nmain()",
         "if __name__ == '__main__':\n model = Stack(1, 2)\nelse:\n model = None",
     ],
 )
