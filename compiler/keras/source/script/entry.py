@@ -12,6 +12,7 @@ def expose_main(file: SourceFile) -> None:
     function = _main(file)
     if function is None:
         return
+    file.has_main = function.name == "main"
     taken = set(vars(builtins))
     for node, _ in file.statements:
         taken |= bound_names(node) | read_names(node)

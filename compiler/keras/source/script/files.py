@@ -27,6 +27,8 @@ class SourceFile:
     path: Path
     statements: list[Statement] = field(default_factory=list)
     is_python2: bool = False
+    has_main: bool = False
+    """Whether its function `main` is called once, at the end, and so is the script's body."""
 
     @cached_property
     def nodes(self) -> list[ast.AST]:

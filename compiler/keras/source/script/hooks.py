@@ -15,11 +15,10 @@ from kcc.compiler.keras.source.script.locations import HOOKS, current_location, 
 from kcc.compiler.keras.source.script.rewriting import Guard
 from kcc.compiler.keras.source.script.slicing import SETTINGS
 from kcc.compiler.keras.source.script.state import State
-from kcc.compiler.keras.source.script.unknown import Origin, Unknown, UnknownError
+from kcc.compiler.keras.source.script.unknown import BUILD_ADVICE, Origin, Unknown, UnknownError
 
 _MOST_TURNS = 2_000_000
 _NEVER_SKIPPED = library.Exit, InternalError
-_BUILD = "give the call that makes the model with --build"
 
 
 class Hooks:
@@ -82,7 +81,7 @@ class Hooks:
             raise UnknownError(Origin(cause, current_location()))
 
     def training_loop(self) -> NoReturn:
-        raise UnknownError(Origin("a training loop", current_location(), advice=_BUILD))
+        raise UnknownError(Origin("a training loop", current_location(), advice=BUILD_ADVICE))
 
     def skip(self, index: int) -> None:
         """Handles the error of a statement: what the statement would change becomes unknown."""

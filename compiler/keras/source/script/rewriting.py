@@ -49,12 +49,14 @@ class Rewriter(ast.NodeTransformer):
         self._file, self._analysis, self._defined = file, analysis, defined
         self._is_python2 = is_python2
         self._floors = is_python2 and file.imported.get("division") != "__future__"
+        self._top: ast.stmt | None = None
         self._scope: Definition | None = None
         self._locals: set[str] = set()
         self._in_try = False
 
     def statement(self, node: ast.stmt) -> ast.Module:
-        return ast.fix_missing_locations(ast.Module(self._block([copy.deepcopy(node)]), []))
+        self._top = copy.deepcopy(node)
+        return ast.fix_missing_locations(ast.Module(self._block([self._top]), []))
 
     def expression(self, node: ast.Expression) -> ast.Expression:
         return ast.fix_missing_locations(ast.Expression(self.visit(node.body)))
@@ -97,12 +99,20 @@ class Rewriter(ast.NodeTransformer):
                 body.append(ast.Expr(ast.Yield()))
         else:
             body = [self.visit(node), *naming]
-        if not leaves:
+        # To return from `main` is to exit, which the run that saved the model did not do early.
+        if not leaves or (self._in_main and not _leaves(node, returns=False)):
             self.guards.append(guard)
             handler: list[ast.stmt] = [ast.Expr(_hook("skip", len(self.guards) - 1))]
             handler += [_assign(name, _hook("left", name)) for name in sorted(assigned)]
+            handler += [ast.Return()] * isinstance(node, ast.Return)
             body = [ast.Try(body, [ast.ExceptHandler(_hooks("Error"), None, handler)], [], [])]
         return [ast.copy_location(each, node) for each in body]
+
+    @property
+    def _in_main(self) -> bool:
+        scope = self._scope
+        is_main = isinstance(scope, Function) and scope is self._top and scope.name == "main"
+        return is_main and self._file.has_main
 
     def _survives(self, node: ast.stmt) -> tuple[type[Exception], ...]:
         """A function's own errors reach its caller, but not those for what a stand-in lacks."""
@@ -111,7 +121,7 @@ class Rewriter(ast.NodeTransformer):
         match node:
             case ast.Expr(value=ast.Call() as call) if called_name(call) in READING:
                 return (Exception,)
-            case _ if self._scope is None:
+            case _ if self._scope is None or self._in_main:
                 return (Exception,)
             case ast.Assign() | ast.Import() | ast.ImportFrom():
                 return AttributeError, ImportError, UnknownNameError
@@ -238,6 +248,9 @@ class Rewriter(ast.NodeTransformer):
         return _around(node, "seen") if isinstance(node.ctx, ast.Load) else node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
+        text = ast.unparse(node.func) if is_dotted(node.func) else ""
+        if "." in text and text in self._defined and not (node.args or node.keywords):
+            return ast.copy_location(_hook("given", text), node)
         self.generic_visit(node)
         node.func = _around(node.func, "callee")
         return node
@@ -313,13 +326,15 @@ def _rebuilds(node: ast.Try, handler: ast.ExceptHandler) -> bool:
     return bool(targets(node.body) & targets(handler.body))
 
 
-def _leaves(node: ast.AST, in_loop: bool = False) -> bool:
+def _leaves(node: ast.AST, in_loop: bool = False, returns: bool = True) -> bool:
     """Whether it can jump out of itself. What follows then cannot be run without it."""
     if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom):
-        return True
+        return returns
     if isinstance(node, ast.Break | ast.Continue):
         return not in_loop
     if isinstance(node, Definition | ast.Lambda):
         return False
     body = node.body if isinstance(node, ast.For | ast.While) else []
-    return any(_leaves(child, in_loop or child in body) for child in ast.iter_child_nodes(node))
+    return any(
+        _leaves(child, in_loop or child in body, returns) for child in ast.iter_child_nodes(node)
+    )

@@ -7,6 +7,8 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.keras.source.script.locations import current_location
 
 T = TypeVar("T")
+_OWN_BASE = "copy the file of that base class beside the source"
+BUILD_ADVICE = "give the call that makes the model with --build"
 
 
 class Origin(NamedTuple):
@@ -31,6 +33,8 @@ class UnknownError(UnsupportedError):
 
     def __init__(self, origin: Origin, what: str = "", location: str = "") -> None:
         self.origin = origin
+        if what == "the model" and not origin.skipped:  # No literal is a model.
+            origin = origin._replace(name="", advice=BUILD_ADVICE)
         location = location or current_location()
         if origin.failure is not None:
             message = (
@@ -77,21 +81,42 @@ class Unknown:
             return self.__shape__
         if name == "astype":
             return lambda *args, **kwargs: self
-        return self()
+        return _derived(self.__origin__)
 
     def __call__(self, *args: Any, **kwargs: Any) -> "Unknown":
-        # No literal has the attributes of an array, so the name so far is of no more use.
+        # A dotted `--define` also stands for a call without arguments, such as `X.max()`.
         origin = self.__origin__
-        if origin.skipped:
-            return Unknown(origin)
-        return Unknown(origin._replace(name="", named=False, location=_first_use(origin)))
+        keeps_name = "." in origin.name and not (args or kwargs or origin.named)
+        return _derived(origin, origin.name if keeps_name else "")
+
+    def __mro_entries__(self, bases: tuple[object, ...]) -> tuple[type, ...]:
+        """A class may derive from `Thread`, say, but an unknown may not alter a known class."""
+        if any(base is not self and base is not object for base in bases):
+            raise UnknownError(self.__origin__._replace(name="", advice=_OWN_BASE))
+        origin = self.__origin__
+
+        class Foreign:
+            __unknown_base__ = Unknown(origin._replace(name="", advice=_OWN_BASE))
+
+            def __init__(self, *args: object, **kwargs: object) -> None:
+                pass
+
+            def __getattr__(self, name: str) -> Unknown:
+                if name.startswith("_"):
+                    raise AttributeError(name)
+                return _derived(origin)
+
+            def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+                raise UnknownError(self.__unknown_base__.__origin__)
+
+        return (Foreign,)
 
     def __getitem__(self, key: object) -> "Unknown":
         origin = self.__origin__
         return Unknown(origin if origin.skipped else origin._replace(named=False))
 
     def __enter__(self) -> "Unknown":
-        return self()
+        return _derived(self.__origin__)
 
     def __deepcopy__(self, memo: object) -> "Unknown":
         return self
@@ -100,8 +125,12 @@ class Unknown:
         return self
 
 
-def _first_use(origin: Origin) -> str:
-    return origin.location or current_location()
+def _derived(origin: Origin, name: str = "") -> Unknown:
+    """No literal has the attributes of an array, so the name so far is of no more use."""
+    if origin.skipped:
+        return Unknown(origin)
+    location = origin.location or current_location()
+    return Unknown(origin._replace(name=name, named=False, location=location))
 
 
 def _combine(self: Unknown, *others: object) -> Unknown:
@@ -127,7 +156,7 @@ _define(_combine, f"{_BINARY} r{_BINARY.replace(' ', ' r')}")
 _define(_combine, "neg pos abs invert round eq ne lt le gt ge")
 _define(_ignore, "setattr delattr setitem delitem exit")
 _define(_refuse, "bool index int float complex len iter next contains hash str format array")
-_define(_refuse, "mro_entries instancecheck subclasscheck fspath")
+_define(_refuse, "instancecheck subclasscheck fspath")
 
 
 def find_unknown(value: object) -> Unknown | None:

@@ -36,6 +36,7 @@ def users_class(entry: dict[str, Any]) -> Any:
         return None
     names = (entry.get("registered_name"), entry.get("class_name"))
     found = current().find(*(name for name in names if isinstance(name, str)))
+    found = getattr(found, "__unknown_base__", found)
     is_class = isinstance(found, type) and issubclass(found, Layer) and is_users(found)
     return found if is_class or isinstance(found, Unknown) else None
 

@@ -102,6 +102,11 @@ def test_a_later_question_sees_the_values_of_its_own_turn(program):
         "def f():\n m = Stack(1, 2)\n m.compile(1 / 0)\n extra = m.graph\n return m\nmodel = f()",
         "def main(n):\n model = Stack(1)\n model.add(n)\n return 0\nsys.exit(main(2))",
         "n = 2\ndef get(): return n\ndef main():\n n = 1\n model = Stack(n, get())\nmain()",
+        "def main():\n model = Stack(1, 2)\n if flag: return\n best = [][0]\nmain()",
+        "def main():\n model = Stack(1, 2)\n if model: return\n model.add(3)\nmain()",
+        "class A(pd.Thread):\n def __init__(self):\n  super().__init__()\n  self.start()\n"
+        "  self.net = Stack(1, 2)\nmodel = A().net",
+        "def main():\n model = Stack(1, 2)\n if model: return not flag\n model.add(3)\nmain()",
         "if __name__ == '__main__':\n model = Stack(1, 2)\nelse:\n model = None",
     ],
 )
@@ -133,6 +138,8 @@ def test_the_model_is_what_python_would_make(program, text):
         "model.add(np.random.permutation(3))",
         "model.add(os.environ.get('WIDTH', 2))",
         "model.add(f'{flag}')",
+        "class A(pd.Layer): pass\nmodel.add(A()(1))",
+        "class A(pd.Mixin, Stack): pass\nmodel = A(1)",
         "inner = Stack()\nmodel.add(inner)\nif flag: inner.add(1)\n"
         "model.add(model.layers[1].layers)",
         "class C: n = 1\nc = C()\nif flag: c.n = 2\nmodel.add(c.n)",
@@ -176,6 +183,10 @@ def test_a_dotted_define_stands_for_its_expression(program):
     with pytest.raises(UnsupportedError, match=r"--define data\.shape="):
         layers(program(text))
     assert layers(program(text, **{"data.shape": (9, 3)})) == [3]
+    text = DATA + "model = Stack(data.max())"
+    with pytest.raises(UnsupportedError, match=r"--define data\.max="):
+        layers(program(text))
+    assert layers(program(text, **{"data.max": 255})) == [255]
 
 
 def test_a_failure_is_reported_with_its_line_only_where_it_matters(program):
