@@ -33,6 +33,8 @@ READING = (
 )
 """These leave the architecture as it is."""
 _VIEWS = words("enumerate zip reversed list tuple sorted iter next getattr filter vars")
+ANY_GLOBAL = "globals()"
+"""Among a statement's calls, it says that any variable may be assigned."""
 _DEEPEST = 4
 
 
@@ -94,6 +96,8 @@ class Analysis:
                     ):
                         names = [n.id for n in ast.walk(target) if _is_stored_name(n)]
                         aliases += [(name, place) for name in names for place in places(value)]
+        if Place(ANY_GLOBAL) in {place._replace(method="") for place in effects.changes}:
+            effects.calls.add(ANY_GLOBAL)
         for name, place in reversed(aliases):
             if any(each.root == name for each in effects.stores | effects.changes):
                 effects.changes.add(place)
@@ -116,8 +120,14 @@ class Analysis:
         name = called_name(call)
         effects.calls.add(name)
         receivers = list(places(call.func.value)) if isinstance(call.func, ast.Attribute) else []
-        if name in CHANGING_METHODS or (name == "__init__" and receivers):
+        if name in CHANGING_METHODS:
             effects.changes.update(place._replace(method=name) for place in receivers)
+        elif name == "__init__":
+            effects.changes.add(Place("self", method=name))
+        elif name == "next" and call.args:
+            effects.touches.update(places(call.args[0]))
+        elif name in ("exec", "execfile") and isinstance(call.func, ast.Name):
+            effects.calls.add(ANY_GLOBAL)
         if name in CHANGING_FUNCTIONS and call.args:
             effects.changes.update(places(call.args[0]))
         if name not in READING:
@@ -211,6 +221,8 @@ def places(node: ast.AST) -> Iterator[Place]:
             yield from (p._replace(attributes=(*p.attributes, name)) for p in places(value))
         case ast.Call(func=ast.Name(id="super")):
             yield Place("self")
+        case ast.Call(func=ast.Name(id="globals" | "locals" | "vars"), args=[]):
+            yield Place(ANY_GLOBAL)
         case ast.Call(func=ast.Name(id=name), args=items) if name in _VIEWS:
             yield from (place for item in items for place in places(item))
         case ast.List(elts=items) | ast.Tuple(elts=items):

@@ -3,7 +3,7 @@
 import sys
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -14,8 +14,14 @@ from kcc.compiler.keras.source.script.files import SourceFile
 from kcc.compiler.keras.source.script.locations import HOOKS, current_location, location_of
 from kcc.compiler.keras.source.script.rewriting import Guard
 from kcc.compiler.keras.source.script.slicing import SETTINGS
-from kcc.compiler.keras.source.script.state import State
-from kcc.compiler.keras.source.script.unknown import BUILD_ADVICE, Origin, Unknown, UnknownError
+from kcc.compiler.keras.source.script.state import GENERATORS, State
+from kcc.compiler.keras.source.script.unknown import (
+    BUILD_ADVICE,
+    Origin,
+    Unknown,
+    UnknownError,
+    require_known,
+)
 
 _MOST_TURNS = 2_000_000
 _NEVER_SKIPPED = library.Exit, InternalError
@@ -25,7 +31,6 @@ class Hooks:
     Error = Exception
     Refusal = KccError
     divide = staticmethod(python2.divide)
-    callee = staticmethod(library.tolerant)
 
     def __init__(self, state: State, file: SourceFile, guards: Sequence[Guard]) -> None:
         self._state, self._file, self._guards = state, file, guards
@@ -41,6 +46,11 @@ class Hooks:
                 return Unknown(origin._replace(name=dotted), value.__shape__)
         spoiled = self._state.spoiled.get(id(value))
         return value if spoiled is None else spoiled[1]
+
+    def callee(self, function: Any) -> Any:
+        # A draw that cannot be made must skip its statement, so that later draws are unknown.
+        is_draw = isinstance(getattr(function, "__self__", None), GENERATORS)
+        return partial(_draw, function) if is_draw else library.tolerant(function)
 
     def known(self, value: object) -> object:
         if isinstance(value, Unknown):
@@ -116,6 +126,9 @@ class Hooks:
             method = getattr(type(value), place.method, None)
             if place.method == "__init__" or HOOKS not in getattr(method, "__globals__", ()):
                 self._state.spoil(value, origin, with_items=not place.method)
+        for place in effects.touches:
+            if isinstance(value := self._at(place, scope), GENERATORS):
+                self._state.spoil(value, origin)  # It has missed a draw.
         for place in effects.stores:
             if not place.attributes:
                 if place.file in self._state.namespaces:
@@ -136,3 +149,8 @@ class Hooks:
             return reduce(getattr, place.attributes, scope[place.root])
         except Exception:
             return None  # It does not exist yet, so nothing relies on it.
+
+
+def _draw(method: Any, *args: object, **kwargs: object) -> object:
+    require_known([args, kwargs], "a random draw")
+    return method(*args, **kwargs)

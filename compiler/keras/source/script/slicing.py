@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from kcc.compiler.keras.source.script.effects import (
+    ANY_GLOBAL,
     SAVING,
     TRAINING,
     Analysis,
@@ -99,6 +100,7 @@ class Slicer:
         certain = effects.stores | effects.changes
         here = (None, self._file)
         changes = {place.root for place in certain if place.file in here}
+        changes -= self._file.imported.keys() - self._shared  # as in `np.append(a, b)`
         touches = {place.root for place in effects.touches if place.file in here}
         calls = {called_name(each) for each in ast.walk(node) if isinstance(each, ast.Call)}
         always = (
@@ -127,8 +129,8 @@ class Slicer:
 
 SETTINGS = words("""
     set_image_data_format set_image_dim_ordering set_floatx set_epsilon set_learning_phase
-    set_global_policy set_dtype_policy set_policy""")
-"""Calls that change what all later layers mean."""
+    set_global_policy set_dtype_policy set_policy""") | {ANY_GLOBAL}
+"""Calls that may change what all later statements mean."""
 _REGISTRIES = words("get_custom_objects register_keras_serializable clear_session")
 _FUNCTIONS = ast.FunctionDef | ast.Lambda
 _ASSIGNMENTS = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.For

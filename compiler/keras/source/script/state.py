@@ -1,6 +1,7 @@
 """What all the modules of one program share while they run."""
 
 import copy
+import random
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,6 +12,8 @@ import numpy as np
 
 from kcc.compiler.keras.source.script.files import SourceFile
 from kcc.compiler.keras.source.script.unknown import Origin, Unknown, UnknownError
+
+GENERATORS = random.Random | np.random.RandomState | np.random.Generator
 
 
 class State:
@@ -43,12 +46,15 @@ class State:
             value.append(unknown)
         elif isinstance(value, dict):
             value.update(dict.fromkeys(value, unknown))
-        elif isinstance(value, Unknown | ModuleType | FunctionType | type):
+        elif isinstance(value, Unknown | FunctionType):
             return
+        elif isinstance(value, ModuleType | type):
+            if not with_items:
+                return  # `layers.add` is a function in it, and no method that changes it.
         elif hasattr(value, "__dict__"):
             with suppress(TypeError):
                 object.__setattr__(value, "__class__", _refusing(type(value), origin))
-        elif not isinstance(value, set | np.ndarray):
+        elif not isinstance(value, set | np.ndarray | GENERATORS):
             return
         self.spoiled[id(value)] = value, unknown
 

@@ -107,6 +107,9 @@ def test_a_later_question_sees_the_values_of_its_own_turn(program):
         "class A(pd.Thread):\n def __init__(self):\n  super().__init__()\n  self.start()\n"
         "  self.net = Stack(1, 2)\nmodel = A().net",
         "def main():\n model = Stack(1, 2)\n if model: return not flag\n model.add(3)\nmain()",
+        "it = iter([0, 2])\nfirst = next(it)\nmodel = Stack(1, next(it))",
+        "n = 0\nglobals().update(n=2)\nmodel = Stack(1, n)",
+        "r = np.random.RandomState(0)\nr.randint(9)\nmodel = Stack(1, r.randint(9) + 2)",
         "if __name__ == '__main__':\n model = Stack(1, 2)\nelse:\n model = None",
     ],
 )
@@ -138,6 +141,10 @@ def test_the_model_is_what_python_would_make(program, text):
         "model.add(np.random.permutation(3))",
         "model.add(os.environ.get('WIDTH', 2))",
         "model.add(f'{flag}')",
+        "r = np.random.default_rng(0)\norder = r.permutation(len(data))\nmodel.add(r.normal())",
+        "r = random.Random(0)\nif flag: r.random()\nmodel.add(r.random())",
+        "class C: n = 1\nfor k, v in data.items(): setattr(C, k, v)\nmodel.add(C.n)",
+        "n = 1\nglobals().update(json.load(open('c')))\nmodel.add(n)",
         "class A(pd.Layer): pass\nmodel.add(A()(1))",
         "class A(pd.Mixin, Stack): pass\nmodel = A(1)",
         "inner = Stack()\nmodel.add(inner)\nif flag: inner.add(1)\n"
@@ -194,6 +201,11 @@ def test_a_failure_is_reported_with_its_line_only_where_it_matters(program):
     assert layers(made, "good") == [1]
     with pytest.raises(UnsupportedError, match=r"train\.py:4, which fails: KeyError"):
         layers(made)
+
+
+def test_code_from_a_file_could_assign_anything(program):
+    with pytest.raises(UnsupportedError, match=r"train\.py:2"):
+        program("n = 1\nexec(open('settings.py').read())").lookup("n")
 
 
 def test_a_functions_own_checks_hold(program):
