@@ -101,11 +101,11 @@ class Checkpoint:
             return objects[0]
 
     def _variable(self, node: Any) -> Callable[[], Weight] | None:
-        keys = [x.checkpoint_key for x in node.attributes if x.name == b"VARIABLE_VALUE"]
-        if not keys:
+        value = next((x for x in node.attributes if x.name == b"VARIABLE_VALUE"), None)
+        if value is None:
             return None
-        name = keys[0].decode(errors="replace").partition("/.ATTRIBUTES")[0]
-        return partial(self.weight, keys[0], name)
+        name = value.full_name or value.checkpoint_key.partition(b"/.ATTRIBUTES")[0]
+        return partial(self.weight, value.checkpoint_key, name.decode(errors="replace"))
 
     def weight(self, key: bytes, name: str) -> Weight:
         entry = self._entry(key)

@@ -46,6 +46,14 @@ def read_hdf5(blob: Blob) -> Contents:
         )
 
 
+def read_group_names(blob: Blob) -> dict[str, str]:
+    """The name of the layer that each group belongs to. Keras records them from 3.6 on."""
+    with open_hdf5(blob) as file:
+        groups = [path for path in file.paths if path.rpartition(b"/")[2] == b"vars"]
+        names = {path: file.string(file.open(path), "name") for path in groups}
+    return {as_text(path.rpartition(b"/")[0]): as_text(x) for path, x in names.items() if x}
+
+
 def read_shards(shards: Sequence[Blob]) -> WeightTree:
     """One tree from several files; a layer's variables may be spread over them."""
     root = _Group()

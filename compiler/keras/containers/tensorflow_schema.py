@@ -29,7 +29,11 @@ tensorflow = define_messages(
         "children": Field(1, "ObjectReference", repeated=True),
         "attributes": Field(2, "SerializedTensor", repeated=True),
     },
-    SerializedTensor={"name": Field(1, "bytes"), "checkpoint_key": Field(3, "bytes")},
+    SerializedTensor={
+        "name": Field(1, "bytes"),
+        "full_name": Field(2, "bytes"),
+        "checkpoint_key": Field(3, "bytes"),
+    },
     BundleHeader={"num_shards": Field(1, "uint64"), "big_endian": Field(2, "bool")},
     BundleEntry={
         "dtype": Field(1, "uint64"),

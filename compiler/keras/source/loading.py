@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from kcc.compiler.errors import InputError, InternalError, KccError, UnsupportedError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.keras.dialects.detect import detect_dialect
 from kcc.compiler.keras.lower import lower_model, release_warning
+from kcc.compiler.keras.lowering.differences import first_differences
+from kcc.compiler.keras.lowering.layer import Layer
+from kcc.compiler.keras.model import LayerSpec
 from kcc.compiler.keras.options import LoadOptions
-from kcc.compiler.keras.source.models import releases
+from kcc.compiler.keras.source.models import pairing, releases
 from kcc.compiler.keras.source.models.exports import EXPORTS
-from kcc.compiler.keras.source.models.pairing import by_position, doubts
 from kcc.compiler.keras.source.models.scratch import Scratch
 from kcc.compiler.keras.source.own_code import OwnCode
 from kcc.compiler.keras.source.script.program import Program
@@ -31,21 +33,79 @@ def lower_with_source(stored: StoredModel, options: LoadOptions, release: str | 
     if stored.config is None:
         stored = replace(stored, weights_source=stored.source)
     stored = replace(stored, compile_config=None)
-    likeliest, *others = [release] if release else releases.possible(stored, options)
-    run = _Run(replace(stored, keras_version=likeliest), options)
-    graph = run.lower_built()
-    if not release and (named := releases.named_by_imports(run.imported, run.code.dialect)):
-        others.append(named)
-    for other, warning in _release_warnings(graph, run, others):
-        if releases.are_equally_likely(likeliest, other):
-            raise UnsupportedError(
-                f"{stored.source}: Keras 1 records no release, and its defaults changed in 1.2 "
-                "(BatchNormalization's epsilon went from 1e-5 to 1e-3), which matters to this "
-                f"model; give --keras-version {other} or {likeliest}"
-            )
-        graph.warn(f"the source does not say which Keras ran it, and {warning}")
+    names = releases.group_names(stored)
+    candidates = [release] if release else releases.possible(stored, options, names)
+    builds = _build_under(candidates, stored, options, names or {}, is_given=bool(release))
+    chosen = next((build for build in builds if not build.doubt), builds[0])
+    graph = chosen.graph
+    if chosen.doubt:
+        graph.warn(f"{stored.weights_source or stored.source}: {chosen.doubt}")
+    for other in builds:
+        is_rival = other is not chosen and (chosen.doubt or not other.doubt)
+        if is_rival and (warning := _difference(chosen, other)):
+            if releases.is_arbitrary(chosen.release):
+                layer = first_differences(graph, other.graph)[0]
+                raise UnsupportedError(
+                    f"{stored.source}: the file records no release of Keras, and both "
+                    f"{chosen.release} and {other.release} fit it, but they compute layer "
+                    f"{layer!r} differently; say which saved it with --keras-version"
+                )
+            graph.warn(f"the source does not say which Keras ran it, and {warning}")
+            break
     graph.info = replace(graph.info, keras_version=release or stored.keras_version)
     return graph
+
+
+class _Build(NamedTuple):
+    release: str
+    graph: Graph
+    doubt: str
+    """What the names in the file say against this pairing of weights."""
+
+
+def _build_under(
+    candidates: list[str],
+    stored: StoredModel,
+    options: LoadOptions,
+    names: Mapping[str, str],
+    is_given: bool,
+) -> list[_Build]:
+    """The model under each release that the weights fit. If none, the first one's error."""
+    builds: list[_Build] = []
+    errors: list[KccError] = []
+    pending, first = list(candidates), None
+    while pending:
+        run = _Run(replace(stored, keras_version=pending.pop(0)), options)
+        first = first or run
+        run.code.naming = first.code.dialect
+        try:
+            builds.append(run.lower_built(names))
+        except InputError as error:
+            errors.append(error)
+        except KccError:
+            if run is first:  # only a misfit speaks for another release
+                raise
+        if run is first and builds and not is_given:
+            pending += releases.named_by_imports(run.imported, run.code.dialect)
+    if not builds:
+        raise errors[0]
+    return builds
+
+
+def _difference(chosen: _Build, other: _Build) -> str:
+    for own, port in zip(chosen.graph.inputs, other.graph.inputs, strict=False):
+        port.value.node.layers = own.value.node.layers  # each release names a missing input anew
+        port.value.layer_outputs[:] = own.value.layer_outputs
+    return release_warning(chosen.graph, other.graph, chosen.release, other.release)
+
+
+class _Code(OwnCode):
+    root: LayerSpec
+    """The model that was last lowered."""
+
+    def settle(self, root: LayerSpec, view: Layer) -> None:  # type: ignore[override]
+        super().settle(root, view)
+        self.root = root
 
 
 class _Run:
@@ -53,7 +113,7 @@ class _Run:
 
     def __init__(self, stored: StoredModel, options: LoadOptions) -> None:
         self.stored = replace(stored, files=(*stored.files, *options.sources))
-        self.code = OwnCode(detect_dialect(stored, options), EXPORTS)
+        self.code = _Code(detect_dialect(stored, options), EXPORTS)
         self.code.image_format = _IMAGE_FORMATS.get(options.dim_ordering or "")
         self.options = replace(options, code=self.code)
         self.imported: set[str] = set()
@@ -68,14 +128,15 @@ class _Run:
         with self.code.active(), self._scratch.active():
             return lower_model(self.code.with_root(self.stored), self.options)
 
-    def lower_built(self) -> Graph:
+    def lower_built(self, names: Mapping[str, str]) -> _Build:
+        stored = self.stored
         with self.code.active(), self._scratch.active():
             model, config = self._built()
-            weights = by_position(self.stored, model)
-            graph = lower_model(replace(self.stored, config=config, weights=weights), self.options)
-            for doubt in doubts(weights, model):
-                graph.warn(f"{self.stored.weights_source or self.stored.source}: {doubt}")
-            return graph
+            weights = pairing.by_position(stored.weights, model)
+            graph = lower_model(replace(stored, config=config, weights=weights), self.options)
+        pairing.check_roles(self.code.root, stored.weights_source or stored.source)
+        doubt = "" if self.options.by_name else pairing.doubt(self.code.root, names)
+        return _Build(stored.keras_version, graph, doubt)
 
     def _built(self) -> tuple[Model, dict[str, Any]]:
         """The model that the sources give, and its config."""
@@ -123,18 +184,3 @@ def _why_no_model(value: Any, what: str) -> str:
         f"{problem}; give --build an expression for one. For a method that returns nothing, "
         "write '[a := Agent(), a.build(), a.model][-1]'"
     )
-
-
-def _release_warnings(graph: Graph, run: _Run, others: list[str]) -> Iterator[tuple[str, str]]:
-    """Builds the model as other releases would, and names the differences."""
-    for release in others:
-        other = _Run(replace(run.stored, keras_version=release), run.options)
-        try:
-            theirs = other.lower_built()
-        except KccError:
-            continue  # then that release did not save these weights
-        for own, port in zip(graph.inputs, theirs.inputs, strict=False):  # each names them anew
-            port.value.node.layers = own.value.node.layers
-            port.value.layer_outputs[:] = own.value.layer_outputs
-        if warning := release_warning(graph, theirs, run.stored.keras_version, release):
-            yield release, warning

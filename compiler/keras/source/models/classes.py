@@ -37,7 +37,7 @@ class Model(standins.Model):
         if not all(isinstance(x, Symbol) for x in leaves(plain(ends))):
             raise InputError("a model's inputs and outputs must come from Input and from layers")
         if given.get("name") is None and type(self) is Model:
-            is_new = current().dialect.version >= (3,)
+            is_new = current().naming.version >= (3,)
             given["name"] = current().new_name("Functional" if is_new else "Model")
         super().__init__(**given)
         self._network = network = Network(*ends)

@@ -26,7 +26,7 @@ class InputLayer(Layer):
         **settings: Any,
     ) -> None:
         session = current()
-        stem = "InputLayer" if session.dialect.version >= (3,) else "Input"
+        stem = "InputLayer" if session.naming.version >= (3,) else "Input"
         if not isinstance(name, str):
             name = session.new_name(stem)
             name = session.new_name(stem) if name == "input" else name  # these count from 1

@@ -24,6 +24,9 @@ from kcc.compiler.keras.source.standins.session import current, refuse
 from kcc.compiler.keras.source.standins.tensor import Operator, Operators, Tensor, plain, tensors_in
 from kcc.compiler.keras.source.standins.types import ElementType, TensorShape
 
+_KEYWORDS_IN_ORDER_SINCE = (2, 19)
+"""Other releases, Keras 3 too, sort the keywords of a call."""
+
 Lookup = Callable[["Symbol"], Tensor]
 
 
@@ -47,7 +50,9 @@ class Node:
 
     @property
     def inputs(self) -> list[Symbol]:
-        return symbols_in((self.args, self.kwargs))
+        """In the order that decides that of the model's layers."""
+        as_given = _KEYWORDS_IN_ORDER_SINCE <= current().dialect.version < (3,)
+        return symbols_in((self.args, list(self.kwargs.values()) if as_given else self.kwargs))
 
 
 class Symbol(Operators):

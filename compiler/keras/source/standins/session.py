@@ -67,6 +67,8 @@ class Trace:
 class Session:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
+        self.naming = dialect
+        """The release whose names new layers get. Runs that are to be compared share one."""
         self.custom_objects: dict[str, Any] = {}
         """What the source has registered, by the name that a file would have."""
         self.shared: dict[tuple[Any, str], Any] = {}
@@ -110,7 +112,7 @@ class Session:
 
     def new_name(self, class_name: str) -> str:
         stem = snake_case(class_name)
-        number = self._names[stem] + self.dialect.standalone
+        number = self._names[stem] + self.naming.standalone
         self._names[stem] += 1
         return f"{stem}_{number}" if number else stem
 
