@@ -56,6 +56,8 @@ class Case:
         words = iter(self.info.get("args", ()))
         for word in words:
             options[word[2:].replace("-", "_")] = word == "--by-name" or next(words)
+        if "source" in options:
+            options["source"] = self.folder / options["source"]
         if fix_sizes and "dynamic" in self.tags:
             options["input_shape"] = [array.shape[1:] for array in self.inputs]
         return options

@@ -14,6 +14,7 @@ from typing import Any
 
 import columns
 import numpy as np
+import own_layers
 import tensorflow as tf
 
 LEGACY = os.environ.get("TF_USE_LEGACY_KERAS") == "1"
@@ -71,7 +72,8 @@ def make_layer(spec: Recipe, name: str) -> Any:
         return keras.layers.Lambda(log1p, name=name)
     inner = [make_layer(spec["wraps"], f"{name}_inner")] if "wraps" in spec else []
     config = {key: _as_tuples(value) for key, value in spec["config"].items()}
-    return getattr(keras.layers, spec["layer"])(*inner, name=name, **config)
+    kind = own_layers.CLASSES.get(spec["layer"]) or getattr(keras.layers, spec["layer"])
+    return kind(*inner, name=name, **config)
 
 
 def _as_tuples(value: Any) -> Any:

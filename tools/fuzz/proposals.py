@@ -216,15 +216,34 @@ def function(random: Random, shape: Shape) -> Spec:
     return {"layer": random.choice(["ops", "Lambda"]), "function": random.randrange(1000)}
 
 
+def custom(random: Random, shape: Shape) -> Spec:
+    """A class from `own_layers`."""
+    frozen, holder = random.randrange(5), random.choice(["attributes", "list", "dict"])
+    choices = [
+        spec("Affine", frozen=frozen, keeps_mask=flip(random), trainable=flip(random, 0.85)),
+        spec("Residual", frozen=frozen, holder=holder, trainable=flip(random, 0.85)),
+        spec("ScaledDense", units=random.randint(1, 4), **weighted(random)),
+    ]
+    if len(shape) == 2:
+        flags = {key: flip(random) for key in ("return_sequences", "go_backwards")}
+        choices += [
+            spec("Encoder", width=shape[-1], causal=flip(random)),
+            spec("MaskedPooling"),
+            spec("Mixer", how=random.choice(["band", "fourier", "scan", "attention"])),
+            {**spec("RNN", **flags), "wraps": spec("LeakyCell", units=random.randint(1, 3))},
+        ]
+    return random.choice(choices)
+
+
 Proposer = Callable[[Random, Shape], Spec]
 _ANY_RANK: list[Proposer] = [dense, dense, activation, normalization, normalization, idle]
-_ANY_RANK += [reshaping, merge, merge, function]
+_ANY_RANK += [reshaping, merge, merge, function, custom]
 _SPATIAL: list[Proposer] = [*[convolution] * 4, pooling, pooling, resizing, resizing, distributed]
 
 
 def propose(random: Random, shape: Shape) -> Spec:
     """`shape` leaves out the batch."""
     choices = _ANY_RANK + _SPATIAL * (2 <= len(shape) <= 4)
-    choices += [*[recurrent] * 6, attention, attention] * (len(shape) == 2)
+    choices += [*[recurrent] * 6, attention, attention, custom] * (len(shape) == 2)
     choices += [recurrent] * (3 <= len(shape) <= 4)
     return random.choice(choices)(random, shape)

@@ -16,6 +16,7 @@ from typing import Any
 
 import building
 import numpy as np
+import own_layers
 import tensorflow as tf
 from building import LEGACY, Recipe, adapt_statistics, build, keras, make_inputs, randomise_weights
 from growing import random_recipe
@@ -45,6 +46,7 @@ def reload(files: dict[str, str], folder: Path) -> Any:
     names = {
         name: getattr(building, name) for name in ("tf", "K", "ops") if hasattr(building, name)
     }
+    names |= own_layers.CLASSES
     if "weights" not in files:
         return keras.models.load_model(str(folder / files["model"]), names, safe_mode=False)
     model = keras.models.model_from_json((folder / files["model"]).read_text(), names)
@@ -72,6 +74,9 @@ def make_case(request: dict[str, Any]) -> None:
     arrays = {f"in_{i}": x for i, x in enumerate(inputs)}
     arrays |= {f"out_{i}": y for i, y in enumerate(outputs)}
     np.savez(folder / "io.npz", **arrays)
+    has_code = any(f'"{name}"' in json.dumps(recipe) for name in own_layers.CLASSES)
+    if has_code:
+        shutil.copy(own_layers.__file__, folder / "source.py")
     info = {
         **files,
         "keras": keras.__version__,
@@ -80,6 +85,7 @@ def make_case(request: dict[str, Any]) -> None:
         "tags": ["dynamic"] * any(None in entry["shape"] for entry in recipe["inputs"]),
         "about": f"random model {seed}",
         "expect": "match",
+        "args": ["--source", "source.py"] * has_code,
         "seed": seed,
         "recipe": recipe,
     }

@@ -170,6 +170,16 @@ def test_statistics_are_adapted_to_the_columns(seed, tmp_path):
     assert not output[..., 1].any()
 
 
+@pytest.mark.engine
+@pytest.mark.skipif(not real_keras.PYTHON.exists(), reason="needs the Keras of `make fuzz`")
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_custom_layer_is_read_from_its_source(seed, tmp_path):
+    model = recipe([step("a", "Residual", "x", frozen=1, holder="dict")], ["a"])
+    with closing(real_keras.RealKeras()) as keras:
+        case = keras.make(tmp_path / "model", seed, recipe=model, reload=True)
+    assert judging.judge(READING, [case]) == [Verdict(RIGHT)]
+
+
 def average_for_maximum(graph):
     for node in graph.nodes():
         if isinstance(node.op, ops.Pool) and node.op.fn == "max":
