@@ -1,6 +1,9 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+from kcc.compiler.keras import registry
 
 # Seeded, so that a failure is the same everywhere. KCC_FUZZ_EXAMPLES raises the effort.
 settings.register_profile(
@@ -12,3 +15,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("kcc")
+
+
+@pytest.fixture
+def own_registry():
+    before = dict(registry.PLUGIN_LOWERINGS)
+    yield
+    registry.PLUGIN_LOWERINGS.clear()
+    registry.PLUGIN_LOWERINGS.update(before)

@@ -18,22 +18,29 @@ class Lowering(NamedTuple):
     function: Callable[..., Any]
     keeps_mask: bool
     built_in: bool = False
+    state_size: Callable[[Any], Any] | None = None
 
 
 PLUGIN_LOWERINGS: dict[str, Lowering] = {}
 
 
-def lowers(*class_names: str, keeps_mask: bool = False) -> Callable[[Function], Function]:
+def lowers(
+    *class_names: str, keeps_mask: bool = False, state_size: Callable[[Any], Any] | None = None
+) -> Callable[[Function], Function]:
     """Registers `function(layer, b, *arguments)` as the meaning of these Keras layer classes.
 
     It gets the call's positional arguments, with tensors as `Value`s (a list of tensors stays a
     list), builds ops with the `Builder` b, and returns a `Value` or a sequence of them. With
     `keeps_mask`, the results carry the first tensor's mask on to later layers. It replaces any
     built-in lowering of the same class.
+
+    For a recurrent cell, `state_size(layer)` gives the size of its state, or a list of sizes. The
+    function then takes one step and the list of states, and returns the output and the new states.
     """
 
     def register(function: Function) -> Function:
-        PLUGIN_LOWERINGS.update(dict.fromkeys(class_names, Lowering(function, keeps_mask)))
+        lowering = Lowering(function, keeps_mask, state_size=state_size)
+        PLUGIN_LOWERINGS.update(dict.fromkeys(class_names, lowering))
         return function
 
     return register

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from kcc.compiler.ir.weights import Weight
     from kcc.compiler.keras.lowering.layer import Layer
     from kcc.compiler.keras.registry import lowers
+    from kcc.compiler.keras.source.plugin_layers import builtin_layer
     from kcc.passes.driver import rule
     from kcc.passes.manager import Pass
     from kcc.passes.registry import graph_pass
@@ -61,6 +62,7 @@ __all__ = [
     "Verification",
     "VerificationError",
     "Weight",
+    "builtin_layer",
     "compile",
     "draw",
     "flag",
@@ -92,6 +94,7 @@ _HOMES = {
     "kcc.compiler.ir.weights": ("Weight",),
     "kcc.compiler.keras.lowering.layer": ("Layer",),
     "kcc.compiler.keras.registry": ("lowers",),
+    "kcc.compiler.keras.source.plugin_layers": ("builtin_layer",),
     "kcc.passes.manager": ("Pass",),
     "kcc.passes.registry": ("graph_pass",),
     "kcc.passes.driver": ("rule",),

@@ -37,7 +37,10 @@ def build_cell(layer: Layer, b: Builder, x: Value, given: Activations | None = N
     if kind.startswith("ConvLSTM"):
         return _conv_lstm(layer, x, activation_of)
     if kind not in ("SimpleRNN", "GRU", "LSTM"):
-        layer.refuse(f"kcc does not know the cell {layer.class_name!r}")
+        layer.refuse(
+            f"kcc does not know the cell {layer.class_name!r}; give its source, or a lowering "
+            "with a state_size"
+        )
     activation = activation_of("activation")
     cell: ops.Cell = ops.SimpleCell(activation)
     two_biases = kind == "GRU" and layer.get("reset_after", bool, False)

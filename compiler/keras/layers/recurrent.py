@@ -122,7 +122,8 @@ def _run_stack(
             cell, run.sequences or not on_top, run.reverse, bool(first), masked, zero
         )
         masks = [run.mask] if run.mask else []
-        x = x if cell_layer.spec.traced else mark_dropout(cell_layer, b, x)
+        is_own = cell_layer.spec.traced or getattr(cell_layer.spec.lowering, "state_size", None)
+        x = x if is_own else mark_dropout(cell_layer, b, x)
         if stepper:
             x, *new = unroll(op, b, stepper, x, first, run.mask)
         else:

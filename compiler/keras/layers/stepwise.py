@@ -33,7 +33,13 @@ class Stepper(NamedTuple):
 def stepper_of(cell: Layer, b: Builder, x: Value) -> Stepper | None:
     """None for a cell that `ops.Recurrent` holds."""
     if cell.spec.traced:
-        return _own_cell(cell, b, x)
+        return _own_cell(cell, b, x, cell.get("state_size", object, None))
+    if (lowering := cell.spec.lowering) and lowering.state_size:
+        return _own_cell(cell, b, x, lowering.state_size(cell))
+    if lowering and not lowering.built_in and cell.class_name.endswith("Cell"):
+        b.graph.warn(
+            f"the lowering of {cell.spec} has no state_size, so it is not used in a recurrent layer"
+        )
     own = [key for key in _ACTIVATIONS if cell.is_own_function(key)]
     return None if all(_is_one_op(cell, key, x) for key in own) else _with_activations(cell, b, x)
 
@@ -82,8 +88,7 @@ def unroll(
     return [b.stack(outputs[::-1] if op.reverse else outputs, 1), *states]
 
 
-def _own_cell(cell: Layer, b: Builder, x: Value) -> Stepper:
-    declared: Any = cell.get("state_size", object, None)
+def _own_cell(cell: Layer, b: Builder, x: Value, declared: Any) -> Stepper:
     is_several = isinstance(declared, list) or type(declared) is tuple  # and no TensorShape
     sizes = list(declared) if is_several else [declared]
     shapes = [[size] if isinstance(size, int) else size for size in sizes]

@@ -229,7 +229,7 @@ class Layer:
 
     def sublayer(self, key: str, attribute: str = "") -> Layer:
         """The layer or model under a config key. Keras holds it as `attribute`, or else `key`."""
-        return self._sublayer(attribute or key, self.get(key, dict))
+        return self.holding(attribute or key, self.get(key, dict))
 
     def sublayers(self, key: str) -> list[Layer]:
         """The layers in a list under a config key."""
@@ -237,7 +237,7 @@ class Layer:
         found: list[Layer] = []
         for entry in self.get(key, list):
             kind = snake_case(str(expect_kind(entry, dict, "a layer").get("class_name")))
-            found.append(self._sublayer(f"{key}/{names.claim(kind)}", entry))
+            found.append(self.holding(f"{key}/{names.claim(kind)}", entry))
         return found
 
     def call(
@@ -288,7 +288,8 @@ class Layer:
             and not str(key).endswith(_FOR_TRAINING)
         ]
 
-    def _sublayer(self, attribute: str, entry: Any) -> Layer:
+    def holding(self, attribute: str, entry: Any) -> Layer:
+        """The layer that Keras holds as `attribute`, from its {"class_name", "config"}."""
         specs = self.spec.sublayers
         if attribute not in specs:
             specs[attribute] = self._host.parser.layer(entry, self.spec)

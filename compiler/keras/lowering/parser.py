@@ -29,6 +29,8 @@ _MODELS = ("Sequential", "Model", "Functional")
 _GRAPH_KEYS = {"layers", "input_layers", "output_layers"}
 _TAKE_OBJECTS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer", "Lambda")
 _OP_MODULES = ("keras.src.ops", "keras.src.activations", "keras.ops", "keras.src.backend")
+BUILT_IN: Any = object()
+"""The key of an entry that no plugin or source may take over. No file can hold it."""
 
 
 class Code(Protocol):
@@ -96,7 +98,7 @@ class Parser:
             return self.objects[handle]
         if key in self._shared and (handle is not None or self._shared[key][0] == config):
             spec = self._shared[key][1]
-        elif self.code:
+        elif self.code and BUILT_IN not in entry:
             given = {**entry, "config": config}
             resolved = self.code.resolve(self, given)
             spec = self._parse(name, resolved, resolved["config"], parent, is_node)
@@ -200,14 +202,14 @@ class Parser:
             spec.config["module"] = module
         if not spec.takes_objects:
             spec.config = {key: plain_setting(value) for key, value in spec.config.items()}
-        spec.lowering = _plugin_lowering(spec, entry)
+        spec.lowering = None if BUILT_IN in entry else _plugin_lowering(spec, entry)
         if spec.lowering or _is_foreign(entry):
             return
         spec.class_name = semantics.RENAMED_CLASSES.get(spec.class_name, spec.class_name)
         if self._keras1:
             self._keras1.normalize(spec)
         key = KERAS_OP if spec.is_op else spec.class_name
-        spec.lowering = None if spec.is_input else PLUGIN_LOWERINGS.get(key)
+        spec.lowering = None if spec.is_input or BUILT_IN in entry else PLUGIN_LOWERINGS.get(key)
         table = None if spec.is_input or spec.lowering else self._find_table(key)
         if table:
             spec.lowering = table.lowerings[key]

@@ -12,7 +12,6 @@ from kcc.compiler.errors import InputError, InternalError, UnsupportedError, Usa
 from kcc.compiler.ir.graph import LayerOutput
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import BATCH, DType, Sym
-from kcc.compiler.keras import registry
 from kcc.compiler.keras.layers import find_table
 from kcc.compiler.keras.registry import lowers
 from support.arrays import numbers
@@ -257,14 +256,6 @@ def test_a_stateful_model_run_in_two_halves_gives_what_one_run_gives():
     assert names(lowered(config, stateful=True, trim="lstm").inputs) == [
         *("x", "lstm_state_0", "lstm_state_1")
     ]
-
-
-@pytest.fixture
-def own_registry():
-    before = dict(registry.PLUGIN_LOWERINGS)
-    yield
-    registry.PLUGIN_LOWERINGS.clear()
-    registry.PLUGIN_LOWERINGS.update(before)
 
 
 def test_a_users_layer_gets_its_config_and_weights(own_registry):
