@@ -65,7 +65,16 @@ class NamedWeights(NamedTuple):
     """A SavedModel's checkpoint, which alone tells where the weights of a user's own layer are."""
 
 
-StoredWeights = ListedWeights | WeightTree | NamedWeights | ObjectWeights
+class PairedWeights(NamedTuple):
+    """A live model's, by the `LayerSpec` that each list is of. It is filled as the model is traced.
+
+    A list leaves out the weights of sub-layers that have lists of their own.
+    """
+
+    layers: dict[Any, list[Weight]]
+
+
+StoredWeights = ListedWeights | WeightTree | NamedWeights | ObjectWeights | PairedWeights
 
 
 @dataclass(frozen=True)

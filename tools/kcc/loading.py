@@ -110,6 +110,10 @@ def _open_container(
         raise UsageError(f"the dim ordering is 'th' or 'tf', not {options.dim_ordering!r}")
     if options.init_weights is not None and options.init_weights < 0:
         raise UsageError(f"the seed of --init-weights is 0 or more, not {options.init_weights}")
+    if weights is None and not options.sources and _has_own_code(model):
+        from kcc.compiler.keras.source.live.loading import lower_live_model
+
+        return lower_live_model(model, options, keras_version).copy  # training may go on
     label, contents = read_source(model)
     if contents.saved_graph:
         keywords |= {"weights": weights, "input_shape": input_shape, "keras_version": keras_version}
@@ -124,6 +128,14 @@ def _open_container(
     with naming_sources(label):
         stored = with_given_version(stored_model(label, contents, weights), keras_version)
     return naming_sources(label)(partial(lower_model, stored, options))
+
+
+def _has_own_code(model: object) -> bool:
+    if isinstance(model, str | os.PathLike):
+        return False
+    from kcc.compiler.keras.containers.live import has_own_code
+
+    return has_own_code(model)
 
 
 def _sources(given: Any) -> tuple[str, ...]:

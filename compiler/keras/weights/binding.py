@@ -18,6 +18,7 @@ from kcc.compiler.keras.stored import (
     ListedWeights,
     NamedWeights,
     ObjectWeights,
+    PairedWeights,
     StoredModel,
     WeightTree,
 )
@@ -49,6 +50,8 @@ class Binder:
             self._bind_listed(root, weights.layers)
             if root.traced and root.built:
                 self._assign(root, _trainable_first(root), list(weights.own))
+        elif isinstance(weights, PairedWeights):
+            self._bind_paired(weights)
         elif isinstance(weights, ObjectWeights):
             self._bind_object(root, weights)
         elif isinstance(weights, NamedWeights) and weights.objects and _has_traced(root):
@@ -196,6 +199,13 @@ class Binder:
                 self._bind_named(child, key, stored)
             elif not self._options.by_name and _flat_variables(child, self._dialect):
                 self._bind_flat(child, [])
+
+    def _bind_paired(self, stored: PairedWeights) -> None:
+        for spec, weights in stored.layers.items():
+            if spec.traced or any(child.instance is not None for child in spec.children):
+                self._assign(spec, _trainable_first(spec), weights)
+            else:
+                self._bind_flat(spec, weights)
 
     def _bind_tree(self, spec: LayerSpec, tree: WeightTree) -> None:
         if spec.model:

@@ -16,7 +16,7 @@ from kcc.compiler.keras.source.script.effects import CHANGING_FUNCTIONS, CHANGIN
 from kcc.compiler.keras.source.script.locations import HOOKS, current_location
 from kcc.compiler.keras.source.script.unknown import Origin, Unknown, UnknownError, find_unknown
 
-_PURE = words("""
+PURE = words("""
     abc array bisect cmath collections colorsys contextlib copy dataclasses decimal enum fractions
     functools heapq itertools json math numbers operator re statistics string struct textwrap
     types typing unicodedata""")
@@ -135,7 +135,7 @@ def own_builtins(is_python2: bool) -> dict[str, object]:
 
 def top_module(name: str, search_path: list[object], given: arguments.Given) -> object | None:
     """A top-level module of which some or all is real."""
-    if name in _PURE or name == "numpy":
+    if name in PURE or name == "numpy":
         return _real(name)
     match name:
         case "random":
@@ -175,7 +175,7 @@ def tolerant(function: Any) -> Any:
     name = getattr(function, "__name__", "")
     if is_numpy and name in ("tofile", "dump"):
         return Unknown("a file")
-    is_library = package in _PURE or package in ("builtins", os.path.__name__) or owner is not None
+    is_library = package in PURE or package in ("builtins", os.path.__name__) or owner is not None
     if not (is_numpy or is_library or _among(function, python2.CHANGED_NAMES.values())):
         return function
     # A change that cannot be made must skip its statement, so that the object becomes unknown.
