@@ -55,7 +55,8 @@ def record(folder: Path, case: dict[str, Any]) -> None:
         if "float" in str(weight.dtype):
             values = random.normal(0, 0.5, weight.shape)
             weight.assign(np.abs(values) + 0.1 if "variance" in weight.name else values)
-    np.savez(folder / "io.npz", in_0=x, out_0=np.asarray(model(x)))
+    outputs = {f"out_{n}": np.asarray(y) for n, y in enumerate(tf.nest.flatten(model(x)))}
+    np.savez(folder / "io.npz", in_0=x, **outputs)
     os.mkdir("saved")
     target = f"saved/{case['file'].removesuffix('.index')}"
     (model.save_weights if case.get("weights_only") else model.save)(target)

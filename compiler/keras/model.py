@@ -49,6 +49,8 @@ class LayerSpec:
     """Where the file says that the class comes from, if it does."""
     instance: Any = None
     """The layer as an object of the user's program, if it is one."""
+    serial: int | None = None
+    """If that program has left it unnamed, a number that grows as it makes layers."""
     traced: bool = False
     """Whether its lowering runs the user's code."""
     base: LayerSpec | None = None
@@ -95,6 +97,8 @@ class Places(NamedTuple):
     """The sub-layers that Keras's own format stores under it, by path, in the order of saving."""
     attributes: dict[LayerSpec | Variable, str]
     """The attribute that holds each part, with any keys and indices, as a checkpoint has it."""
+    unrelated: list[str]
+    """Attributes that may have stored values, but no part in inference: metrics, optimizers."""
 
 
 class Variable:

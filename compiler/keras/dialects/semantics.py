@@ -33,8 +33,8 @@ RECURRENCE_DROPS_MASKS_SINCE = (3, 16)
 TRUE_SPARSEMAX_SINCE = (3, 16)
 SAVED_MODE_LASTS_SINCE = (3, 16)
 
-_ALWAYS_BUILT_IN = {"linear", "relu", "tanh", "sigmoid", "hard_sigmoid", "softplus", "softsign"}
-_ALWAYS_BUILT_IN |= {"softmax", "elu", "selu", "exponential", "relu6"}
+ALWAYS_BUILT_IN = {"linear", "relu", "tanh", "sigmoid", "hard_sigmoid", "softplus", "softsign"}
+ALWAYS_BUILT_IN |= {"softmax", "elu", "selu", "exponential", "relu6"}
 _MERGES = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum")
 
 
@@ -51,7 +51,7 @@ def normalize_activations(spec: LayerSpec, dialect: Dialect) -> list[str]:
         name = config.get(key)
         if name == "hard_sigmoid":
             config[key] = "hard_sigmoid_keras2"
-        elif spec.lowering and dialect.standalone and name and str(name) not in _ALWAYS_BUILT_IN:
+        elif spec.lowering and dialect.standalone and name and str(name) not in ALWAYS_BUILT_IN:
             warnings += [_own_activation(name)] if isinstance(name, str) else []
     return warnings
 

@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from kcc.compiler.errors import InternalError, UnsupportedError
+from kcc.compiler.keras.dialects.semantics import ALWAYS_BUILT_IN
 from kcc.compiler.keras.functions import table
 from kcc.compiler.keras.functions.stored_values import restored
 from kcc.compiler.keras.lowering.layer import Layer
@@ -17,7 +18,6 @@ from kcc.compiler.keras.model import LayerSpec
 from kcc.compiler.keras.registry import PLUGIN_LOWERINGS, Lowering
 from kcc.compiler.keras.source import storage
 from kcc.compiler.keras.source.lambda_globals import LambdaGlobals
-from kcc.compiler.keras.source.script.unknown import Unknown
 from kcc.compiler.keras.source.standins import layer as standins
 from kcc.compiler.keras.source.standins import modules
 from kcc.compiler.keras.source.standins.builtin import ACTIVATION_KEYS, BuiltIn
@@ -29,6 +29,7 @@ from kcc.compiler.keras.source.tracing import lower_traced, refusal_for
 from kcc.compiler.keras.stored import Dialect, StoredModel
 
 _TRACED = Lowering(lower_traced, keeps_mask=False)
+_NOT_AT_INFERENCE = ("initializer", "regularizer", "constraint", "seed", "name", "trainable")
 _OWN = "own>"
 """Before a class's name, it keeps all that kcc knows of a built-in namesake from applying."""
 
@@ -101,6 +102,8 @@ class OwnCode(Session):
             layer.is_traced or standins.is_users(type(layer))
         )
         spec.stored_class = type(layer).__name__ if is_own else given["class_name"]
+        if layer is not None and not layer._kcc.is_named:
+            spec.serial = int(layer.object_id)
         if layer is not None and layer.is_graph:
             _expect_plain_graph(type(layer))
         if layer is None or not layer.is_traced:
@@ -169,22 +172,32 @@ class OwnCode(Session):
         for key in ACTIVATION_KEYS:
             given = entry["config"].get(key)
             names, is_keras = function_name(given)
-            if is_keras is None and self.dialect.version >= (3,) and entry.get("module"):
-                is_keras = _is_keras_activation(names[0])
             if given is None or is_keras or any(name in PLUGIN_LOWERINGS for name in names):
                 continue
             function = self.find(*names)
-            if isinstance(function, Unknown) or (
-                callable(function) and not isinstance(function, type)
-            ):
+            if isinstance(function, type) or not callable(function):
+                continue
+            is_ambiguous = is_keras is None and _is_keras_activation(names[0])
+            if not is_ambiguous or self._means_own(parser, entry, names[0]):
                 found[key] = standins.Lambda(function, name=key).entry()
-                if is_keras is None and _is_keras_activation(names[0]):
-                    warning = (
-                        f"the file does not say whether the activation {names[0]!r} is Keras's or "
-                        "the source's function of that name; kcc takes the source's"
-                    )
-                    parser.warnings += [warning] * (warning not in parser.warnings)
         return found
+
+    def _means_own(self, parser: Parser, entry: dict[str, Any], name: str) -> bool:
+        """Whether a bare name is the user's function, where Keras has one of that name too."""
+        if self.dialect.version >= (3,) and entry.get("module"):
+            return False  # this format would have said so
+        if self.program is None or name in self.custom_objects:
+            return True
+        as_value, as_text = self.program.mentions(name)
+        if not as_value and (as_text or name in ALWAYS_BUILT_IN):
+            return False  # a helper for something else, such as a softmax in NumPy
+        warning = (
+            f"the file does not say whether the activation {name!r} is Keras's or the source's "
+            "function of that name; kcc takes the source's everywhere. --build would tell"
+        )
+        if (as_text or not as_value) and warning not in parser.warnings:
+            parser.warnings.append(warning)
+        return True
 
 
 def _cell_settings(cell: Any) -> dict[str, Any]:
@@ -235,6 +248,7 @@ def _lost_arguments(cls: Any, config: dict[str, Any]) -> list[str]:
         return []
     parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
     lost = [p.name for p in parameters if p.default is not p.empty and p.name not in config]
+    lost = [name for name in lost if not name.endswith(_NOT_AT_INFERENCE)]
     if not lost or standins.overrides(cls.__new__(cls), "from_config"):
         return []
     return [

@@ -8,10 +8,12 @@ from typing import Any
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.model import LayerSpec, Names, Places, snake_case
+from kcc.compiler.keras.source.script.unknown import Unknown
 from kcc.compiler.keras.source.standins import layer as standins
 from kcc.compiler.keras.source.standins import tracking
 from kcc.compiler.keras.source.standins.builtin import BuiltIn
 from kcc.compiler.keras.source.standins.lowered import build_lowered
+from kcc.compiler.keras.source.standins.modules import Bystander
 from kcc.compiler.keras.source.standins.session import current
 from kcc.compiler.keras.source.standins.variables import Variable
 
@@ -73,6 +75,20 @@ def _sublayer(layer: Any, owner: LayerSpec, view: Layer) -> LayerSpec:
     return spec
 
 
+def _unrelated(layer: Any) -> list[str]:
+    """The attributes that hold only what kcc does not make, or that `compile` would set."""
+    held = tracking.attributes(layer)
+    names = [
+        name
+        for name, value in held.items()
+        if (items := [item for _, item in tracking.members(value)])
+        and all(isinstance(item, Unknown | Bystander) for item in items)
+    ]
+    if standins.overrides(layer, "compile"):
+        names += [name for name in layer.compile.__code__.co_names if name not in held]
+    return names
+
+
 def _place(spec: LayerSpec, stored: set[LayerSpec]) -> None:
     """Keras's own format keeps a layer once, under the first attribute that reaches it."""
     stored.add(spec)
@@ -83,7 +99,8 @@ def _place(spec: LayerSpec, stored: set[LayerSpec]) -> None:
         return
     specs = {id(child.instance): child for child in spec.children}
     inherited = dict(spec.base.sublayers) if spec.base else {}
-    spec.places = places = Places(inherited, {child: key for key, child in inherited.items()})
+    paths: dict[Any, str] = {child: key for key, child in inherited.items()}
+    spec.places = places = Places(inherited, paths, _unrelated(spec.instance))
     stored.update(inherited.values())
     attributes = tracking.attributes(spec.instance)
     for path, item in tracking.members(attributes):

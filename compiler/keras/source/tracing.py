@@ -51,7 +51,8 @@ def traced(layer: Layer, b: Builder) -> Iterator[Trace]:
         raise
     except Exception as error:
         layer.spec.built = False
-        raise refusal_for(error) from error
+        first = trace.refusals[0] if trace.refusals else error
+        raise refusal_for(first) from first
     finally:
         session.trace = outer
 

@@ -23,6 +23,7 @@ from kcc.compiler.keras.stored import (
     WeightTree,
 )
 from kcc.compiler.keras.weights.layouts import normalize_weights, parts_per_variable
+from kcc.compiler.keras.weights.scopes import misplaced, without_metrics
 
 _EMPTY = WeightTree()
 OLD_LAYERS_GROUP = "_layer_checkpoint_dependencies"
@@ -156,6 +157,9 @@ class Binder:
             self._bind_by_weight_names(spec, weights)
             return
         variables = _flat_variables(spec, self._dialect)
+        is_traced = _has_traced(spec)
+        if is_traced and len(weights) > len(variables):
+            weights = without_metrics(variables, weights)
         if all(variable.spec is spec for variable in variables):
             self._assign(spec, variables, weights)
             return
@@ -166,7 +170,14 @@ class Binder:
         ]
         if len(owners) != len(weights):
             raise self._mismatch(spec, f"needs {len(owners)} weights, but has {len(weights)}")
-        self._assign_owned(list(zip(owners, weights, strict=True)))
+        pairs = list(zip(owners, weights, strict=True))
+        if is_traced and (stray := misplaced(spec, pairs)):
+            raise InputError(
+                f"{self._file}: the weights of {spec} are not in the order that its code gives, "
+                f"as {stray.name!r} shows. If parts of it were frozen before saving, or the code "
+                "has changed since, build it as it was with --build, or save it as .keras"
+            )
+        self._assign_owned(pairs)
 
     def _bind_by_weight_names(self, spec: LayerSpec, weights: list[Weight]) -> None:
         """Inside a model with unknown layers, only the names tell where their weights lie."""
@@ -225,6 +236,7 @@ class Binder:
         subtrees = [_descend(tree, attribute) for attribute in sublayers]
         for child, subtree in zip(sublayers.values(), subtrees, strict=True):
             self._bind_tree(child, subtree)
+        subtrees += [_descend(tree, name) for name in spec.places.unrelated] if spec.places else []
         if leftover := _leftover(tree, {id(t) for t in used}, {id(t) for t in subtrees}):
             raise self._mismatch(spec, f"has a weight left over, {leftover.name!r}")
 
@@ -269,8 +281,9 @@ class Binder:
         for name, other in stored.children.items():
             if other.weight and other not in found and name not in _NO_WEIGHTS:
                 raise self._mismatch(spec, f"has a weight left over, {name!r}")
-        for key, child in spec.sublayers.items():
-            self._bind_object(child, _attribute(stored, attributes.get(child, key)))
+        for position, (key, child) in enumerate(spec.sublayers.items()):
+            path = f"{key.partition('/')[0]}/{position}" if "/" in key else key  # one of a list
+            self._bind_object(child, _attribute(stored, attributes.get(child, path)))
 
     def _bind_model_object(self, spec: LayerSpec, stored: ObjectWeights) -> None:
         count = sum(name.startswith("layer_with_weights-") for name in stored.children)

@@ -61,6 +61,16 @@ class Program:
         files = self._project.files.values()
         return list(dict.fromkeys(node.name for file in files for node in file.definitions))
 
+    def mentions(self, name: str) -> tuple[bool, bool]:
+        """Whether the sources use a name as a value, other than to call it, and as a string."""
+        nodes = [node for file in self._project.files.values() for node in file.nodes]
+        called = {node.func for node in nodes if isinstance(node, ast.Call)}
+        named = [n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)]
+        return (
+            any(node.id == name and node not in called for node in named),
+            any(isinstance(node, ast.Constant) and node.value == name for node in nodes),
+        )
+
     def located(self, error: BaseException) -> str:
         """The file and line of the user's code at which an error arose, or nothing."""
         return location_of(error)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from kcc.compiler.keras.model import LayerSpec
+from kcc.compiler.keras.model import LayerSpec, map_leaves
 from kcc.compiler.keras.source.script.unknown import Unknown, require_known
 from kcc.compiler.keras.source.standins import tracking
 from kcc.compiler.keras.source.standins.calling import call_own
@@ -17,7 +18,8 @@ from kcc.compiler.keras.source.standins.layer import Lambda, Layer, is_users, ov
 from kcc.compiler.keras.source.standins.lowered import build_lowered, call_lowered, shape_given
 from kcc.compiler.keras.source.standins.session import Trace, current, refuse
 from kcc.compiler.keras.source.standins.signatures import layer_config
-from kcc.compiler.keras.source.standins.tensor import Tensor, call_function, tensors_in
+from kcc.compiler.keras.source.standins.tensor import Tensor, call_function, plain, tensors_in
+from kcc.compiler.keras.source.standins.types import TensorShape
 from kcc.compiler.keras.source.standins.variables import Initializer
 
 ACTIVATION_KEYS = ("activation", "recurrent_activation")
@@ -26,6 +28,7 @@ _WEIGHTS |= {"depthwise_kernel", "pointwise_kernel", "recurrent_kernel"}
 _PER_AXIS = ("kernel_size", "strides", "dilation_rate", "pool_size")
 _DEFAULTS = {"use_bias": True, "padding": "valid", "data_format": "channels_last", "groups": 1}
 _DEFAULTS |= dict.fromkeys(("return_sequences", "return_state", "go_backwards", "mask_zero"), False)
+_READ_MASKS_OFF_TENSORS = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum")
 # Keras's own `call` goes through these, and through private methods, where a lowering does not.
 _STEPS_OF_CALL = {"convolution_op", "get_initial_state", "inner_loop", "step", *_WEIGHTS}
 
@@ -40,6 +43,8 @@ class BuiltIn(Layer):
         )
         super().__init__(config.pop("trainable", True), config.pop("name", None))
         self.supports_masking = True  # `compute_mask` says what becomes of a mask
+        if name == "Bidirectional" and isinstance(config["layer"], Layer):
+            config |= _both_directions(config["layer"], config.get("backward_layer"))
         self._kcc.class_name, self._kcc.config = name, config
         self._kcc.assigned += [x for x in config.values() if isinstance(x, Layer)]
 
@@ -92,19 +97,8 @@ class BuiltIn(Layer):
         if state.stored is not None:
             return state.stored | {"object_id": self.object_id}
         config = {key: self._saved(key, value) for key, value in state.config.items()}
-        if state.class_name == "Bidirectional" and config.get("backward_layer") is None:
-            config["backward_layer"] = self._backward().entry()
         config |= {"name": self.name, "trainable": self.trainable}
         return {"class_name": state.class_name, "config": config, "object_id": self.object_id}
-
-    def _backward(self) -> Any:
-        if "backward_layer" not in vars(self):
-            forward = self._kcc.config["layer"]
-            backward = copy.deepcopy(forward)
-            backward.name = f"backward_{forward.name}"
-            backward._kcc.config["go_backwards"] = not forward.go_backwards
-            self.backward_layer = backward
-        return self.backward_layer
 
     def _saved(self, key: str, value: Any) -> Any:
         if key.endswith(("initializer", "init")):
@@ -126,13 +120,32 @@ class BuiltIn(Layer):
 
     def _trace(self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not self.is_traced:
-            return BuiltIn.call(self, *args, **kwargs)
+            return self._lower(trace, args, kwargs)
         return call_own(self, trace, args, kwargs)
 
     def call(self, *args: Any, **kwargs: Any) -> Any:
-        trace = current().calling
-        if trace is None:
+        """Keras passes masks on in `__call__`, so that `super().call(x)` sees and gives none."""
+        session = current()
+        if (trace := session.calling) is None:
             return Unknown(f"a call of {self.keras_name} on data")
+        if self.is_traced and not overrides(self, "call"):
+            return self._lower(trace, args, kwargs)
+        reads_tensors = self.keras_name in _READ_MASKS_OFF_TENSORS or (
+            self.keras_name == "MultiHeadAttention" and session.dialect.version < (3,)
+        )
+        if not reads_tensors:
+            args, kwargs = map_leaves(_unmasked, plain((args, kwargs)))
+        return map_leaves(_unmasked, self._lower(trace, args, kwargs))
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        if (trace := current().trace) is None:
+            return Unknown("compute_output_shape(), outside build()")
+        trial = replace(self._spec(trace), variables={}, sublayers={})
+        results = build_lowered(trial, trace.layer, input_shape)
+        shapes = [TensorShape(n if isinstance(n, int) else None for n in y.shape) for y in results]
+        return shapes if len(shapes) > 1 else shapes[0]
+
+    def _lower(self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if replaced := self._replaced_steps() if is_users(type(self)) else []:
             refuse(
                 f"it has its own {replaced[0]}, which the call() of Keras's {self.keras_name} may "
@@ -198,6 +211,26 @@ def stored_builtin(entry: dict[str, Any]) -> BuiltIn:
     built_for = entry.get("build_config")
     state.input_shape = built_for.get("input_shape") if isinstance(built_for, dict) else None
     return layer
+
+
+def _both_directions(layer: Layer, backward: Any) -> dict[str, Any]:
+    """Bidirectional runs copies of the layer that it is given."""
+    if layer._kcc.stored is not None:
+        return {"layer": layer._kcc.stored}
+    forward = copy.deepcopy(layer)
+    if backward is None:
+        if not isinstance(layer, BuiltIn):
+            refuse(f"kcc cannot reverse a {type(layer).__name__}; give it as backward_layer")
+        backward = copy.deepcopy(layer)
+        backward.name = f"backward_{layer.name}"
+        backward._kcc.config["go_backwards"] = not layer.go_backwards
+    forward.name = f"forward_{layer.name}"
+    return {"layer": forward, "backward_layer": backward}
+
+
+def _unmasked(x: Any) -> Any:
+    has_mask = isinstance(x, Tensor) and x._keras_mask is not None
+    return Tensor(x.held(current().context())) if has_mask else x
 
 
 def _as_json(value: Any) -> Any:

@@ -68,6 +68,7 @@ class Layer(tracking.Trackable):
     ) -> None:
         state = self._kcc
         state.name = name if isinstance(name, str) else current().new_name(type(self).__name__)
+        state.is_named = isinstance(name, str)
         state.trainable = bool(trainable)
         state.settings = {key: kwargs[key] for key in _INPUT_KEYS if kwargs.get(key) is not None}
         if isinstance(dtype, str):
@@ -93,7 +94,7 @@ class Layer(tracking.Trackable):
 
     @name.setter
     def name(self, name: str) -> None:
-        self._kcc.name = name
+        self._kcc.name, self._kcc.is_named = name, True
 
     @property
     def trainable(self) -> bool:
@@ -251,6 +252,18 @@ for _name in (
     *("to_yaml", "reset_states", "reset_metrics", "_make_predict_function"),
 ):
     setattr(Model, _name, _inert(_name))
+
+
+class Wrapper(Layer):
+    def __init__(self, layer: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.layer = layer
+
+    def build(self, input_shape: Any = None, *others: Any, **named: Any) -> None:
+        if input_shape is not None and not self.layer.built:
+            self.layer.build(input_shape)
+            self.layer.built = True
+        super().build(input_shape)
 
 
 class StoredGraph(Model):

@@ -14,6 +14,7 @@ from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.types import BATCH, DType, Sym, TensorType
 from kcc.compiler.keras.functions.values import is_tensor
 from kcc.compiler.keras.model import ConfigError, LayerSpec, leaves, map_leaves
+from kcc.compiler.keras.source.script.unknown import require_known
 from kcc.compiler.keras.source.standins.calling import mode_of
 from kcc.compiler.keras.source.standins.session import Trace, current, fail, refuse
 from kcc.compiler.keras.source.standins.tensor import Tensor, plain, tensors_in, unwrap
@@ -69,7 +70,7 @@ def call_lowered(
     return [Tensor(value, None if mask is None else Tensor(mask)) for value, mask in pairs]
 
 
-def build_lowered(spec: LayerSpec, caller: Any, input_shape: Any) -> None:
+def build_lowered(spec: LayerSpec, caller: Any, input_shape: Any) -> list[Value]:
     """Finds the weights of a layer that is built and not called, by a call in a scratch graph."""
     b = Builder(Graph())
 
@@ -79,9 +80,10 @@ def build_lowered(spec: LayerSpec, caller: Any, input_shape: Any) -> None:
         sizes = [size or Sym((f"D{axis}",)) for axis, size in enumerate(shape[1:], 1)]
         return b.add(ops.Input(TensorType((BATCH, *sizes))))
 
-    inputs = example(input_shape)
+    inputs = example(require_known(input_shape, f"the shape that {spec} is built for"))
     spread = inputs if "HeadAttention" in spec.class_name else [inputs]
-    caller.view(spec, False).call(b, *spread)
+    results: list[Value] = caller.view(spec, False).call(b, *spread)
+    return results
 
 
 def shape_given(structure: Any) -> Any:

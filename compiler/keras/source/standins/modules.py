@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 from kcc.compiler.errors import UnsupportedError
@@ -14,7 +15,7 @@ from kcc.compiler.keras.source.script.unknown import Unknown
 from kcc.compiler.keras.source.standins import parameters, serialization
 from kcc.compiler.keras.source.standins.builtin import builtin_class
 from kcc.compiler.keras.source.standins.functions import Function, get_activation
-from kcc.compiler.keras.source.standins.layer import Lambda, Layer, Model
+from kcc.compiler.keras.source.standins.layer import Lambda, Layer, Model, Wrapper
 from kcc.compiler.keras.source.standins.session import current
 from kcc.compiler.keras.source.standins.signatures import class_name_of, is_layer_class
 from kcc.compiler.keras.source.standins.tensor import Tensor, plain
@@ -37,11 +38,16 @@ _FOR_TRAINING = {"optimizers", "losses", "metrics", "callbacks", "regularizers",
 _CHECKS = ("tf.debugging.assert", "tf.assert", "tf.Assert", "tf.print", "tf.summary.")
 
 
-class _Bystander:
+class Bystander:
     """The base of a class that is no layer, such as a callback or a loss."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return Unknown(f"a call of {type(self).__name__}")
+
+    update_state = result = __call__
 
 
 class Name(Function):
@@ -75,7 +81,7 @@ class Name(Function):
     def __mro_entries__(self, bases: Any) -> tuple[type, ...]:
         if ".layers." in self._path:
             raise UnsupportedError(f"a class derives from {self._path}, which kcc does not know")
-        return (_Bystander,)
+        return (Bystander,)
 
     def _is_function(self) -> bool:
         return table.canonical(self._path)[0] in table.FUNCTIONS
@@ -171,6 +177,11 @@ def _custom_object_scope(*dictionaries: dict[str, Any]) -> Any:
     return contextlib.nullcontext()
 
 
+def _learning_phase() -> int:
+    current().acts_in_training("code that asks for the learning phase")
+    return 0
+
+
 def _set_image_format(name: str) -> None:
     current().image_format = _FORMATS.get(name, name)
 
@@ -197,6 +208,7 @@ def _is_tensor(x: Any) -> bool:
 
 _SETTINGS: dict[str, Any] = {
     "backend": lambda: current().dialect.backend,
+    "learning_phase": _learning_phase,
     "image_data_format": _image_format,
     "image_dim_ordering": _dim_ordering,
     **dict.fromkeys(("set_image_data_format", "set_image_dim_ordering"), _set_image_format),
@@ -208,7 +220,9 @@ _BY_NAME: dict[str, Any] = {
     "Lambda": Lambda,
     "Variable": Variable,
     "KerasTensor": Tensor,
-    **dict.fromkeys(("InputSpec", "SeedGenerator"), _Bystander),
+    "Wrapper": Wrapper,
+    "InputSpec": lambda dtype=None, shape=None, **rest: SimpleNamespace(shape=shape, **rest),
+    "SeedGenerator": Bystander,
     "register_keras_serializable": serialization.register,
     "get_custom_objects": lambda: current().custom_objects,
     **dict.fromkeys(("custom_object_scope", "CustomObjectScope"), _custom_object_scope),

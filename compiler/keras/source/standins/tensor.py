@@ -25,6 +25,7 @@ _BINARY = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//",
 _BINARY |= {"pow": "**", "matmul": "@", "and": "&", "or": "|", "xor": "^"}
 _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _UNARY = {"neg": "-", "pos": "+", "invert": "~"}
+_CONVERSIONS = (".cast", ".convert_to_tensor")
 _UFUNCS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
 _UFUNCS |= {"floor_divide": "//", "remainder": "%", "matmul": "@", "less": "<", "greater": ">"}
 _UFUNCS |= {"less_equal": "<=", "greater_equal": ">=", "equal": "==", "not_equal": "!="}
@@ -210,13 +211,18 @@ def plain(x: Any) -> Any:
 
 
 def call_function(path: str, /, *args: Any, **kwargs: Any) -> Any:
-    return compute(lambda c, *given: table.call(c, path, *given), args, kwargs)
+    result = compute(lambda c, *given: table.call(c, path, *given), args, kwargs)
+    if path.endswith(_CONVERSIONS) and args and type(args[0]) is type(result) is Tensor:
+        wanted = args[1] if len(args) > 1 else kwargs.get("dtype")
+        if wanted is None or (isinstance(wanted, str) and wanted == args[0].dtype):
+            return args[0]  # as in Keras, where it thereby keeps its mask
+    return result
 
 
 def compute(function: Callable[..., Any], *arguments: Any) -> Any:
     """Calls `function(context, *arguments)` with all values as the table has them."""
     session = current()
-    if not session.calling and (unknown := find_unknown(arguments)) is not None:
+    if (unknown := find_unknown(arguments)) is not None:
         return Unknown(unknown.__origin__)
     c = session.context()
     try:

@@ -18,6 +18,7 @@ class State:
 
     handle: Handle
     name: str = ""
+    is_named: bool = False
     trainable: bool = True
     settings: dict[str, Any] = field(default_factory=dict)
     """The keywords that any layer takes, such as `input_shape`."""
