@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
+from functools import partial, wraps
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,7 +21,12 @@ from kcc.compiler.keras.source.standins.session import current
 from kcc.compiler.keras.source.standins.signatures import class_name_of, is_layer_class
 from kcc.compiler.keras.source.standins.tensor import Tensor, plain
 from kcc.compiler.keras.source.standins.types import ElementType, TensorShape
-from kcc.compiler.keras.source.standins.variables import Initializer, Variable, backend_variable
+from kcc.compiler.keras.source.standins.variables import (
+    Initializer,
+    Variable,
+    backend_filled,
+    backend_variable,
+)
 
 _ROOTS = {"keras": "keras", "tf_keras": "keras", "keras_core": "keras", "tensorflow": "tf"}
 _SAME_MODULE = (
@@ -163,6 +169,19 @@ def _as_it_is(function: Any = None, *args: Any, **kwargs: Any) -> Any:
     return _as_it_is if function is None else function
 
 
+def _without_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        current().acts_in_training("a gradient of its own")
+        return function(*args, **kwargs)[0]
+
+    return forward
+
+
+def _normalize_tuple(value: Any, count: int, *args: Any, **kwargs: Any) -> tuple[int, ...]:
+    return (value,) * count if isinstance(value, int) else tuple(value)
+
+
 def _get_initializer(identifier: Any = None, *args: Any, **kwargs: Any) -> Any:
     return Initializer()
 
@@ -193,6 +212,10 @@ def _image_format() -> Any:
     return session.image_format or "channels_last"
 
 
+def _data_format(given: str | None) -> Any:
+    return _image_format() if given is None else given.lower()
+
+
 def _dim_ordering() -> Any:
     found = _image_format()
     return found if isinstance(found, Unknown) else "th" if found == "channels_first" else "tf"
@@ -208,6 +231,7 @@ def _is_tensor(x: Any) -> bool:
 
 _SETTINGS: dict[str, Any] = {
     "backend": lambda: current().dialect.backend,
+    "normalize_data_format": _data_format,
     "learning_phase": _learning_phase,
     "image_data_format": _image_format,
     "image_dim_ordering": _dim_ordering,
@@ -221,6 +245,9 @@ _BY_NAME: dict[str, Any] = {
     "Variable": Variable,
     "KerasTensor": Tensor,
     "Wrapper": Wrapper,
+    "shape_type_conversion": _as_it_is,
+    "normalize_tuple": _normalize_tuple,
+    "normalize_data_format": _data_format,
     "InputSpec": lambda dtype=None, shape=None, **rest: SimpleNamespace(shape=shape, **rest),
     "SeedGenerator": Bystander,
     "register_keras_serializable": serialization.register,
@@ -234,6 +261,8 @@ _BY_PATH: dict[str, Any] = {
     "activations.serialize": serialization.serialize,
     "tf.Variable": Variable,
     "K.variable": backend_variable,
+    **{path: partial(backend_filled, path) for path in ("K.zeros", "K.ones")},
+    **dict.fromkeys(("tf.custom_gradient", "ops.custom_gradient"), _without_gradient),
     "tf.Tensor": Tensor,
     "tf.TensorShape": TensorShape,
     **dict.fromkeys(("tf.as_dtype", "K.standardize_dtype"), ElementType),

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from kcc.compiler.keras.model import Names
 from kcc.compiler.keras.source.standins.session import Handle, current
-from kcc.compiler.keras.source.standins.variables import Variable
+from kcc.compiler.keras.source.standins.variables import Variable, tracks_attributes
 
 
 @dataclass
@@ -98,7 +98,7 @@ def _track(layer: Trackable, value: Any) -> Any:
         if isinstance(value, Trackable | list | tuple | dict):
             layer._kcc.assigned.append(value)
         for _, item in members(value, sort=True):
-            if isinstance(item, Variable):
+            if isinstance(item, Variable) and tracks_attributes():
                 own(layer, item)
     elif isinstance(value, Variable):
         own(layer, value)

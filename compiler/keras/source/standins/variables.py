@@ -10,11 +10,12 @@ import numpy as np
 from kcc.compiler import ops
 from kcc.compiler.ir.types import DType, TensorType
 from kcc.compiler.keras import model
+from kcc.compiler.keras.functions.arithmetic import cast
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.values import dtype_of
 from kcc.compiler.keras.source.script.unknown import Unknown, require_known
 from kcc.compiler.keras.source.standins.session import current, refuse
-from kcc.compiler.keras.source.standins.tensor import Tensor, compute
+from kcc.compiler.keras.source.standins.tensor import Tensor, call_function, compute, unwrap
 from kcc.compiler.keras.source.standins.types import ElementType, TensorShape
 from kcc.compiler.keras.weights.variables import new_variable
 
@@ -25,6 +26,12 @@ def sizes_of(shape: Any) -> tuple[int, ...]:
     if any(size is None for size in sizes):
         refuse(f"a weight has the shape {tuple(sizes)}; give the input's sizes with --input-shape")
     return tuple(int(operator.index(size)) for size in sizes)
+
+
+def tracks_attributes() -> bool:
+    """Before 2.3, standalone Keras saves only the weights that a layer adds or lists itself."""
+    dialect = current().dialect
+    return not dialect.standalone or dialect.version >= (2, 3)
 
 
 def drawn(shape: Any) -> Tensor:
@@ -39,7 +46,8 @@ class Initializer:
         pass
 
     def __call__(self, shape: Any, dtype: Any = None, **kwargs: Any) -> Tensor:
-        return drawn(shape)
+        is_keras_1 = current().dialect.version < (2,)
+        return Variable(shape=shape, name=kwargs.get("name")) if is_keras_1 else drawn(shape)
 
 
 class Variable(Tensor):
@@ -70,6 +78,7 @@ class Variable(Tensor):
         self._dtype = DType(compute(lambda c, name: dtype_of(name), dtype))
         self._trainable = trainable is None or bool(trainable)
         self.name = name if isinstance(name, str) else "variable"
+        self._first = first
         self.owner: Any = None
         self.key = ""
         """Its name among the owner's weights."""
@@ -119,6 +128,8 @@ class Variable(Tensor):
         trace = current().calling
         if not trace:
             return c.b.add(ops.Input(TensorType(self._sizes, self._dtype)))
+        if self.owner is None and not tracks_attributes() and self._first is not None:
+            return cast(c, unwrap(c, self._first), str(self._dtype))
         if self.owner is None:
             refuse(
                 f"no layer holds the variable {self.name!r}, so the file does not have its values"
@@ -131,3 +142,9 @@ def backend_variable(value: Any, dtype: Any = None, name: Any = None, **ignored:
     if current().calling:
         return compute(lambda c, x, to: c.array(x).astype(dtype_of(to)), value, dtype)
     return Variable(value, dtype=dtype or "float32", name=name)
+
+
+def backend_filled(path: str, shape: Any, dtype: Any = None, name: Any = None) -> Any:
+    """`K.zeros` and `K.ones` make variables, which old code lists as its weights."""
+    value = call_function(path, shape, dtype)
+    return value if current().calling or tracks_attributes() else Variable(value, name=name)

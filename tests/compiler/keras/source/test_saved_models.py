@@ -143,3 +143,21 @@ def test_code_that_reads_the_mode_is_not_compiled_for_training():
 def test_a_saved_lambda_can_call_only_functions_of_the_source(edited):
     with pytest.raises(UnsupportedError, match="which is no function of the sources"):
         edited("siamese-lambda-helper", "def distance", "squared_norm = eval\ndef distance")
+
+
+def test_old_code_lists_its_weights_and_keeps_other_variables_as_constants(edited):
+    case = Case.read(SAVED / "k-attention")
+    listing = (
+        "        self.b = K.zeros((self.step_dim,))\n"
+        "        self.W = K.variable(self.init((self.features_dim,)))\n"
+        "        self.one = K.ones((1,))\n"
+        "        self.trainable_weights = [self.W, self.b]\n"
+        "        self.built = True\n"
+    )
+    text = (case.folder / "source.py").read_text()
+    old = text[text.index("        self.W = self.add") : text.index("            e += self.b")]
+    new = listing + old.partition("        self.built = True\n")[2].replace(
+        "(flat", "(flat * self.one"
+    )
+    artifact = edited("k-attention", old, new, keras_version="2.2.4")
+    case.check_in_process(artifact)
