@@ -137,9 +137,9 @@ class OwnCode(Session):
             cls = users_class(entry)
             if cls is None:
                 return {**entry, "config": config | self._activations(parser, entry)}
-            if isinstance(cls, type) and "input_layers" in config and "layers" in config:
+            if isinstance(cls, type) and (kind := self._saved_graph(cls, config)):
                 _expect_plain_graph(cls)
-                return {**entry, "class_name": "Functional"}
+                return {**entry, "class_name": kind}
             if isinstance(cls, type) and saves_only_defaults(cls, entry):
                 raise UnsupportedError(
                     f"{cls.__name__} has no get_config(), so Keras saved the defaults of its "
@@ -153,6 +153,14 @@ class OwnCode(Session):
         except Exception as error:
             shape = config.get("batch_input_shape")
             return _Failed(refusal_for(error), batch_input_shape=shape, **common)
+
+    def _saved_graph(self, cls: type, config: dict[str, Any]) -> str:
+        """The kind of model whose whole graph the config holds, so that no code is needed."""
+        if "layers" not in config or not issubclass(cls, standins.Model):
+            return ""
+        if "input_layers" in config:
+            return "Functional"
+        return "Sequential" if self.extras.get("Sequential") in cls.__mro__ else ""
 
     def _named_lambda(self, config: dict[str, Any], common: dict[str, Any]) -> Any:
         stored = config.get("function")

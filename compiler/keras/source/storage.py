@@ -47,8 +47,11 @@ def _gather(spec: LayerSpec, view: Layer, seen: set[LayerSpec]) -> None:
             variable.spec = spec
         spec.sublayers = dict(spec.sublayers)
         for position, inner in enumerate(tracking.sublayers(layer)):
+            if not spec.trainable and not current().dialect.standalone:
+                inner.trainable = False  # also if `build` has made it since
             child = _sublayer(inner, spec, view)
-            child.trainable = inner.trainable
+            for part in child.walk():
+                part.trainable = part.trainable and getattr(part.instance, "trainable", True)
             if child not in spec.sublayers.values():
                 spec.sublayers[str(position)] = child
     for child in spec.children:

@@ -20,11 +20,8 @@ from kcc.compiler.ir.types import DType
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.model import ConfigError, leaves, map_leaves
 from kcc.compiler.keras.source.script.locations import location_of
-from kcc.compiler.keras.source.standins.layer import overrides
 from kcc.compiler.keras.source.standins.session import Trace, current
 from kcc.compiler.keras.source.standins.tensor import Tensor, plain, tensors_in, unwrap
-
-_OWN_STORAGE = ("save_own_variables", "load_own_variables", "weights", "trainable_weights")
 
 
 def refusal_for(error: Exception) -> UnsupportedError:
@@ -60,8 +57,6 @@ def traced(layer: Layer, b: Builder) -> Iterator[Trace]:
 def lower_traced(layer: Layer, b: Builder, *arguments: Any) -> list[Value]:
     spec, instance = layer.spec, layer.spec.instance
     layer.settings()
-    if own := [name for name in _OWN_STORAGE if overrides(instance, name)]:
-        layer.refuse(f"it has its own {own[0]}, so kcc cannot tell how its weights are stored")
     values = [x for x in leaves(arguments) if isinstance(x, Value)]
     masks = dict(zip(values, layer.masks, strict=False))
     keywords = layer.arguments()

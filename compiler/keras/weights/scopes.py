@@ -25,13 +25,17 @@ def without_metrics(variables: Sequence[Variable], stored: list[Weight]) -> list
 def misplaced(spec: LayerSpec, pairs: Sequence[tuple[LayerSpec, Weight]]) -> Weight | None:
     """A weight whose name shows that it is not of the sub-layer that it was paired with."""
     everywhere = {step for _, weight in pairs for step in _steps(weight)[:-1]}
+    kinds = {_stem(owner.name) for owner, _ in pairs if owner.serial is not None}
     numbered: dict[str, list[tuple[int, int, Weight]]] = {}
     for owner, weight in pairs:
         scopes, part = _steps(weight)[:-1], owner
         if part.serial is None and part is not spec and part.name in everywhere - set(scopes):
             return weight
+        is_absent = _stem(owner.name) not in map(_stem, scopes)
+        if scopes and is_absent and _stem(scopes[-1]) in kinds - _stems_around(owner):
+            return weight
         while part is not spec and part.parent:
-            stem = re.sub(r"_\d+$", "", part.name)
+            stem = _stem(part.name)
             found = [
                 m for step in scopes if (m := re.fullmatch(rf"{re.escape(stem)}(_\d+)?", step))
             ]
@@ -44,6 +48,14 @@ def misplaced(spec: LayerSpec, pairs: Sequence[tuple[LayerSpec, Weight]]) -> Wei
             if after[1] < before[1]:
                 return after[2]
     return None
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"_\d+$", "", name)
+
+
+def _stems_around(spec: LayerSpec | None) -> set[str]:
+    return set() if spec is None else {_stem(spec.name)} | _stems_around(spec.parent)
 
 
 def _steps(weight: Weight) -> list[str]:

@@ -222,9 +222,9 @@ def _both_directions(layer: Layer, backward: Any) -> dict[str, Any]:
         if not isinstance(layer, BuiltIn):
             refuse(f"kcc cannot reverse a {type(layer).__name__}; give it as backward_layer")
         backward = copy.deepcopy(layer)
-        backward.name = f"backward_{layer.name}"
+        backward._kcc.name = f"backward_{layer.name}"
         backward._kcc.config["go_backwards"] = not layer.go_backwards
-    forward.name = f"forward_{layer.name}"
+    forward._kcc.name = f"forward_{layer.name}"
     return {"layer": forward, "backward_layer": backward}
 
 

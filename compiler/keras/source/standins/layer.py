@@ -19,6 +19,7 @@ from kcc.compiler.keras.source.standins.types import ElementType
 from kcc.compiler.keras.source.standins.variables import Variable
 
 _FLOAT32 = ElementType("float32")
+_OWN_STORAGE = ("save_own_variables", "load_own_variables", "weights", "trainable_weights")
 _INPUT_KEYS = ("input_shape", "batch_input_shape", "batch_size", "input_dim")
 
 
@@ -204,6 +205,9 @@ class Layer(tracking.Trackable):
             self._kcc.input_shape = shape_given(args[0])
         if symbolic := first_symbolic((args, kwargs)):
             return symbolic[0].record_call(self, args, kwargs)
+        if trace and (own := [name for name in _OWN_STORAGE if overrides(self, name)]):
+            kind = type(self).__name__
+            refuse(f"{kind} has its own {own[0]}, so kcc cannot tell how its weights are stored")
         if trace:
             return self._trace(trace, args, kwargs)
         return Unknown(f"a call of {type(self).__name__} on data")
