@@ -23,14 +23,22 @@ from kcc.compiler.keras.stored import (
     WeightTree,
 )
 from kcc.compiler.keras.weights.layouts import normalize_weights, parts_per_variable
+from kcc.compiler.keras.weights.places import (
+    EMPTY,
+    descend,
+    first_leftover,
+    flat_variables,
+    follow,
+    holds_any,
+    own_group,
+    trainable_first,
+)
 from kcc.compiler.keras.weights.scopes import misplaced, without_metrics
 
-_EMPTY = WeightTree()
 OLD_LAYERS_GROUP = "_layer_checkpoint_dependencies"
 # A config gives a class's exported name, but its group of weights is named after the Python class.
 _GROUPS_OF_EXPORTED = {"group_query_attention": "grouped_query_attention"}
 _NO_WEIGHTS = ("save_counter", "_train_counter", "_test_counter", "_predict_counter")
-_HOLD_A_CELL = ("SimpleRNN", "LSTM", "GRU", "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D")
 
 
 class Binder:
@@ -50,7 +58,7 @@ class Binder:
         if isinstance(weights, ListedWeights):
             self._bind_listed(root, weights.layers)
             if root.traced and root.built:
-                self._assign(root, _trainable_first(root), list(weights.own))
+                self._assign(root, trainable_first(root), list(weights.own))
         elif isinstance(weights, PairedWeights):
             self._bind_paired(weights)
         elif isinstance(weights, ObjectWeights):
@@ -113,7 +121,7 @@ class Binder:
         by_name = dict(filled)
         if self._options.by_name:
             pairs = [(spec, by_name[spec.name]) for spec in root.children if spec.name in by_name]
-            if not pairs and _flat_variables(root, self._dialect):
+            if not pairs and flat_variables(root, self._dialect):
                 self._graph.warn(f"no layer has the name of any group of weights in {self._file}")
         else:
             layers = [spec for spec in root.children if self._has_weights(spec, by_name)]
@@ -156,7 +164,7 @@ class Binder:
         if not _is_known(spec):
             self._bind_by_weight_names(spec, weights)
             return
-        variables = _flat_variables(spec, self._dialect)
+        variables = flat_variables(spec, self._dialect)
         is_traced = _has_traced(spec)
         if is_traced and len(weights) > len(variables):
             weights = without_metrics(variables, weights)
@@ -199,7 +207,7 @@ class Binder:
         for owner, weight in pairs:
             shares.setdefault(owner, []).append(weight)
         for owner, share in shares.items():
-            self._assign(owner, _trainable_first(owner), share)
+            self._assign(owner, trainable_first(owner), share)
 
     def _bind_named(self, spec: LayerSpec, path: tuple[str, ...], stored: NamedWeights) -> None:
         for child in spec.children:
@@ -208,13 +216,13 @@ class Binder:
                 self._bind_flat(child, stored.layers[key])
             elif child.model:
                 self._bind_named(child, key, stored)
-            elif not self._options.by_name and _flat_variables(child, self._dialect):
+            elif not self._options.by_name and flat_variables(child, self._dialect):
                 self._bind_flat(child, [])
 
     def _bind_paired(self, stored: PairedWeights) -> None:
         for spec, weights in stored.layers.items():
             if spec.traced or any(child.instance is not None for child in spec.children):
-                self._assign(spec, _trainable_first(spec), weights)
+                self._assign(spec, trainable_first(spec), weights)
             else:
                 self._bind_flat(spec, weights)
 
@@ -222,28 +230,28 @@ class Binder:
         if spec.model:
             self._bind_model_tree(spec, tree)
             return
-        if not spec.built or (_is_bound(spec) and not _holds_any(tree)):
+        if not spec.built or (_is_bound(spec) and not holds_any(tree)):
             return
         groups: dict[str, list[Variable]] = {"": []}
-        for variable in _trainable_first(spec):
+        for variable in trainable_first(spec):
             group = variable.name.rpartition("/")[0]
-            groups.setdefault(group or _own_group(spec), []).append(variable)
+            groups.setdefault(group or own_group(spec), []).append(variable)
         used = []
         for path, variables in groups.items():
-            used.append(_descend(tree, path))
+            used.append(descend(tree, path))
             self._assign(spec, variables, used[-1].variables)
         sublayers = spec.places.groups if spec.places else spec.sublayers
-        subtrees = [_descend(tree, attribute) for attribute in sublayers]
+        subtrees = [descend(tree, attribute) for attribute in sublayers]
         for child, subtree in zip(sublayers.values(), subtrees, strict=True):
             self._bind_tree(child, subtree)
-        subtrees += [_descend(tree, name) for name in spec.places.unrelated] if spec.places else []
-        if leftover := _leftover(tree, {id(t) for t in used}, {id(t) for t in subtrees}):
+        subtrees += [descend(tree, name) for name in spec.places.unrelated] if spec.places else []
+        if leftover := first_leftover(tree, {id(t) for t in used}, {id(t) for t in subtrees}):
             raise self._mismatch(spec, f"has a weight left over, {leftover.name!r}")
 
     def _bind_model_tree(self, spec: LayerSpec, tree: WeightTree) -> None:
         """A layer's group is named for its class, and counts the earlier layers of that class."""
         skips = OLD_LAYERS_GROUP in tree.children
-        groups = dict(tree.children.get(OLD_LAYERS_GROUP if skips else "layers", _EMPTY).children)
+        groups = dict(tree.children.get(OLD_LAYERS_GROUP if skips else "layers", EMPTY).children)
         present = set(groups)
         counts: dict[str, int] = {}
         for child in spec.children:
@@ -252,11 +260,11 @@ class Binder:
                 if _GROUPS_OF_EXPORTED.get(kind) in present and kind not in present:
                     kind = _GROUPS_OF_EXPORTED[kind]
                 count = counts.get(kind, 0)
-                group = groups.pop(f"{kind}_{count}" if count else kind, _EMPTY)
-                counts[kind] = count + (2 if skips and _holds_any(group) else 1)
+                group = groups.pop(f"{kind}_{count}" if count else kind, EMPTY)
+                counts[kind] = count + (2 if skips and holds_any(group) else 1)
                 self._bind_tree(child, group)
         for name, group in groups.items():
-            if _holds_any(group):
+            if holds_any(group):
                 raise InputError(
                     f"{self._file}: the weights of {name!r} are left over, since {spec.name!r} "
                     "has no such layer. Are they of another model?"
@@ -272,8 +280,8 @@ class Binder:
         attributes = spec.places.attributes if spec.places else {}
         found = []
         for variable in spec.variables.values():
-            path = attributes.get(variable, f"{_own_group(spec)}/{variable.name}")
-            found.append(_attribute(stored, path))
+            path = attributes.get(variable, f"{own_group(spec)}/{variable.name}")
+            found.append(follow(stored, path))
             if found[-1].weight is None:
                 raise self._mismatch(spec, f"needs a {variable.name}, which is not stored")
         weights = [x.weight() for x in found if x.weight]
@@ -283,7 +291,7 @@ class Binder:
                 raise self._mismatch(spec, f"has a weight left over, {name!r}")
         for position, (key, child) in enumerate(spec.sublayers.items()):
             path = f"{key.partition('/')[0]}/{position}" if "/" in key else key  # one of a list
-            self._bind_object(child, _attribute(stored, attributes.get(child, path)))
+            self._bind_object(child, follow(stored, attributes.get(child, path)))
 
     def _bind_model_object(self, spec: LayerSpec, stored: ObjectWeights) -> None:
         count = sum(name.startswith("layer_with_weights-") for name in stored.children)
@@ -296,7 +304,7 @@ class Binder:
                 f"{len(layers)} that need them. Are they of another model?"
             )
         for number, child in enumerate(layers):
-            self._bind_object(child, _attribute(stored, f"layer_with_weights-{number}"))
+            self._bind_object(child, follow(stored, f"layer_with_weights-{number}"))
 
     def _assign(self, spec: LayerSpec, variables: list[Variable], stored: list[Weight]) -> None:
         weights = normalize_weights(spec, variables, stored, self._dialect) if variables else stored
@@ -359,59 +367,6 @@ def _has_traced(spec: LayerSpec) -> bool:
     return any(part.traced for part in spec.walk())
 
 
-def _attribute(stored: ObjectWeights, path: str) -> ObjectWeights:
-    for step in filter(None, path.split("/")):
-        stored = stored.children.get(step) or stored.children.get(f"_{step}", ObjectWeights())
-    return stored
-
-
 def _is_bound(spec: LayerSpec) -> bool:
     """Whether it has weights already. A layer that two models share is stored with the first."""
     return any(v.source is not None for part in spec.walk() for v in part.variables.values())
-
-
-def _own_group(spec: LayerSpec) -> str:
-    return "cell" if spec.class_name in _HOLD_A_CELL else ""
-
-
-def _trainable_first(spec: LayerSpec) -> list[Variable]:
-    return sorted(spec.variables.values(), key=lambda variable: not variable.trainable)
-
-
-def _flat_variables(spec: LayerSpec, dialect: Dialect) -> list[Variable]:
-    """In the order of the old layout: all that are trainable, then all others."""
-    trainable, others = _split_variables(spec, dialect)
-    return list(dict.fromkeys(trainable + others))
-
-
-def _split_variables(spec: LayerSpec, dialect: Dialect) -> tuple[list[Variable], list[Variable]]:
-    trainable = [variable for variable in spec.variables.values() if variable.trainable]
-    others = [variable for variable in spec.variables.values() if not variable.trainable]
-    for child in spec.children:
-        inner_trainable, inner_others = _split_variables(child, dialect)
-        trainable += inner_trainable
-        others += inner_others
-    if spec.trainable:
-        return trainable, others
-    if dialect.version >= (3,):
-        return [], [variable for part in spec.walk() for variable in _trainable_first(part)]
-    return [], trainable + others
-
-
-def _descend(tree: WeightTree, path: str) -> WeightTree:
-    for step in filter(None, path.split("/")):
-        tree = tree.children.get(step) or tree.children.get(f"_{step}", _EMPTY)
-    return tree
-
-
-def _holds_any(tree: WeightTree) -> bool:
-    return _leftover(tree, set(), set()) is not None
-
-
-def _leftover(tree: WeightTree, used: set[int], done: set[int]) -> Weight | None:
-    """A weight outside the groups that are `used`, and outside the subtrees that are `done`."""
-    if id(tree) in done:
-        return None
-    if tree.variables and id(tree) not in used:
-        return tree.variables[0]
-    return next(filter(None, (_leftover(t, used, done) for t in tree.children.values())), None)

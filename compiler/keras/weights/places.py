@@ -1,0 +1,63 @@
+"""Where each layout keeps a layer's weights: their order in a list, their group in a tree."""
+
+from __future__ import annotations
+
+from kcc.compiler.ir.weights import Weight
+from kcc.compiler.keras.model import LayerSpec, Variable
+from kcc.compiler.keras.stored import Dialect, ObjectWeights, WeightTree
+
+EMPTY = WeightTree()
+_HOLD_A_CELL = ("SimpleRNN", "LSTM", "GRU", "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D")
+
+
+def own_group(spec: LayerSpec) -> str:
+    return "cell" if spec.class_name in _HOLD_A_CELL else ""
+
+
+def trainable_first(spec: LayerSpec) -> list[Variable]:
+    return sorted(spec.variables.values(), key=lambda variable: not variable.trainable)
+
+
+def flat_variables(spec: LayerSpec, dialect: Dialect) -> list[Variable]:
+    """In the order of the old layout: all that are trainable, then all others."""
+    trainable, others = _split_variables(spec, dialect)
+    return list(dict.fromkeys(trainable + others))
+
+
+def _split_variables(spec: LayerSpec, dialect: Dialect) -> tuple[list[Variable], list[Variable]]:
+    trainable = [variable for variable in spec.variables.values() if variable.trainable]
+    others = [variable for variable in spec.variables.values() if not variable.trainable]
+    for child in spec.children:
+        inner_trainable, inner_others = _split_variables(child, dialect)
+        trainable += inner_trainable
+        others += inner_others
+    if spec.trainable:
+        return trainable, others
+    if dialect.version >= (3,):
+        return [], [variable for part in spec.walk() for variable in trainable_first(part)]
+    return [], trainable + others
+
+
+def descend(tree: WeightTree, path: str) -> WeightTree:
+    for step in filter(None, path.split("/")):
+        tree = tree.children.get(step) or tree.children.get(f"_{step}", EMPTY)
+    return tree
+
+
+def follow(stored: ObjectWeights, path: str) -> ObjectWeights:
+    for step in filter(None, path.split("/")):
+        stored = stored.children.get(step) or stored.children.get(f"_{step}", ObjectWeights())
+    return stored
+
+
+def holds_any(tree: WeightTree) -> bool:
+    return first_leftover(tree, set(), set()) is not None
+
+
+def first_leftover(tree: WeightTree, used: set[int], done: set[int]) -> Weight | None:
+    """A weight outside the groups that are `used`, and outside the subtrees that are `done`."""
+    if id(tree) in done:
+        return None
+    if tree.variables and id(tree) not in used:
+        return tree.variables[0]
+    return next(filter(None, (first_leftover(t, used, done) for t in tree.children.values())), None)
