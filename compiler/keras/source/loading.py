@@ -103,7 +103,7 @@ class _Code(OwnCode):
     root: LayerSpec
     """The model that was last lowered."""
 
-    def settle(self, root: LayerSpec, view: Layer) -> None:  # type: ignore[override]
+    def settle(self, root: LayerSpec, view: Layer) -> None:
         super().settle(root, view)
         self.root = root
 

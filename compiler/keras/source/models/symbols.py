@@ -209,7 +209,7 @@ def _operation(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     symbols += [source for x in symbols if x.is_size for source in x.node.inputs]
 
     def apply(tensors: Any) -> list[Tensor]:
-        given = dict(zip(map(id, symbols), leaves(tensors), strict=True))
+        given: dict[int, Tensor] = dict(zip(map(id, symbols), leaves(tensors), strict=True))
 
         def lookup(x: Symbol) -> Tensor:
             if x.node.operation and x.is_size:
