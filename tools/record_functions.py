@@ -1,6 +1,8 @@
 """Records what real Keras gives for the expressions that test the table of known functions.
 
-Usage: PYTHON_WITH_KERAS record_functions.py NAME PACKAGE   (keras, tf_keras or tensorflow.keras)
+Usage: PYTHON_WITH_KERAS record_functions.py NAME PACKAGE [LIST]
+
+PACKAGE is keras, tf_keras or tensorflow.keras, and LIST is expressions.txt unless it is given.
 
 For each expression that this Keras takes, it stores the results and, where Keras can turn the
 expression into op layers, the model's JSON. It runs on Python 3.6 and later.
@@ -25,8 +27,8 @@ def as_list(result):
     return list(result) if isinstance(result, (list, tuple)) else [result]
 
 
-def expressions():
-    lines = (FOLDER / "expressions.txt").read_text().splitlines()
+def expressions(listing):
+    lines = (FOLDER / listing).read_text().splitlines()
     return [re.sub(r"\bw\(([^)]*)\)", FIXED_ARRAY, x) for x in lines if x and x[0] != "#"]
 
 
@@ -47,7 +49,7 @@ def as_op_layers(keras, function, inputs):
     return keras.Model(tensors, as_list(function(*tensors))).to_json()
 
 
-def main(name, package):
+def main(name, package, listing="expressions.txt"):
     keras = importlib.import_module(package)
     backend = keras.backend.backend()
     scope = {"keras": keras, "K": keras.backend, "np": np, "math": math}
@@ -56,7 +58,7 @@ def main(name, package):
     inputs = {n: random.randn(*shape).astype("float32") for n, shape in SHAPES.items()}
     inputs["ids"] = np.array([[0, 3, 1, 2], [2, 1, 3, 3]], "int32")
     cases, data = [], []
-    for expression in expressions():
+    for expression in expressions(listing):
         if hasattr(keras, "ops") and "tf." in expression:  # tf.keras records these
             continue
         function = eval(f"lambda {', '.join(inputs)}: {expression}", scope)

@@ -191,6 +191,7 @@ _READERS: dict[str, Callable[[_Reader], Any]] = {
     "I": lambda r: r._number(8),
     "l": _Reader._long,
     "g": _Reader._float,
+    "y": lambda r: complex(r._float(), r._float()),
     "s": lambda r: r._take(r._count()),
     "t": _Reader._interned_text,
     "R": lambda r: r._earlier(r._interned),

@@ -9,17 +9,18 @@ from typing import Any
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.series import expm1, log1p
 from kcc.compiler.ir.types import DType
-from kcc.compiler.keras.builders.fourier import squared_magnitude
 from kcc.compiler.keras.builders.integers import floor_divide
 from kcc.compiler.keras.functions.context import Context, scalar
 from kcc.compiler.keras.functions.table import Implementation, define
 from kcc.compiler.keras.functions.values import (
+    COMPLEX_TYPES,
     Complex,
     Sizes,
     are_sizes,
     combine_sizes,
     dtype_of,
     integer,
+    is_complex,
     refuse,
     sizes,
     truth,
@@ -33,8 +34,6 @@ _ROUNDINGS = ("floor", "ceil", "round")
 
 
 def unary(fn: str, c: Context, x: Any) -> Value:
-    if fn == "abs" and isinstance(x, Complex):
-        return c.b.unary("sqrt", squared_magnitude(c.b, c.real(x.real), c.real(x.imaginary)))
     value = c.tensor(x)
     if fn == "not":
         return c.b.unary(fn, c.b.cast(value, DType.BOOL))
@@ -151,7 +150,7 @@ def select_rows(c: Context, condition: Any, yes: Any, no: Any) -> Value:
     return where(c, c.b.reshape(test, (*test.shape, *(1,) * missing)), yes, no)
 
 
-def _tf_where(c: Context, condition: Any, yes: Any, no: Any) -> Value:
+def tf_where(c: Context, condition: Any, yes: Any, no: Any) -> Value:
     if yes is not None and c.tensor(condition).rank == 1 < c.tensor(yes).rank:
         if c.semantics.tensorflow is None:
             refuse("TensorFlow 1 and 2 differ on `where` with a vector, and either may be meant")
@@ -179,12 +178,18 @@ def _stop_gradient(c: Context, x: Any) -> Any:
     return x
 
 
+def parts(c: Context, x: Any) -> tuple[Value, Value]:
+    """The real and imaginary parts of any numbers."""
+    if is_complex(x):
+        return c.real(x.real), c.real(x.imaginary if isinstance(x, Complex) else x.imag)
+    real = c.real(x)
+    return real, c.b.broadcast(0.0, real.shape, [real])
+
+
 def cast(c: Context, x: Any, dtype: Any) -> Value | Sizes | Complex:
-    if dtype is not None and type_name(dtype) in ("complex64", "complex128"):
-        if isinstance(x, Complex):
-            return Complex(c.real(x.real), c.real(x.imaginary))
-        return Complex.of_real(c.b, c.real(x))
-    x = x.real if isinstance(x, Complex) and dtype is not None else x
+    if is_complex(x) if dtype is None else type_name(dtype) in COMPLEX_TYPES:
+        return Complex(*parts(c, x))
+    x = x.real if is_complex(x) else x
     wanted = None if dtype is None else dtype_of(dtype)
     if are_sizes(x) and wanted in (None, DType.INT32, DType.INT64):
         return sizes(x)
@@ -289,7 +294,7 @@ define("K.pow", "x a", _power)
 define("tf.clip_by_value", "t clip_value_min clip_value_max ~name", clip)
 define("K.clip", "x min_value max_value", clip)
 define("ops.clip", "x x_min x_max", clip)
-define("tf.where", "condition x=None y=None ~name", _tf_where)
+define("tf.where", "condition x=None y=None ~name", tf_where)
 define("tf.where_v2", "condition x=None y=None ~name", where)
 define("ops.where", "condition x1=None x2=None", where)
 define("K.switch", "condition then_expression else_expression", _switch, folds=False)

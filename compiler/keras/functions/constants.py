@@ -15,11 +15,11 @@ from kcc.compiler.keras.functions.movement import broadcast_to, reshape
 from kcc.compiler.keras.functions.reductions import EPSILON
 from kcc.compiler.keras.functions.table import CONSTANTS, apply, define
 from kcc.compiler.keras.functions.values import (
+    Complex,
     Shape,
     Sizes,
     dtype_of,
     integer,
-    is_number,
     number,
     refuse,
     shape_of,
@@ -28,6 +28,7 @@ from kcc.compiler.keras.functions.values import (
 
 
 def _sizes_of(c: Context, x: Any) -> Sizes:
+    x = x.real if isinstance(x, Complex) else x
     if isinstance(x, Sizes):
         return Sizes(() if x.scalar else (len(x.dims),), ())
     return Sizes(c.array(x).shape, ()) if c.is_known(x) else shape_of(c.tensor(x))
@@ -49,6 +50,8 @@ def _size(c: Context, x: Any) -> Sizes | Array:
 
 
 def dtype_name(c: Context, x: Any) -> str:
+    if isinstance(x, Complex):
+        return "complex64"
     return str(c.array(x).dtype.name if c.is_known(x) else c.tensor(x).type.dtype)
 
 
@@ -68,7 +71,7 @@ def _constant(c: Context, value: Any, dtype: Any, shape: Any = None) -> Any:
     data = apply(c, cast, value, dtype)
     if shape is None:
         return data
-    return apply(c, broadcast_to if is_number(data) else reshape, data, shape)
+    return apply(c, reshape if _rank(c, data) else broadcast_to, data, shape)
 
 
 def _backend_constant(c: Context, value: Any, dtype: Any, shape: Any = None) -> Any:

@@ -12,6 +12,7 @@ from kcc.compiler.ir.types import Sym, expect, product, static
 from kcc.compiler.keras.functions.context import NODE_COST, Context
 from kcc.compiler.keras.functions.table import define
 from kcc.compiler.keras.functions.values import (
+    Complex,
     are_sizes,
     expect_rank,
     integer,
@@ -22,6 +23,7 @@ from kcc.compiler.keras.functions.values import (
     refuse,
     sizes,
     text,
+    truth,
 )
 
 
@@ -74,6 +76,19 @@ def _dimshuffle(c: Context, x: Any, *pattern: Any) -> Any:
     value = transpose(c, value, kept + dropped)
     value = squeeze(c, value, list(range(len(kept), value.rank))) if dropped else value
     return expand_dims(c, value, [i for i, a in enumerate(order) if isinstance(a, str)])
+
+
+def conjugate(c: Context, x: Any) -> Any:
+    if not isinstance(x, Complex):
+        return c.tensor(x)
+    return Complex(c.real(x.real), c.b.unary("neg", c.real(x.imaginary)))
+
+
+def _tf_transpose(c: Context, x: Any, perm: Any, conjugates: Any) -> Any:
+    if not isinstance(x, Complex):
+        return transpose(c, x, perm)
+    z = conjugate(c, x) if truth(conjugates) else x
+    return Complex(transpose(c, z.real, perm), transpose(c, z.imaginary, perm))
 
 
 def swap_axes(c: Context, x: Any, first: Any = -2, second: Any = -1) -> Value:
@@ -240,12 +255,13 @@ define("K.expand_dims", "x axis|dim=-1", expand_dims)
 define("ops.expand_dims np.expand_dims", "x axis", expand_dims)
 define("tf.squeeze", "input axis|squeeze_dims=None ~name", squeeze)
 define("K.squeeze ops.squeeze", "x axis=None", squeeze)
-define("tf.transpose", "a perm=None * ~conjugate ~name", transpose)
+define("tf.transpose", "a perm=None * conjugate=False ~name", _tf_transpose)
+define("raw.ConjugateTranspose", "x perm", lambda c, x, perm: _tf_transpose(c, x, perm, True))
 define("K.transpose", "x", transpose)
 define("K.permute_dimensions", "x pattern", transpose)
 define("ops.transpose", "x axes=None", transpose)
 define(".dimshuffle", "x *pattern", _dimshuffle)
-define("tf.linalg.matrix_transpose tf.matrix_transpose", "a ~name ~conjugate", swap_axes)
+define("tf.linalg.matrix_transpose tf.matrix_transpose", "a ~name !conjugate=False", swap_axes)
 define("ops.swapaxes", "x axis1 axis2", swap_axes)
 define("ops.moveaxis", "x source destination", _move_axes)
 

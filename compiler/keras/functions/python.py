@@ -179,6 +179,8 @@ def binary(c: Context, symbol: str, x: Any, y: Any) -> Any:
         return _on_tensors(c, fn, x, y)
     if isinstance(x, int | float) and isinstance(y, int | float):
         return _bounded(native(x, y))
+    if isinstance(x, int | float | complex) and isinstance(y, int | float | complex):
+        return apply(c, partial(arithmetic.binary, fn), x, y)
     if symbol in ("==", "!="):
         if not all(isinstance(leaf, int | float | str | None) for leaf in c.leaves([x, y])):
             refuse("it compares values that are not known while compiling")

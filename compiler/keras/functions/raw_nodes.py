@@ -6,7 +6,7 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
-from kcc.compiler.keras.functions.values import dtype_of, refuse
+from kcc.compiler.keras.functions.values import COMPLEX_TYPES, dtype_of, refuse
 
 # These attributes only repeat what the operands' types say.
 _IMPLIED = (
@@ -28,7 +28,7 @@ def raw_call(
         for name, value in stored.items()
         if name not in _IMPLIED and not name.startswith("_")
     }
-    if "T" in stored:
+    if "T" in stored and _attribute(stored["T"]) not in COMPLEX_TYPES:
         dtype_of(_attribute(stored["T"]))
     if "equation" in keywords:
         operands.insert(0, keywords.pop("equation"))

@@ -1,42 +1,24 @@
-"""Fourier transforms, as products with constant matrices, and the complex numbers they give."""
+"""Fourier and cosine transforms, as products with constant matrices."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import Array, broadcast_shapes, expect, static
-from kcc.compiler.ir.weights import Weight
+from kcc.compiler.ir.types import Array, expect, static
 from kcc.compiler.keras.builders import fourier
+from kcc.compiler.keras.builders.complex_numbers import Parts, product
+from kcc.compiler.keras.functions.arithmetic import parts
 from kcc.compiler.keras.functions.context import Context
-from kcc.compiler.keras.functions.table import Implementation, call, define
-from kcc.compiler.keras.functions.values import (
-    Complex,
-    Name,
-    describe,
-    integer,
-    integers,
-    number,
-    refuse,
-    text,
-    truth,
-)
-
-Parts = tuple[Value, Value]
+from kcc.compiler.keras.functions.table import define
+from kcc.compiler.keras.functions.values import Complex, integer, integers
 
 
-def _parts(c: Context, x: Any) -> Parts:
-    if not isinstance(x, Complex):
-        refuse(f"expected complex numbers, found {describe(x)}")
-    return c.real(x.real), c.real(x.imaginary)
-
-
-def _waves(c: Context, samples: int, bins: int, length: int) -> tuple[Array, Array]:
+def waves(c: Context, samples: int, bins: int, length: int) -> tuple[Array, Array]:
     """The real and imaginary parts of a forward transform's matrix."""
     c.spend(2 * samples * bins)
     angles = fourier.phases(samples, bins, length)
@@ -45,33 +27,32 @@ def _waves(c: Context, samples: int, bins: int, length: int) -> tuple[Array, Arr
     return cosine, -sine
 
 
-def _product(c: Context, x: Value, matrix: Array) -> Value:
+def _product(c: Context, x: Value, matrix: Array | Value) -> Value:
     kernel = c.real(matrix)
     if x.rank == 1:
         return c.b.squeeze(c.b.linear(c.b.with_rank(x, 2), kernel), 0)
     return c.b.linear(x, kernel)
 
 
-def _transform(c: Context, parts: Parts, axes: int, inverse: bool) -> Parts:
-    """The transform over the last `axes` axes."""
-    for axis in range(-axes, 0):
-        real, imaginary = (c.b.move_axis(part, axis, -1) for part in parts)
+def _transform(c: Context, z: Parts, axes: Sequence[int], inverse: bool) -> Parts:
+    for axis in axes:
+        real, imaginary = (c.b.move_axis(part, axis, -1) for part in z)
         (length,) = static(real.shape[-1:])
-        cosine, sine = _waves(c, length, length, length)
+        cosine, sine = waves(c, length, length, length)
         if inverse:
             cosine, sine = cosine / length, -sine / length
-        first = c.b.minus(_product(c, real, cosine), _product(c, imaginary, sine))
-        second = c.b.plus(_product(c, real, sine), _product(c, imaginary, cosine))
-        parts = c.b.move_axis(first, -1, axis), c.b.move_axis(second, -1, axis)
-    return parts
+        matrix = c.real(cosine), c.real(sine)
+        real, imaginary = product(c.b, (real, imaginary), matrix, partial(_product, c))
+        z = c.b.move_axis(real, -1, axis), c.b.move_axis(imaginary, -1, axis)
+    return z
 
 
 def _keras_fft(axes: int, inverse: bool, c: Context, x: Any) -> Parts:
-    return _transform(c, _parts(c, Complex(*x)), axes, inverse)
+    return _transform(c, parts(c, Complex(*x)), range(-axes, 0), inverse)
 
 
 def _tf_fft(axes: int, inverse: bool, c: Context, x: Any) -> Complex:
-    return Complex(*_transform(c, _parts(c, x), axes, inverse))
+    return Complex(*_transform(c, parts(c, x), range(-axes, 0), inverse))
 
 
 def _rfft(c: Context, x: Any, fft_length: Any) -> Parts:
@@ -79,162 +60,110 @@ def _rfft(c: Context, x: Any, fft_length: Any) -> Parts:
     (length,) = static(value.shape[-1:]) if fft_length is None else integers(fft_length)
     samples = min(length, *static(value.shape[-1:]))
     value = c.b.slice(value, -1, 0, samples)
-    cosine, sine = _waves(c, samples, length // 2 + 1, length)
+    cosine, sine = waves(c, samples, length // 2 + 1, length)
     return _product(c, value, cosine), _product(c, value, sine)
 
 
-def _irfft(c: Context, x: Any, fft_length: Any) -> Value:
-    real, imaginary = _parts(c, x)
+def irfft(c: Context, x: Any, fft_length: Any) -> Value:
+    real, imaginary = parts(c, x)
     (given,) = static(real.shape[-1:])
     (length,) = (2 * (given - 1),) if fft_length is None else integers(fft_length)
     bins = min(given, length // 2 + 1)
     # A bin stands for its mirror image too, unless it is its own.
     share = np.where(2 * np.arange(bins) % length, 2, 1)[:, None] / length
-    pairs = zip((real, imaginary), _waves(c, bins, length, length), strict=True)
+    pairs = zip((real, imaginary), waves(c, bins, length, length), strict=True)
     return c.b.plus(*(_product(c, c.b.slice(p, -1, 0, bins), w * share) for p, w in pairs))
 
 
-def _framed(c: Context, x: Value, kernel: Array, step: int) -> Value:
-    """Each frame of the last axis times a kernel (frame, columns)."""
-    lead = x.shape[:-1]
-    signals = c.b.expand_dims(x if x.rank == 2 else c.b.reshape(x, (-1, x.shape[-1])), 2)
-    conv = ops.Conv((step,), ((0, 0),), (1,))
-    frames = c.b.add(conv, signals, c.real(kernel[:, None]), Weight.zeros(kernel.shape[1]))
-    return c.b.reshape(frames, (*lead, *frames.shape[1:]), [x])
+def _fitted(c: Context, x: Value, lengths: Sequence[int]) -> Value:
+    """Cropped, or padded with zeros, to these lengths on the axes before the last."""
+    sizes = static(x.shape[-1 - len(lengths) : -1])
+    pads = [(0, length - size) for length, size in zip(lengths, sizes, strict=True)]
+    return c.b.pad(x, [*[(0, 0)] * (x.rank - 1 - len(pads)), *pads, (0, 0)])
 
 
-def _padded(c: Context, x: Value, before: int, after: int, mode: str = "constant") -> Value:
-    return c.b.pad(x, [*[(0, 0)] * (x.rank - 1), (before, after)], mode)
+def _lengths(axes: int, x: Value, fft_length: Any) -> tuple[Sequence[int], int | None]:
+    """Those of a real transform along the outer axes, and along the last if that is given."""
+    if fft_length is None:
+        return static(x.shape[x.rank - axes : -1]), None
+    *outer, last = integers(fft_length)
+    expect(len(outer) == axes - 1 and min([last, *outer]) > 0, f"it needs {axes} positive lengths")
+    return outer, last
 
 
-def _to_whole_frames(c: Context, x: Any, length: int, step: int, pad_end: Any) -> Value:
-    value = c.real(x)
-    expect(length > 0 and step > 0, "a frame's length or step is below 1")
-    if not truth(pad_end):
-        return value
+def _tf_rfft(axes: int, c: Context, x: Any, fft_length: Any) -> Complex:
+    outer, last = _lengths(axes, c.real(x), fft_length)
+    halved = _rfft(c, _fitted(c, c.real(x), outer), last)
+    return Complex(*_transform(c, halved, range(-axes, -1), False))
+
+
+def _tf_irfft(axes: int, c: Context, x: Any, fft_length: Any) -> Value:
+    real, imaginary = parts(c, x)
+    outer, last = _lengths(axes, real, fft_length)
+    z = _fitted(c, real, outer), _fitted(c, imaginary, outer)
+    return irfft(c, Complex(*_transform(c, z, range(-axes, -1), True)), last)
+
+
+def _shift(sign: int, c: Context, x: Any, axes: Any) -> Value:
+    value = c.tensor(x)
+    for axis in c.axes(value, axes):
+        (size,) = static([value.shape[axis]])
+        if cut := -sign * (size // 2) % size:
+            halves = c.b.slice(value, axis, cut, None), c.b.slice(value, axis, 0, cut)
+            value = c.b.concat(halves, axis)
+    return value
+
+
+def _dct_matrix(kind: int, length: int, is_orthonormal: bool) -> Array:
+    """Types 2 and 3 are each other's transpose, but for their scales."""
+    steps = np.arange(length)
+    if kind == 1:
+        expect(length > 1 and not is_orthonormal, "a DCT of type 1 needs two values, and no norm")
+        ends = np.where(steps % (length - 1), 2, 1)[:, None]
+        return np.asarray(ends * np.cos(np.pi * np.outer(steps, steps) / (length - 1)))
+    matrix = 2 * np.cos(np.pi * np.outer(steps + 0.5, steps + 0.5 * (kind == 4)) / length)
+    if kind != 4:
+        matrix[:, 0] *= np.sqrt(0.5) if is_orthonormal else 0.5 if kind == 3 else 1
+    matrix /= np.sqrt(2 * length) if is_orthonormal else 1
+    return np.asarray(matrix.T if kind == 3 else matrix)
+
+
+def _dct(inverse: bool, c: Context, x: Any, type_: Any, n: Any, norm: Any) -> Value:
+    value, kind = c.real(x), integer(type_)
+    expect(kind in (1, 2, 3, 4) and norm in (None, "ortho"), "there is no such DCT")
     (size,) = static(value.shape[-1:])
-    return _padded(c, value, 0, max((size - 1) // step * step + length - size, 0))
-
-
-def _frame(c: Context, x: Any, length: Any, step: Any, pad_end: Any = False) -> Value:
-    span, hop = integer(length), integer(step)
-    c.spend(span * span)
-    frames = _framed(c, _to_whole_frames(c, x, span, hop, pad_end), np.eye(span), hop)
-    return c.b.cast(frames, c.tensor(x).type.dtype)
-
-
-def _spectrum(c: Context, x: Value, taper: Array, step: int, length: int) -> Parts:
-    cosine, sine = _waves(c, len(taper), length // 2 + 1, length)
-    window = np.where(np.arange(len(taper)) < length, taper, 0)[:, None]
-    return _framed(c, x, cosine * window, step), _framed(c, x, sine * window, step)
-
-
-def _window(name: str, c: Context, length: Any, periodic: Any = True) -> Array:
-    c.reserve([integer(length)])
-    return fourier.raised_cosine(name, integer(length), truth(periodic)).astype(np.float32)
-
-
-def _tf_stft(
-    c: Context, x: Any, frame: Any, step: Any, fft_length: Any, window: Any, pad_end: Any
-) -> Complex:
-    span, hop = integer(frame), integer(step)
-    c.reserve([span])
-    length = 1 << (span - 1).bit_length() if fft_length is None else integer(fft_length)
-    if isinstance(window, Name):
-        taper = c.array(call(c, window.path, [span], {}))
-    elif isinstance(window, str):  # a file keeps only the function's name
-        taper = _window(window.removesuffix("_window"), c, span)
-    else:
-        taper = np.ones(span) if window is None else c.array(window(span, dtype="float32"))
-    return Complex(*_spectrum(c, _to_whole_frames(c, x, span, hop, pad_end), taper, hop, length))
-
-
-def _keras_stft(
-    c: Context, x: Any, frame: Any, step: Any, fft_length: Any, window: Any, center: Any
-) -> Parts:
-    span, length, value = integer(frame), integer(fft_length), c.real(x)
-    expect(0 < span <= length, f"a window of {span} does not fit frames of {length}")
-    c.reserve([length])
-    if truth(center):
-        value = _padded(c, value, length // 2, length // 2, "reflect")
-    taper: Array = np.ones(length)
-    if window is not None:
-        bell = _window(text(window), c, span) if isinstance(window, str) else c.array(window)
-        expect(bell.shape == (span,), f"the window must have {span} values")
-        before = (length - span) // 2
-        taper = np.pad(bell, (before, length - span - before))
-    return _spectrum(c, value, taper, integer(step), length)
-
-
-def _mel_matrix(c: Context, mels: Any, bins: Any, rate: Any, low: Any, high: Any) -> Array:
-    shape = integer(bins), integer(mels)
-    c.reserve(shape)
-    return fourier.mel_matrix(shape, number(rate), (number(low), number(high))).astype(np.float32)
+    length = size if n is None else integer(n)
+    c.reserve([length, length])
+    kind = 5 - kind if inverse and kind in (2, 3) else kind
+    matrix = _dct_matrix(kind, length, norm is not None)
+    return _product(c, c.b.slice(value, -1, 0, length), matrix[:size])
 
 
 def _mfccs(c: Context, x: Any) -> Value:
-    value = c.real(x)
-    (size,) = static(value.shape[-1:])
-    c.spend(size * size)
-    angles = np.pi * np.outer(np.arange(size) + 0.5, np.arange(size)) / size
-    return _product(c, value, np.cos(angles) * np.sqrt(2 / size))
-
-
-def _of_parts(function: Callable[[Context, Value, Value], Any]) -> Implementation:
-    """A function of complex numbers, which takes real ones too."""
-
-    def implementation(c: Context, x: Any) -> Any:
-        number = x if isinstance(x, Complex) else Complex.of_real(c.b, c.real(x))
-        return function(c, *_parts(c, number))
-
-    return implementation
-
-
-def _complex(c: Context, real: Any, imaginary: Any) -> Complex:
-    first, second = c.real(real), c.real(imaginary)
-    shape = broadcast_shapes(*(x.shape for x in c.b.aligned(first, second)))
-    return Complex(*(c.b.broadcast(x, shape, [first, second]) for x in (first, second)))
+    (size,) = static(c.real(x).shape[-1:])
+    c.reserve([size, size])
+    return _product(c, c.real(x), _dct_matrix(2, size, False) / np.sqrt(2 * size))
 
 
 for _name, _axes in (("fft", 1), ("fft2", 2), ("ifft2", 2)):
     define(f"ops.{_name}", "x", partial(_keras_fft, _axes, _name[0] == "i"))
-for _name, _axes in (("fft", 1), ("ifft", 1), ("fft2d", 2), ("ifft2d", 2)):
-    define(f"tf.signal.{_name} tf.{_name}", "input ~name", partial(_tf_fft, _axes, _name[0] == "i"))
 define("ops.rfft", "x fft_length=None", _rfft)
-define("ops.irfft", "x fft_length=None", lambda c, x, n: _irfft(c, Complex(*x), n))
-_REAL = "input_tensor fft_length=None ~name"
-define("tf.signal.rfft tf.spectral.rfft", _REAL, lambda c, x, n: Complex(*_rfft(c, x, n)))
-define("tf.signal.irfft tf.spectral.irfft", _REAL, _irfft)
-define(
-    "tf.signal.stft",
-    "signals frame_length frame_step fft_length=None window_fn='hann' pad_end=False ~name",
-    _tf_stft,
-)
-define(
-    "ops.stft",
-    "x sequence_length sequence_stride fft_length window='hann' center=True",
-    _keras_stft,
-)
-define(
-    "tf.signal.frame",
-    "signal frame_length frame_step pad_end=False !pad_value=0 !axis=-1 ~name",
-    _frame,
-)
-define("ops.extract_sequences", "x sequence_length sequence_stride", _frame)
-for _name in fourier.RAISED_COSINES:
+define("ops.irfft", "x fft_length=None", lambda c, x, n: irfft(c, Complex(*x), n))
+for _axes, _suffix in enumerate(("", "2d", "3d"), 1):
+    for _name in (f"fft{_suffix}", f"ifft{_suffix}"):
+        _function = partial(_tf_fft, _axes, _name[0] == "i")
+        define(f"tf.signal.{_name} tf.spectral.{_name} tf.{_name}", "input ~name", _function)
+        define(f"raw.{_name.upper()}", "x * ~Tcomplex", _function)
+    for _name, _real in ((f"rfft{_suffix}", _tf_rfft), (f"irfft{_suffix}", _tf_irfft)):
+        _paths = f"tf.signal.{_name} tf.spectral.{_name}"
+        define(_paths, "input_tensor fft_length=None ~name", partial(_real, _axes))
+        define(f"raw.{_name.upper()}", "x fft_length * ~Treal ~Tcomplex", partial(_real, _axes))
+define("tf.signal.fftshift", "x axes=None ~name", partial(_shift, 1))
+define("tf.signal.ifftshift", "x axes=None ~name", partial(_shift, -1))
+for _name in ("dct", "idct"):
     define(
-        f"tf.signal.{_name}_window",
-        "window_length periodic=True ~dtype ~name",
-        partial(_window, _name),
+        f"tf.signal.{_name} tf.spectral.{_name}",
+        "input type=2 n=None !axis=-1 norm=None ~name",
+        partial(_dct, _name == "idct"),
     )
-define(
-    "tf.signal.linear_to_mel_weight_matrix",
-    "num_mel_bins=20 num_spectrogram_bins=129 sample_rate=8000 lower_edge_hertz=125.0 "
-    "upper_edge_hertz=3800.0 ~dtype ~name",
-    _mel_matrix,
-)
 define("tf.signal.mfccs_from_log_mel_spectrograms", "log_mel_spectrograms ~name", _mfccs)
-define("tf.complex", "real imag ~name", _complex)
-define("tf.real ops.real", "input|x ~name", _of_parts(lambda c, real, imaginary: real))
-define("tf.imag ops.imag", "input|x ~name", _of_parts(lambda c, real, imaginary: imaginary))
-define("tf.angle ops.angle", "input|x ~name", _of_parts(lambda c, *z: fourier.angle(c.b, *z)))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import importlib
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,14 +20,14 @@ from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import static
 from kcc.compiler.keras.functions.context import NODE_COST, Context
-from kcc.compiler.keras.functions.values import Complex, describe, refuse
+from kcc.compiler.keras.functions.values import Complex, describe, is_complex, refuse
 
 Implementation = Callable[..., Any]
 
 _MODULES = (
     *("activations", "arithmetic", "constants", "control", "formulas", "gathers", "images"),
     *("indexing", "matrices", "movement", "networks", "products", "python", "raw_ops"),
-    *("reductions", "signals", "windows"),
+    *("reductions", "signals", "spectrograms", "windows", "complex_numbers"),
 )
 _ALIASES = (
     *(("tensorflow.", "tf."), ("numpy.", "np."), ("backend.", "K."), ("tf_keras.", "keras.")),
@@ -56,6 +56,8 @@ class Entry(NamedTuple):
 
 FUNCTIONS: dict[str, Entry] = {}
 CONSTANTS: dict[str, Any] = {}
+ON_COMPLEX: dict[Implementation, Implementation] = {}
+"""What takes the place of an implementation when it is given complex numbers."""
 
 
 def define(paths: str, signature: str, implementation: Implementation, folds: bool = True) -> None:
@@ -142,6 +144,8 @@ def apply(c: Context, implementation: Implementation, *arguments: Any, folds: bo
     If all arguments are constants, it is built in a scratch graph and folded.
     """
     b = c.b
+    if any(is_complex(x) for y in arguments for x in (y if isinstance(y, list | tuple) else [y])):
+        implementation = _on_complex(implementation)
     if not c.is_known(arguments):
         c.calls += 1
     elif folds:
@@ -160,6 +164,13 @@ def apply(c: Context, implementation: Implementation, *arguments: Any, folds: bo
         c.b = b
 
 
+def _on_complex(implementation: Implementation) -> Implementation:
+    load()
+    if isinstance(implementation, partial) and implementation.func in ON_COMPLEX:
+        return partial(ON_COMPLEX[implementation.func], *implementation.args)
+    return ON_COMPLEX.get(implementation, implementation)
+
+
 def _folded(c: Context, result: Any) -> Any:
     for node in c.b.added:
         cost = node.op.multiply_adds(node.result.type, *(x.type for x in node.operands))
@@ -167,8 +178,10 @@ def _folded(c: Context, result: Any) -> Any:
         c.reserve(static(node.result.shape))
     if isinstance(result, Value):
         return evaluate(c.b.graph, [], [result])[0]
-    if isinstance(result, Complex):
+    if isinstance(result, Complex) and isinstance(result.real, Value):
         return Complex(*evaluate(c.b.graph, [], [result.real, result.imaginary]))
+    if isinstance(result, list) and result and isinstance(result[0], Complex):
+        return [_folded(c, item) for item in result]
     if isinstance(result, list | tuple) and result and isinstance(result[0], Value):
         return evaluate(c.b.graph, [], result)
     return result

@@ -17,6 +17,7 @@ from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array, Dim, DType, Sym, expect, has_batch, known
 
 MAX_RANK = 12
+COMPLEX_TYPES = ("complex64", "complex128")
 
 _DTYPES: dict[str, DType] = {dtype.value: dtype for dtype in DType if dtype is not DType.UNKNOWN}
 _DTYPES |= dict.fromkeys(("float", "float64", "double"), DType.FLOAT32) | {"int": DType.INT64}
@@ -41,14 +42,10 @@ class Method:
 
 @dataclass(frozen=True, eq=False)
 class Complex:
-    """Complex numbers, as two real tensors of one shape. Only a few functions take them."""
+    """Complex numbers, as two real tensors of one shape."""
 
     real: Any
     imaginary: Any
-
-    @staticmethod
-    def of_real(b: Builder, x: Value) -> Complex:
-        return Complex(x, b.broadcast(0.0, x.shape, [x]))
 
 
 class Shape(tuple[Any, ...]):
@@ -94,7 +91,12 @@ def shape_of(x: Value) -> Sizes:
 
 
 def is_tensor(x: Any) -> bool:
-    return isinstance(x, Value | Sizes | np.ndarray)
+    return isinstance(x, Value | Sizes | Complex | np.ndarray)
+
+
+def is_complex(x: Any) -> bool:
+    """Whether it is a complex tensor, or such a constant of the user's program."""
+    return isinstance(x, Complex | complex) or (isinstance(x, np.ndarray) and x.dtype.kind == "c")
 
 
 def is_number(x: Any) -> bool:
@@ -108,7 +110,7 @@ def describe(x: Any) -> str:
     if isinstance(x, Sizes):
         return "a size known only at run time"
     if isinstance(x, Complex):
-        return "complex numbers, of which kcc takes only the parts, the size or the angle"
+        return "complex numbers, which kcc does not take here"
     if is_tensor(x):
         return "a tensor"
     return repr(x)[:40] if isinstance(x, int | float | str | None) else f"a {type(x).__name__}"

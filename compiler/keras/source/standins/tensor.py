@@ -255,7 +255,7 @@ def unwrap(c: Context, x: Any) -> Any:
     if isinstance(x, ElementType | Dimension):
         return str(x) if isinstance(x, str) else int(x)
     if callable(x):
-        return lambda *given: unwrap(c, x(*wrap(given)))
+        return lambda *given, **named: unwrap(c, x(*wrap(given), **wrap(named)))
     return x
 
 

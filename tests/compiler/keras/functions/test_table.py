@@ -40,8 +40,8 @@ def test_sequences_of_dynamic_length(expression, reference):
         ("tf.cond(tf.reduce_sum(x) > 0, lambda: x, lambda: -x)", "depends on a tensor"),
         ("tf.while_loop(lambda t: tf.reduce_sum(t) < 9, lambda t: t * 2, [x])", "on a tensor"),
         ("tf.sequence_mask(tf.cast(x, 'int32'))", "depends on the data"),
-        ("tf.signal.rfft(x) * 2", "complex numbers"),
-        ("tf.exp(tf.signal.rfft(x))", "complex numbers"),
+        ("tf.tanh(tf.signal.rfft(x))", "complex numbers"),
+        ("tf.reduce_max(tf.signal.rfft(x))", "complex numbers"),
         ("ops.conv(x, x)", "must be a constant"),
     ],
 )
