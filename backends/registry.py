@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Factory = TypeVar("Factory", bound="Callable[[Settings], Target]")
 
-_BUILT_IN = ("barracuda", "kerasify", "caffe", "systemml", "systemds", "bigdl", "onnx")
+_BUILT_IN = ("barracuda", "kerasify", "caffe", "systemml", "systemds", "bigdl", "onnx", "tflite")
 
 
 class TargetEntry(NamedTuple):

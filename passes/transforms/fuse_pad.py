@@ -20,12 +20,10 @@ def pad_into_max_pool(op: ops.Pool, b: Rewriter, x: Value) -> Value | None:
     if op.pads == "same" or any(map(any, op.pads)) or op.on_all_axes(pads) != pad.pads:
         return None
     every_window_has_data = all(max(p) < size for p, size in zip(pads, op.window, strict=True))
-    return (
-        b.add(replace(op, pads=pads), v) if every_window_has_data and _never_negative(v) else None
-    )
+    return b.add(replace(op, pads=pads), v) if every_window_has_data and never_negative(v) else None
 
 
-def _never_negative(x: Value) -> bool:
+def never_negative(x: Value) -> bool:
     op = x.op
     return isinstance(op, ops.Unary) and (op.fn == "relu" or (op.fn == "clip" and op.alpha >= 0))
 

@@ -10,12 +10,12 @@ from kcc.backends.barracuda.ops.movement import border
 from kcc.backends.barracuda.ops.weighted import weighted
 from kcc.backends.barracuda.rewrites import dynamic_sizes, measured_sizes
 from kcc.backends.barracuda.rewrites.depthwise import depthwise_without_multiplier
-from kcc.backends.barracuda.rewrites.subpixel import DepthToSpace, transposed_as_subpixel_conv
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.types import Dim
 from kcc.passes.decompose import convolution, movement, pooling
+from kcc.passes.decompose.subpixel import DepthToSpace, transposed_as_subpixel_conv
 
 table = OpTable()
 

@@ -1,4 +1,4 @@
-"""A transposed convolution as a plain one and Barracuda's DepthToSpace."""
+"""A transposed convolution as a plain one and a DepthToSpace, for targets that have that."""
 
 from __future__ import annotations
 

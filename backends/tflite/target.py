@@ -1,0 +1,64 @@
+"""The TFLite target: its properties, and how its files are planned and run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from kcc.backends.output import Destination
+from kcc.backends.target import PortInfo, Program, Target
+from kcc.backends.tflite import micro
+from kcc.backends.tflite.emitter import TfliteEmitter
+from kcc.backends.tflite.ops import TABLE
+from kcc.backends.tflite.rewrites import activate_before_reshape
+from kcc.backends.tflite.schema import Tensor
+from kcc.backends.tflite.writer import MAX_FLATBUFFER_BYTES, File
+from kcc.compiler.errors import UsageError
+from kcc.compiler.ir.graph import Graph, Port
+from kcc.compiler.ir.types import Array
+from kcc.passes.canonicalize.shapes import merge_reshapes
+from kcc.passes.decompose.activations import fuse_activation
+
+
+class TfliteTarget(Target):
+    table = TABLE
+    channels_first = False
+    supports_f16 = True
+    supports_state = True
+    shares_weights = True
+    fusions = (fuse_activation, activate_before_reshape, merge_reshapes)
+    flatbuffer_limit = MAX_FLATBUFFER_BYTES
+    """A model of more bytes than this has its weights outside the flatbuffer, in the same file."""
+
+    def emit(self, graph: Graph) -> Program:
+        e = TfliteEmitter(graph, self).run()
+        e.name_ports()
+        subgraphs = e.subgraph().with_nested()
+        planned = File.of(subgraphs, self.flatbuffer_limit)
+
+        def write(destination: Destination) -> None:
+            with destination.open() as file:
+                planned.write(file)
+
+        def describe(port: Port, tensor: Tensor) -> PortInfo:
+            return PortInfo.of(port, tensor.name, tensor.shape, tensor.dtype)
+
+        return Program(
+            list(map(describe, graph.inputs, e.inputs)),
+            list(map(describe, graph.outputs, e.outputs)),
+            write,
+            e.listing(subgraphs[0].operators),
+            {"builtins": planned.versions, "micro": micro.describe(subgraphs, planned.is_huge)},
+        )
+
+    def execute(self, path: Path, program: Program, inputs: Sequence[Array]) -> list[Array]:
+        try:
+            from ai_edge_litert.interpreter import Interpreter
+        except ImportError as error:
+            raise UsageError(
+                "running a TFLite file needs LiteRT: install ai-edge-litert, "
+                "or kcc with its 'verify' extra"
+            ) from error
+        feeds = {p.name: x.astype(p.dtype) for p, x in zip(program.inputs, inputs, strict=True)}
+        results = Interpreter(str(path)).get_signature_runner()(**feeds)
+        return [results[port.name] for port in program.outputs]
