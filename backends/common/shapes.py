@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kcc.compiler.ir.types import Dim, Shape
+from kcc.compiler.ir.types import BATCH, Dim, Shape
 
 COPY, INFER = 0, -1
 """In a reshape: the operand's size at the same axis, and the size that the others leave over."""
@@ -28,3 +28,13 @@ def reshape_sizes(before: Shape, after: Shape, prefer_copy: bool = True) -> list
             if sizes[axis] == INFER and old == new:
                 sizes[axis] = COPY
     return sizes if sizes.count(INFER) <= 1 else None
+
+
+def with_batch(shape: Shape, batch: int | None) -> Shape:
+    """The shape with a number for each size that follows from the batch's, if that is given."""
+    return tuple(
+        size.scale * batch ** len(size.names) + size.offset
+        if batch and not isinstance(size, int) and set(size.names) == set(BATCH.names)
+        else size
+        for size in shape
+    )

@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 from kcc.backends.common.listing import LayerInfo
 from kcc.backends.common.names import utf8_name
 from kcc.backends.common.protobuf import Chunk, byte_size, nested, write_chunks
+from kcc.backends.common.shapes import with_batch
 from kcc.backends.onnx.emitter import OnnxEmitter, Tensor, element_type
 from kcc.backends.output import Destination
 from kcc.compiler.errors import InternalError
@@ -47,10 +48,9 @@ class Model:
 
     def size(self, dim: Dim) -> int | str:
         """A size as the file states it: a number, or a name."""
+        (dim,) = with_batch((dim,), self._batch_size)
         if isinstance(dim, int):
             return dim
-        if self._batch_size and dim.names == BATCH.names:
-            return dim.scale * self._batch_size + dim.offset
         return "batch" if dim == BATCH else utf8_name(str(dim))
 
     def check(self) -> None:

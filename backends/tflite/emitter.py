@@ -10,8 +10,8 @@ import numpy as np
 from kcc.backends.common.emitter import Emitter
 from kcc.backends.common.listing import LayerInfo, tensor_info
 from kcc.backends.common.names import Names, utf8_name
-from kcc.backends.common.shapes import INFER, declared_sizes
-from kcc.backends.tflite.schema import TYPES, Operator, Subgraph, Tensor, with_batch
+from kcc.backends.common.shapes import INFER, declared_sizes, with_batch
+from kcc.backends.tflite.schema import TYPES, Operator, Subgraph, Tensor
 from kcc.compiler.ir.graph import Port, Value
 from kcc.compiler.ir.types import Dim, Shape, Sym
 from kcc.compiler.ir.weights import Weight

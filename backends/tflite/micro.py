@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from kcc.backends.common.op_table import Query
-from kcc.backends.tflite.schema import Operator, Subgraph, with_batch
+from kcc.backends.common.shapes import with_batch
+from kcc.backends.tflite.schema import Operator, Subgraph
 from kcc.compiler.ir.types import known
 
 MAX_CONCATENATED = 10

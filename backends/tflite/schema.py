@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kcc.compiler.ir.types import BATCH, Array, Shape
+from kcc.compiler.ir.types import Array, Shape
 from kcc.compiler.ir.weights import Weight
 
 TYPES = {"float32": 0, "float16": 1, "int32": 2, "uint8": 3, "int64": 4, "bool": 6, "int8": 9}
@@ -56,16 +56,6 @@ class Subgraph:
     def tensors(self) -> list[Tensor]:
         used = (x for each in self.operators for x in (*each.inputs, *each.outputs) if x)
         return list(dict.fromkeys([*self.inputs, *used, *self.outputs]))
-
-
-def with_batch(shape: Shape, batch: int | None) -> Shape:
-    """The shape with a number for each size that follows from the batch's, if that is given."""
-    return tuple(
-        size.scale * batch ** len(size.names) + size.offset
-        if batch and not isinstance(size, int) and set(size.names) == set(BATCH.names)
-        else size
-        for size in shape
-    )
 
 
 class Builtin(NamedTuple):

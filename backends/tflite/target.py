@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from kcc.backends.common.flatbuffer import MAX_FLATBUFFER_BYTES
 from kcc.backends.output import Destination
 from kcc.backends.target import PortInfo, Program, Target
 from kcc.backends.tflite import micro
@@ -12,7 +13,7 @@ from kcc.backends.tflite.emitter import TfliteEmitter
 from kcc.backends.tflite.ops import TABLE
 from kcc.backends.tflite.rewrites import activate_before_reshape
 from kcc.backends.tflite.schema import Tensor
-from kcc.backends.tflite.writer import MAX_FLATBUFFER_BYTES, File
+from kcc.backends.tflite.writer import File
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph, Port
 from kcc.compiler.ir.types import Array

@@ -173,3 +173,31 @@ def expand_activation(op: ops.Unary, b: Rewriter, x: Value) -> Value | None:
 def prelu_as_relus(op: ops.PRelu, b: Rewriter, x: Value, slope: Value) -> Value:
     """prelu(x) -> relu(x) - slope * relu(-x)."""
     return b.minus(b.unary("relu", x), b.times(_negative_part(b, x), slope))
+
+
+@rule(root=ops.Unary)
+def power_as_products(op: ops.Unary, b: Rewriter, x: Value) -> Value | None:
+    """x ** n -> squares and products, for a whole n above 0."""
+    if op.fn != "power" or op.alpha < 1 or op.alpha % 1:
+        return None
+    y = x
+    for bit in f"{int(op.alpha):b}"[1:]:
+        y = b.times(b.times(y, y), x) if bit == "1" else b.times(y, y)
+    return y
+
+
+@rule(root=ops.Unary)
+def power_as_quotient(op: ops.Unary, b: Rewriter, x: Value) -> Value | None:
+    """x ** -n -> 1 / x ** n, for a whole n."""
+    if op.fn != "power" or op.alpha >= 0 or op.alpha % 1:
+        return None
+    return b.divide(1.0, b.unary("power", x, -op.alpha))
+
+
+@rule(root=ops.Unary)
+def scale_unit_elu(op: ops.Unary, b: Rewriter, x: Value) -> Value | None:
+    """An ELU of any alpha -> one of alpha 1, on the negative part."""
+    if op.fn != "elu":
+        return None
+    below = b.unary("elu", b.binary("min", x, 0.0), 1.0)
+    return b.plus(b.unary("relu", x), b.times(below, op.alpha))

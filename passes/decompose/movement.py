@@ -6,7 +6,7 @@ import numpy as np
 
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import DType
+from kcc.compiler.ir.types import DType, known, product
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.decompose.linear import along_axis
 from kcc.passes.driver import Rewriter, rule
@@ -94,3 +94,30 @@ def resize_matrix(op: ops.Resize, before: int, after: int) -> Weight:
     return Weight.synthetic(
         (before, after), lambda: (cells == low) * (1 - share) + (cells == high) * share
     )
+
+
+def ones_to_broadcast(x: Value, result: Value) -> tuple[int, ...] | None:
+    """The shape of the ones by which `x` could be multiplied to become `result`."""
+    grown = known(new if new != old else 1 for old, new in zip(x.shape, result.shape, strict=True))
+    return grown if x.type.dtype is DType.FLOAT32 else None
+
+
+@rule(root=ops.Broadcast)
+def broadcast_as_product(op: ops.Broadcast, b: Rewriter, x: Value, *like: Value) -> Value | None:
+    shape = ones_to_broadcast(x, b.result)
+    return b.times(x, Weight.ones(shape)) if shape else None
+
+
+@rule(root=ops.Tile)
+def tile_as_broadcast(op: ops.Tile, b: Rewriter, x: Value) -> Value:
+    """Along each axis, the copies are broadcast over a new axis, which is then merged."""
+    for axis, count in enumerate(op.counts):
+        if count > 1:
+            tiled = x.type.with_size(axis, x.shape[axis] * count).shape
+            is_fixed = known(x.shape[1:]) is not None
+            before, after = (
+                (product(part),) if is_fixed else part for part in (x.shape[:axis], x.shape[axis:])
+            )
+            copies = b.broadcast(b.reshape(x, (*before, 1, *after)), (*before, count, *after))
+            x = b.reshape(copies, tiled, [x])
+    return x

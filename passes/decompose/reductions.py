@@ -26,6 +26,14 @@ def expand_normalize(op: ops.Normalize, b: Rewriter, x: Value, scale: Value, shi
     return normalized(op, b, x, scale, shift, lambda x, v: b.divide(x, b.unary("sqrt", v)))
 
 
+@rule(root=ops.Normalize)
+def normalize_by_power(
+    op: ops.Normalize, b: Rewriter, x: Value, scale: Value, shift: Value
+) -> Value:
+    """Multiplies by variance ** -0.5: one op, where a root and a quotient are two."""
+    return normalized(op, b, x, scale, shift, lambda x, v: b.times(x, b.unary("power", v, -0.5)))
+
+
 def normalized(
     op: ops.Normalize,
     b: Rewriter,

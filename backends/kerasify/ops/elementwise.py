@@ -21,7 +21,6 @@ from kcc.backends.kerasify.rewrites import hidden_layers
 from kcc.backends.kerasify.rewrites.arithmetic import (
     arithmetic_as_affine,
     extremum_as_relu,
-    power_as_products,
 )
 from kcc.backends.kerasify.views import (
     View,
@@ -29,7 +28,7 @@ from kcc.backends.kerasify.views import (
 )
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
-from kcc.passes.decompose.activations import expand_activation
+from kcc.passes.decompose.activations import expand_activation, power_as_products
 from kcc.passes.decompose.arithmetic import pow_as_power
 from kcc.passes.decompose.linear import (
     affine_as_diagonal,

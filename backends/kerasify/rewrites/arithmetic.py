@@ -37,14 +37,3 @@ def extremum_as_relu(op: ops.Binary, b: Rewriter, left: Value, right: Value) -> 
     if op.fn == "max":
         return b.plus(b.unary("relu", b.minus(x, anchor)), anchor)
     return b.minus(anchor, b.unary("relu", b.minus(anchor, x)))
-
-
-@rule(root=ops.Unary)
-def power_as_products(op: ops.Unary, b: Rewriter, x: Value) -> Value | None:
-    """x ** n -> squares and products, for a whole n above 0."""
-    if op.fn != "power" or op.alpha < 1 or op.alpha % 1:
-        return None
-    y = x
-    for bit in f"{int(op.alpha):b}"[1:]:
-        y = b.times(b.times(y, y), x) if bit == "1" else b.times(y, y)
-    return y

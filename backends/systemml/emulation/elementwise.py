@@ -11,13 +11,13 @@ from kcc.backends.systemml.builders.channels import scaled
 from kcc.backends.systemml.emitter import Layer, SystemMLEmitter
 from kcc.backends.systemml.emulation import functions
 from kcc.backends.systemml.emulation.discontinuities import before_discontinuities
-from kcc.backends.systemml.emulation.exponentials import normalize_by_power
 from kcc.backends.systemml.rows import row_shape
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType
 from kcc.passes.analysis.ids import is_only_read_as_ids
 from kcc.passes.decompose.integers import cast_may_wrap
+from kcc.passes.decompose.reductions import normalize_by_power
 
 table = OpTable()
 

@@ -3,7 +3,6 @@
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType
-from kcc.passes.decompose.reductions import normalized
 from kcc.passes.driver import Rewriter, rule
 
 
@@ -25,11 +24,3 @@ def power_as_exp(op: ops.Unary, b: Rewriter, x: Value) -> Value | None:
 @rule(root=ops.Softmax)
 def softmax_as_exp(op: ops.Softmax, b: Rewriter, x: Value) -> Value | None:
     return None if op.log else b.unary("exp", b.add(ops.Softmax(op.axis, log=True), x))
-
-
-@rule(root=ops.Normalize)
-def normalize_by_power(
-    op: ops.Normalize, b: Rewriter, x: Value, scale: Value, shift: Value
-) -> Value:
-    """Multiplies by variance ** -0.5: one logarithm, where a root and a quotient take two."""
-    return normalized(op, b, x, scale, shift, lambda x, v: b.times(x, b.unary("power", v, -0.5)))

@@ -8,12 +8,12 @@ from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.tflite.emitter import TfliteEmitter
 from kcc.backends.tflite.micro import why_not_for_micro
 from kcc.backends.tflite.ops.checks import FUSED, why_not_broadcast, why_not_narrow, why_not_rank
-from kcc.backends.tflite.rewrites import power_as_arithmetic, scale_unit_elu
 from kcc.backends.tflite.schema import Quantization, Tensor
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, product
 from kcc.passes.analysis.constants import scalar_of
+from kcc.passes.decompose.activations import power_as_products, power_as_quotient, scale_unit_elu
 from kcc.passes.decompose.ranks import broadcast_operands, merge_axes
 from kcc.passes.decompose.widening import in_wider_type
 
@@ -25,10 +25,12 @@ _UNARY |= {"sigmoid": "LOGISTIC", "gelu_tanh": "GELU", "not": "LOGICAL_NOT"}
 _EXACTLY = {
     ops.Unary("clip", 0, 6): "RELU6",
     ops.Unary("elu", 1): "ELU",
+    ops.Unary("power", 0.5): "SQRT",
     ops.Unary("power", -0.5): "RSQRT",
 }
 _BINARY = {"min": "MINIMUM", "max": "MAXIMUM", "xor": "NOT_EQUAL"}
 _BINARY |= {"and": "LOGICAL_AND", "or": "LOGICAL_OR"}
+_FORMULAS = (scale_unit_elu, power_as_products, power_as_quotient)
 _SPREADING = (in_wider_type, merge_axes, broadcast_operands)
 
 
@@ -39,7 +41,7 @@ def _why_not_unary(op: ops.Unary, query: Query, x: Value) -> str | None:
     return why_not_for_micro(query, kind) if kind == "GELU" else None
 
 
-@table.op(ops.Unary, why_illegal=_why_not_unary, prefer=[scale_unit_elu, power_as_arithmetic])
+@table.op(ops.Unary, why_illegal=_why_not_unary, prefer=_FORMULAS)
 def unary(op: ops.Unary, e: TfliteEmitter, x: Value) -> Tensor:
     producer = e[x].producer
     is_arithmetic = isinstance(x.op, ops.Binary) and x.op.fn in ("add", "sub", "mul")
@@ -55,8 +57,8 @@ def unary(op: ops.Unary, e: TfliteEmitter, x: Value) -> Tensor:
 
 
 def _why_not_binary(op: ops.Binary, query: Query, left: Value, right: Value) -> str | None:
-    if op.fn == "pow" and scalar_of(right) in (-2, -1, -0.5, 0.5, 2, 3, 4):
-        return "POW is slow"
+    if op.fn == "pow" and (n := scalar_of(right)) and (abs(n) == 0.5 or n % 1 == 0):
+        return "XNNPACK has no POW"
     micro = why_not_for_micro(query, "POW") if op.fn == "pow" else None
     return micro or why_not_narrow(left, takes_bool=True) or why_not_broadcast(left, right)
 

@@ -9,10 +9,10 @@ from kcc.backends.common.shapes import with_size
 from kcc.backends.tflite.emitter import TfliteEmitter
 from kcc.backends.tflite.micro import MAX_CONCATENATED
 from kcc.backends.tflite.ops.checks import why_not_narrow, why_not_rank
-from kcc.backends.tflite.rewrites import broadcast_as_product, ones_to_broadcast, tile_as_broadcast
 from kcc.backends.tflite.schema import Tensor
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
+from kcc.passes.decompose.movement import broadcast_as_product, ones_to_broadcast, tile_as_broadcast
 from kcc.passes.decompose.ranks import merge_axes, transpose_in_steps
 from kcc.passes.decompose.widening import in_wider_type
 
@@ -28,7 +28,8 @@ def reshape(op: ops.Reshaping, e: TfliteEmitter, x: Value, *like: Value) -> Tens
 
 
 def _why_not_broadcast(op: ops.Broadcast, query: Query, x: Value, *like: Value) -> str | None:
-    return "XNNPACK has no BROADCAST_TO" if ones_to_broadcast(x, query.result) else None
+    can_multiply = x.rank <= 4 and ones_to_broadcast(x, query.result)
+    return "XNNPACK has no BROADCAST_TO" if can_multiply else None
 
 
 @table.op(ops.Broadcast, why_illegal=_why_not_broadcast, prefer=[broadcast_as_product])

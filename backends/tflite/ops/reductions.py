@@ -6,14 +6,14 @@ from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.tflite.emitter import TfliteEmitter
 from kcc.backends.tflite.micro import why_not_for_micro
 from kcc.backends.tflite.ops.checks import why_not_rank
-from kcc.backends.tflite.rewrites import normalize_by_rsqrt
 from kcc.backends.tflite.schema import TYPES, Tensor
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.passes.decompose.ranks import merge_axes
+from kcc.passes.decompose.reductions import normalize_by_power
 
 table = OpTable()
-table.lacks(ops.Normalize, prefer=[normalize_by_rsqrt])
+table.lacks(ops.Normalize, prefer=[normalize_by_power])
 
 _REDUCTIONS = {"sum": "SUM", "mean": "MEAN"}
 # Past these, what stands in for a builtin that Micro lacks would cost too much.

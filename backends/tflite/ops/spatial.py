@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from kcc.backends.common.op_table import OpTable, Query
+from kcc.backends.common.shapes import with_batch
 from kcc.backends.tflite.emitter import TfliteEmitter
 from kcc.backends.tflite.micro import why_not_for_micro
 from kcc.backends.tflite.ops.checks import FUSED, why_not_fused
 from kcc.backends.tflite.rewrites import zeros_before_max_pool
-from kcc.backends.tflite.schema import SAME, VALID, Tensor, with_batch
+from kcc.backends.tflite.schema import SAME, VALID, Tensor
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.types import known

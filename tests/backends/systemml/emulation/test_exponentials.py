@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from kcc.backends.systemml.emulation.exponentials import (
-    normalize_by_power,
     power_as_exp,
     softmax_as_exp,
 )
 from kcc.compiler import ops
+from kcc.passes.decompose.reductions import normalize_by_power
 from support.op_samples import sample
 from support.passes import rewritten
 
