@@ -78,8 +78,10 @@ class InternalError(KccError):
     exit_status = 70
 
 
-class TypeRuleError(ValueError):
-    """An op's operands do not fit it. Whoever built the node turns this into a `KccError`."""
+class TypeRuleError(KccError, ValueError):
+    """An op's operands do not fit it. If the fault is a model's, a reader raises another error."""
+
+    exit_status = InternalError.exit_status
 
 
 class DynamicSizeError(TypeRuleError):

@@ -1,6 +1,6 @@
 """A pass of one's own: zeroes the smaller half of each kernel.
 
-Run this file, or: kcc MODEL --plugin examples/prune.py --passes fuse-batchnorm,prune --target onnx
+Run this file, or: kcc MODEL --plugin examples/prune.py --add-pass prune --target onnx
 """
 
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 import kcc
 
 
-def without_small_half(kernel: np.ndarray) -> np.ndarray:
+def without_small_half(kernel: kcc.Array) -> kcc.Array:
     return np.where(np.abs(kernel) > np.median(np.abs(kernel)), kernel, 0)
 
 
@@ -20,9 +20,7 @@ def prune(graph: kcc.Graph) -> None:
     for node in graph.nodes():
         if isinstance(node.op, kcc.ops.Conv | kcc.ops.Linear):
             kernel = node.operands[1]
-            pruned = kcc.Builder(graph, node.layers).constant(kernel.weight.map(without_small_half))
-            graph.set_operand(node, 1, pruned)
-            graph.remove_dead([kernel.node])
+            graph.set_weight(kernel, kernel.weight.map(without_small_half))
 
 
 if __name__ == "__main__":

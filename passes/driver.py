@@ -12,6 +12,7 @@ from kcc.compiler.errors import InternalError, TypeRuleError, UnsupportedError
 from kcc.compiler.ir.builder import Builder, Operand
 from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.op import Op
+from kcc.compiler.ir.printer import format_op
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
 Root: TypeAlias = type[Op] | UnionType
@@ -32,10 +33,19 @@ class Rewriter(Builder):
         self.storage = storage
         """The type that the weights will be stored in."""
         self.repeats: dict[Node, Node] = {}
+        self.declined: tuple[Node, str] | None = None
 
     @property
     def result(self) -> Value:
         return self.node.result
+
+    def decline(self, reason: str, about: Node | None = None) -> Value | None:
+        """Returns None, for the rule to return. `--remarks` shows the reason.
+
+        It is about the rule's node, or about another that the rule would have removed.
+        """
+        self.declined = (about or self.node, reason)
+        return None
 
     def repeat(self, original: Node, *operands: Operand, op: Op | None = None) -> Value:
         """Does what `original` does on other operands, and takes over its name if it goes."""
@@ -100,6 +110,7 @@ class Driver:
         training: bool = False,
         storage: str = "float32",
         on_fire: Callable[[str, Node], None] | None = None,
+        on_miss: Callable[[str, Node, str], None] = lambda rule, node, reason: None,
     ) -> None:
         self.graph = graph
         self.gave_up: dict[Node, str] = {}
@@ -107,6 +118,7 @@ class Driver:
         self._training = training
         self._storage = storage
         self._on_fire = on_fire
+        self._on_miss = on_miss
         self._outgoing: set[Node] = set()
         """The nodes whose replacements stand beside them, neither committed nor discarded yet."""
 
@@ -137,9 +149,11 @@ class Driver:
                 mark = self.graph.name_mark()
                 if (attempt := self.attempt(candidate, node)) is None:
                     continue
-                if (allowed and not all(map(allowed, attempt.added))) or (
-                    accept and not accept(attempt)
-                ):
+                barred = next((n for n in attempt.added if allowed and not allowed(n)), None)
+                if barred:
+                    reason = f"the target cannot take the {format_op(barred.op)} that it would make"
+                    self._on_miss(candidate.name, node, reason)
+                if barred or (accept and not accept(attempt)):
                     self.discard(attempt, mark)
                     continue
                 affected = self._commit(candidate, attempt.builder, attempt.results, attempt.added)
@@ -175,15 +189,20 @@ class Driver:
         try:
             found = rule.function(node.op, b, *node.operands)
         except UnsupportedError as error:
-            self.gave_up[node], found = error.headline, None
+            self.gave_up[node], found = error.headline, b.decline(error.headline)
         except TypeRuleError as error:
             raise InternalError(f"rewrite {rule.name!r} failed on {node}: {error}") from error
+        if found is None and b.declined:
+            self._on_miss(rule.name, *b.declined)
+        elif found is None and not _is_built_in(rule):
+            self._on_miss(rule.name, node, "the rule returned None")
         if found is None and not b.added:
             return None
         values = [found] if isinstance(found, Value) else list(found or ())
         attempt = Attempt(rule, b, values, self._drop_unneeded(b.added, values))
         if self._training and _upsets_training(node, attempt.added, self._outgoing):
             self.gave_up[node] = "working round that would change how its weights train"
+            self._on_miss(rule.name, node, "it would change how the weights train")
         elif values:
             self._outgoing.add(node)
             return attempt
@@ -220,7 +239,7 @@ class Driver:
         for clone, original in b.repeats.items():
             if clone in graph and original not in graph:
                 graph.rename(clone, original.name)
-        if node not in b.repeats.values():
+        if removed and node not in b.repeats.values():
             successors = [new for new in added if new not in b.repeats]
             gone = [old for old in removed if old not in b.repeats.values()]
             _inherit(graph, node, values[0].node, successors, gone)
@@ -232,12 +251,18 @@ class Driver:
         return affected
 
 
+def _is_built_in(rule: Rule) -> bool:
+    """Most nodes are no match for one of these, which is not worth a remark."""
+    return getattr(rule.function, "__module__", "kcc.").startswith(("kcc.", "functools"))
+
+
 def _unsettled(graph: Graph, node: Node, line: Sequence[str]) -> InternalError:
     names = list(dict.fromkeys(line[len(line) // 2 :]))
     subject = f"rule {names[0]!r} does" if len(names) == 1 else f"rules {names} do"
     return InternalError(
         f"{graph.info.source}: {subject} not settle: layer {node.origin!r} has been rewritten "
-        f"{len(line)} times over. A rule must return None for the nodes that it has made"
+        f"{len(line)} times over. A rule must return None for the nodes that it has made, "
+        "unless it is applied with context.rewrite(graph, rules, once=True)"
     )
 
 

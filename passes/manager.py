@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from kcc.compiler import ops
-from kcc.compiler.errors import InternalError, KccError, UsageError
+from kcc.compiler.errors import InternalError, KccError, TypeRuleError, UsageError
 from kcc.compiler.ir.graph import Graph, Node
 from kcc.compiler.ir.verifier import GraphVerifier
 from kcc.passes.driver import Driver, Rule
+from kcc.passes.remarks import Remark
 from kcc.passes.target_info import TargetInfo
 
 
@@ -34,6 +35,9 @@ class Context:
     in_body: bool = False
     """Whether the graph at hand is the body of a Loop."""
 
+    missed: dict[tuple[Node, str], str] = field(default_factory=dict)
+    """For a node and a rule, why the current pass last left the node alone."""
+
     @property
     def machine(self) -> TargetInfo | None:
         """The earlier name of `target`."""
@@ -45,11 +49,35 @@ class Context:
         return {name for each in self.history for name in each.names}
 
     def driver(self, graph: Graph) -> Driver:
-        return Driver(graph, training=self.training, storage=self.storage, on_fire=self._record)
+        return Driver(
+            graph,
+            training=self.training,
+            storage=self.storage,
+            on_fire=self._record,
+            on_miss=self.remark,
+        )
 
-    def rewrite(self, graph: Graph, rules: Iterable[Rule]) -> int:
-        """Applies the rules until none fires, and returns how many did."""
-        return self.driver(graph).apply(rules)
+    def rewrite(self, graph: Graph, rules: Iterable[Rule], *, once: bool = False) -> int:
+        """Applies the rules until none fires, and returns how many did.
+
+        With `once`, each node that is there now gets one try, and the new nodes get none.
+        """
+        if not once:
+            return self.driver(graph).apply(rules)
+        untried = dict.fromkeys(graph.nodes(), True)
+        return self.driver(graph).apply(rules, wanted=lambda node: untried.pop(node, False))
+
+    def remark(self, rule: str, node: Node, reason: str) -> None:
+        """Says why `node` was left alone, for `--remarks`."""
+        self.missed[node, rule] = reason
+
+    def remarks(self) -> list[Remark]:
+        """Those about nodes that no other rule has replaced since."""
+        return [
+            Remark(node.layer, node.name, rule, reason)
+            for (node, rule), reason in self.missed.items()
+            if node in node.graph
+        ]
 
     def _record(self, rule: str, node: Node) -> None:
         self.fired.append((rule, node.name))
@@ -115,11 +143,15 @@ class Pass:
 
 
 class PassRecord(NamedTuple):
+    """What one run of a pass did."""
+
     name: str
     seconds: float
     nodes_before: int
     nodes_after: int
     fired: Sequence[tuple[str, str]]
+    """The rule and the node of each rewrite."""
+    remarks: Sequence[Remark] = ()
 
 
 Instrument = Callable[[PassRecord, Graph], None]
@@ -138,10 +170,13 @@ def run_passes(
     verifier = GraphVerifier(graph)
     records = []
     for current in passes:
-        context.fired = []
+        context.fired, context.missed = [], {}
         before, started = len(graph), time.perf_counter()
         try:
             current.run(graph, context)
+        except TypeRuleError as error:
+            problem = " ".join([str(error), *getattr(error, "__notes__", ())])
+            raise InternalError(f"pass {current.name!r} failed: {problem}") from error
         except (KccError, MemoryError, OSError):
             raise
         except Exception as error:
@@ -153,7 +188,9 @@ def run_passes(
         if violation := verifier.violation():
             raise InternalError(f"pass {current.name!r} broke the graph: {violation}")
         context.history.append(current)
-        records.append(PassRecord(current.name, seconds, before, len(graph), context.fired))
+        records.append(
+            PassRecord(current.name, seconds, before, len(graph), context.fired, context.remarks())
+        )
         for instrument in instruments:
             instrument(records[-1], graph)
     return records

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kcc.compiler.errors import UsageError, unknown_name
 from kcc.passes.manager import Pass
+from kcc.passes.placement import LOWER, with_added
 from kcc.passes.registry import PLUGIN_PASSES
 from kcc.passes.target_info import TargetInfo
 from kcc.passes.transforms.assign_layout import assign_layout
@@ -30,6 +31,8 @@ from kcc.passes.transforms.toposort import toposort
 from kcc.passes.transforms.trim import trim
 
 PassLike = str | Pass | Callable[..., object]
+AddedPass = PassLike | tuple[PassLike, str]
+"""A pass; or a pass, and the name of the one that it follows."""
 
 PREPARE = Pass("prepare", lambda graph: None, preserves_training=True, needs_target=True)
 """Stands for a target's early passes, whatever their own names."""
@@ -56,7 +59,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Pipeline:
-    """`chosen` takes the place of the passes that the -O level would choose."""
+    """`chosen` takes the place of the passes that the -O level would choose. `added` join them."""
 
     opt_level: int = 2
     target: TargetInfo | None = None
@@ -67,6 +70,7 @@ class Pipeline:
     disabled: Sequence[str] = ()
     early_passes: Sequence[Pass] = ()
     late_passes: Sequence[Pass] = ()
+    added: Sequence[AddedPass] = ()
 
     def _stages(self) -> tuple[list[Step], list[Step]]:
         """The whole pipeline. `--passes` go between its two stages."""
@@ -109,7 +113,7 @@ class Pipeline:
         built_in = [step for stage in self._stages() for step in stage]
         placed = {name for step in built_in for name in step.pass_.names}
         extra = [each for name, each in PLUGIN_PASSES.items() if name not in placed]
-        return [*built_in, *(Step(each, flag="--passes", asked=False) for each in extra)]
+        return [*built_in, *(Step(each, flag="--add-pass", asked=False) for each in extra)]
 
     def find(self, wanted: PassLike) -> Pass:
         if isinstance(wanted, str):
@@ -127,7 +131,8 @@ class Pipeline:
             if self._step(name).required:
                 raise UsageError(f"{name} cannot be disabled: the output would not be sound")
         chosen = [self.find(each) for each in self.chosen or ()]
-        for each in chosen:
+        added = [self._added(each) for each in self.added]
+        for each in (*chosen, *(new for new, _ in added)):
             if obstacle := self._obstacle(each):
                 raise UsageError(f"{each.name} cannot run: {obstacle}")
         optimizing, lowering = self._stages()
@@ -138,8 +143,41 @@ class Pipeline:
             [s.pass_ for s in stage if s.pass_.name in placed or (s.asked and s.level <= level)]
             for stage in (optimizing, lowering)
         )
-        planned = [*before, *(each for each in chosen if each.name not in placed), *after]
-        return [each for each in planned if not self._obstacle(each)]
+        before += [each for each in chosen if each.name not in placed]
+        before, after = ([p for p in stage if not self._obstacle(p)] for stage in (before, after))
+        for index, (new, anchor) in enumerate(added):
+            earlier = replace(self, added=self.added[:index])
+            if anchor not in ("", LOWER) and (reason := earlier.why_not(anchor)):
+                raise UsageError(f"{new.name} cannot be added after {anchor}: {reason}")
+        final = {each.name for each in (*self.late_passes, compress_f16) if self.target}
+        return with_added([*before, *after], added, len(before), final)
+
+    def reordering(self) -> str | None:
+        """A warning, if the chosen passes do not simply run in the order given."""
+        chosen = [self.find(each).name for each in self.chosen or ()]
+        if len(chosen) < 2:
+            return None
+        always = {step.pass_.name for step in self._stages()[0] if step.required}
+        optional = [name for name in chosen if name != toposort.name]
+        planned = [each.name for each in replace(self, added=()).passes()]
+        remaining = iter(planned)
+        in_order = all(name in remaining for name in chosen)
+        if in_order and sorted(optional, key=lambda name: name not in always) == optional:
+            return None
+        return (
+            f"--passes {','.join(chosen)} runs as {','.join(planned)}, since some passes have "
+            "fixed places; to put a pass after one of those, use --add-pass NAME@PASS"
+        )
+
+    def _added(self, wanted: AddedPass) -> tuple[Pass, str]:
+        if isinstance(wanted, str):
+            name, _, after = wanted.partition("@")
+            return self.find(name), after
+        if not isinstance(wanted, tuple):
+            return self.find(wanted), ""
+        if len(wanted) != 2 or not isinstance(wanted[1], str):
+            raise UsageError(f"give a pass and the name of the one that it follows, not {wanted!r}")
+        return self.find(wanted[0]), wanted[1]
 
     def why_not(self, name: str) -> str | None:
         """Why the pass of this name will not run, or None if it will."""
@@ -150,7 +188,7 @@ class Pipeline:
             return obstacle
         if step.required and self.target:
             return "this target, with these options, has no use for it"
-        if self.chosen is not None and (step.asked or step.flag == "--passes"):
+        if self.chosen is not None and (step.asked or step.flag == "--add-pass"):
             return "it is not among --passes"
         return f"it runs only with {step.condition}"
 

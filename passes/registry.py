@@ -20,7 +20,7 @@ def graph_pass(
     changes_results: bool = False,
     enters_bodies: bool = False,
 ) -> Callable[[Function], Function]:
-    """Registers a function of a graph as a pass that `--passes` and `kcc.optimize` can name.
+    """Registers a function of a graph as a pass that `--add-pass` and `--passes` can name.
 
     It changes the graph in place. `--train` runs only passes that declare `preserves_training`.
     `--verify` takes the graph after a pass that declares `changes_results` as its new reference.

@@ -11,7 +11,7 @@ from kcc.compiler import ops
 from kcc.compiler.errors import TypeRuleError
 from kcc.compiler.ir.graph import Graph, Node, Port, Value
 from kcc.compiler.ir.op import Op
-from kcc.compiler.ir.types import Array, Dim, DType, Sym, TensorType, known, static
+from kcc.compiler.ir.types import BATCH, Array, Dim, DType, Sym, TensorType, expect, known, static
 from kcc.compiler.ir.weights import Weight
 
 Operand: TypeAlias = Value | Weight | Array | float
@@ -39,7 +39,11 @@ class Builder:
         if not name:
             kind = str(getattr(op, "fn", type(op).__name__)).lower()
             name = f"{self.prefix}/{kind}" if self.prefix else kind
-        node = self.graph.add(op, values, name, self.layers)
+        try:
+            node = self.graph.add(op, values, name, self.layers)
+        except TypeRuleError as error:
+            error.add_note(f"in {type(op).__name__}({', '.join(map(repr, values))})")
+            raise
         self.added.append(node)
         return node
 
@@ -52,8 +56,13 @@ class Builder:
             weight = weight.astype(dtype)
         return self.graph.load_of(weight) or self.add(ops.Load((weight,)), name=weight.name)
 
-    def input(self, name: str, shape: Sequence[Dim], dtype: DType = DType.FLOAT32) -> Value:
-        value = self.add(ops.Input(TensorType(tuple(shape), dtype)), name=name)
+    def input(
+        self, name: str, shape: Sequence[Dim | None], dtype: DType | str = DType.FLOAT32
+    ) -> Value:
+        """As in Keras, None is the batch on the first axis, and a dynamic size on any other."""
+        sizes = tuple(_input_size(size, name, axis) for axis, size in enumerate(shape))
+        expect(dtype in list(DType), f"an input is one of {', '.join(DType)}, not {dtype!r}")
+        value = self.add(ops.Input(TensorType(sizes, DType(dtype))), name=name)
         self.graph.inputs.append(Port(name, value))
         return value
 
@@ -194,6 +203,7 @@ class Builder:
         return [self.slice(x, axis, part * width, (part + 1) * width) for part in range(parts)]
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        expect(bool(parts), "there is nothing to concatenate")
         if len(parts) == 1:
             return parts[0]
         return self.add(ops.Concat(normal_axis(axis, parts[0].rank)), *parts)
@@ -222,6 +232,7 @@ class Builder:
     def linear(self, x: Value, kernel: Operand, bias: Operand | None = None) -> Value:
         """`x @ kernel + bias` over the last axis."""
         matrix = self.constant(kernel)
+        expect(matrix.rank == 2, f"a kernel is (in, out), not {matrix.shape}")
         shift = Weight.zeros(static(matrix.shape)[1]) if bias is None else bias
         return self.add(ops.Linear(), x, matrix, shift)
 
@@ -236,6 +247,16 @@ class Builder:
             count = sizes[axis]
             return self.constant(Weight.synthetic(sizes, lambda: np.arange(count).reshape(sizes)))
         return self.minus(self.add(ops.CumSum(axis), self.broadcast(1.0, shape, [x])), 1.0)
+
+
+def _input_size(size: Dim | None, name: str, axis: int) -> Dim:
+    if size is None:
+        return Sym((f"{name}_{axis}",)) if axis else BATCH
+    if isinstance(size, Sym):
+        return size
+    is_count = isinstance(size, int | np.integer) and size >= 0
+    expect(is_count, f"a size is a count, kcc.BATCH, a kcc.Sym or None, not {size!r}")
+    return int(size)
 
 
 def normal_axis(axis: int, rank: int) -> int:

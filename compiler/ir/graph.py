@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -12,13 +13,14 @@ from typing import Any, NamedTuple
 import networkx as nx
 
 from kcc.compiler import limits
-from kcc.compiler.errors import Refusal, UnsupportedError
+from kcc.compiler.errors import Refusal, TypeRuleError, UnsupportedError
 from kcc.compiler.ir.annotations import Annotations
 from kcc.compiler.ir.model_info import ModelInfo
-from kcc.compiler.ir.op import Op
+from kcc.compiler.ir.op import Op, result_types
 from kcc.compiler.ir.printer import format_graph
 from kcc.compiler.ir.sources import Input, Load
-from kcc.compiler.ir.types import Array, Axes, Shape, TensorType, inverse
+from kcc.compiler.ir.traits import Reshaping
+from kcc.compiler.ir.types import BATCH, Array, Axes, Shape, TensorType, inverse
 from kcc.compiler.ir.weights import Weight
 
 
@@ -116,6 +118,16 @@ class Node:
         """The Keras layer that a message about it names."""
         return self.layers[0] if self.layers else self.name
 
+    @property
+    def layer(self) -> str:
+        """The chief one of its layers: the Dense, if a Flatten and a Dense were fused into it."""
+        known = self.graph.info.layers
+        return max(
+            self.layers,
+            key=lambda name: (name == self.name, name in known and known[name].parameters > 0),
+            default=self.name,
+        )
+
     def refusal(self, reason: str) -> Refusal:
         return self.graph.info.refusal(self.origin, reason)
 
@@ -127,6 +139,10 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{type(self.op).__name__} {self.name!r}>"
+
+
+def _resizes_batch(old: TensorType, new: TensorType) -> bool:
+    return old.shape[:1] == (BATCH,) != new.shape[:1]
 
 
 def _result_of(node: Node, index: int) -> Value:
@@ -165,6 +181,8 @@ class Graph:
         weights appends a dict of its own, so a copy that was made earlier never sees them."""
         self.inference_only = False
         """True once passes have run that were free to drop what training needs."""
+        self.edited = False
+        """True once a node has been given another operand, so that `info.layers` may be stale."""
         # An edge runs from producer to user, and its key is the operand's position.
         self._edges: nx.MultiDiGraph[Node] = nx.MultiDiGraph()
         self._by_name: dict[str, Node] = {}
@@ -259,8 +277,10 @@ class Graph:
         if len(self._by_name) >= limits.MAX_NODES:
             raise UnsupportedError(f"the graph grows past the limit of {limits.MAX_NODES:,} nodes")
         operand_types = [operand.type for operand in operands]
-        inferred = op.infer(*operand_types)
-        types = inferred if isinstance(inferred, tuple) else (inferred,)
+        types = result_types(op, operand_types)
+        for operand in operands:
+            if operand.node.graph is not self:
+                raise TypeRuleError(f"{operand} belongs to another graph")
         node = Node(op, tuple(operands), self._free_name(name), layers)
         node.results = tuple(Value(node, index, type_) for index, type_ in enumerate(types))
         node.inferred_from = (op, operand_types)
@@ -278,18 +298,77 @@ class Graph:
         self._labels.add(value.label)
 
     def set_operand(self, node: Node, position: int, value: Value) -> None:
-        """Makes `node` read `value`, which must have the type of the operand that it replaces."""
-        self._edges.remove_edge(node.operands[position].node, node, position)
+        """Makes `node` read `value`, and infers the types downstream again if its type is new.
+
+        A node whose operands no longer fit keeps its types, until a later change makes them fit.
+        """
+        old = node.operands[position]
+        self._edges.remove_edge(old.node, node, position)
         self._edges.add_edge(value.node, node, position)
         node.operands = (*node.operands[:position], value, *node.operands[position + 1 :])
         self._order = None
+        self.edited = True
+        if not old.type.fits(value.type):
+            self._infer_again(node)
+
+    def set_weight(self, constant: Value, data: Weight | Array) -> Value:
+        """Gives a constant other values, of any shape, for all its readers. Returns the new one.
+
+        It keeps its name, and trains as it did.
+        """
+        name, old = constant.name, constant.node
+        if old not in self or not constant.is_constant:
+            raise TypeRuleError(f"{constant} is not a constant of this graph")
+        new = self.add(Load((constant.weight.with_data(data),)), (), name, old.layers)
+        self.replace(constant, new.result)
+        if self.remove_dead([old]):
+            self.rename(new, name)
+        return new.result
+
+    def set_op(self, node: Node, op: Op) -> None:
+        """Changes a field that follows a weight's shape, say. Types are inferred again."""
+        node.op, self.edited = op, True
+        self._infer_again(node)
+
+    def _infer_again(self, start: Node) -> None:
+        pending = deque([start])
+        # A sound graph settles long before this. The verifier reports one with a cycle.
+        for _ in range(len(self) ** 2):
+            if not pending:
+                return
+            node = pending.popleft()
+            try:
+                types = result_types(node.op, [operand.type for operand in node.operands])
+            except TypeRuleError:
+                continue
+            if isinstance(node.op, Reshaping) and _resizes_batch(node.result.type, types[0]):
+                continue  # its -1 has made up for a stale size
+            for value, type_ in zip(node.results, types, strict=False):
+                if value.type != type_:
+                    value.type = type_
+                    pending += [user for user in self.users(value) if user not in pending]
+
+    def _only_feeding(self, new: Value, old: Value) -> set[Node]:
+        """The nodes after `old` that were built to make `new`, if nothing reads that yet."""
+        found: set[Node] = set()
+        pending = [new.node]
+        while pending:
+            node = pending.pop()
+            if node is old.node or node in found:
+                continue
+            if all(user in found for user in self._edges.successors(node)):
+                found.add(node)
+                pending += [operand.node for operand in node.operands]
+        return found
 
     def replace(self, old: Value, new: Value) -> None:
-        """Makes every user and output of `old` read `new`, which computes the same."""
+        """Makes every user and output of `old` read `new`, which may be computed from `old`."""
         if old is new:
             return
+        wrapping = self._only_feeding(new, old)
         for user, position in list(self.uses(old)):
-            self.set_operand(user, position, new)
+            if user not in wrapping:
+                self.set_operand(user, position, new)
         if self.is_output(old):
             self.outputs = [replace(p, value=new) if p.value is old else p for p in self.outputs]
         if len(old.layer_outputs) > len(
@@ -344,6 +423,7 @@ class Graph:
         copy.warnings = list(self.warnings)
         copy.late_warnings = list(self.late_warnings)
         copy.inference_only = self.inference_only
+        copy.edited = self.edited
         copy._labels = set(self._labels)
         copy._last_suffix = dict(self._last_suffix)
         clones: dict[Value, Value] = {}

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Sequence
 from typing import Any
 
+from kcc.compiler.errors import KccError, TypeRuleError
 from kcc.compiler.ir.types import Array, Axes, TensorType
 
 
@@ -45,3 +48,20 @@ class Op:
     def multiply_adds(self, result: TensorType, *operands: TensorType) -> Any:
         """The cost of the op's matrix products, as a `Dim`."""
         return 0
+
+
+def result_types(op: Op, operands: Sequence[TensorType]) -> tuple[TensorType, ...]:
+    """What `op.infer` gives. However the operands fail to fit, the error is a `TypeRuleError`."""
+    if not isinstance(op, Op):
+        raise TypeRuleError(f"an op is an instance, such as kcc.ops.Linear(), not {op!r}")
+    try:
+        inferred = op.infer(*operands)
+    except (KccError, MemoryError, RecursionError):
+        raise
+    except Exception as error:  # type rules assume what a lowering would never get wrong
+        try:
+            inspect.signature(op.infer).bind(*operands)
+        except TypeError as misfit:
+            raise TypeRuleError(f"it cannot take {len(operands)} operands ({misfit})") from None
+        raise TypeRuleError(f"its fields do not fit its operands ({error})") from error
+    return inferred if isinstance(inferred, tuple) else (inferred,)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -229,14 +228,7 @@ class _Parser:
         try:
             return graph.add(op, operands, name, layers)
         except (TypeRuleError, UnsupportedError) as error:
-            problem = str(error)
-        except Exception:  # type rules assume what a lowering would never get wrong
-            problem = "its fields do not fit its operands"
-            try:
-                inspect.signature(op.infer).bind(*operands)
-            except TypeError as error:
-                problem = f"it cannot take {len(operands)} operands ({error})"
-        raise self._in.error(f"{type(op).__name__}: {problem}", at)
+            raise self._in.error(f"{type(op).__name__}: {error}", at) from None
 
     def _define(self, graph: Graph, value: Value, reference: Reference, scope: _Scope) -> None:
         node, (at, name, position) = value.node, reference

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from kcc.compiler.errors import TypeRuleError
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import DType, TensorType
 from kcc.compiler.ir.weights import Weight
@@ -33,4 +34,7 @@ class Load(Op):
     weights: tuple[Weight, ...]
 
     def infer(self) -> tuple[TensorType, ...]:
+        for weight in self.weights:
+            if weight.dtype.str[1:] not in _DTYPE_OF_STORED:
+                raise TypeRuleError(f"a constant cannot be {weight.dtype}; convert it with astype")
         return tuple(TensorType(w.shape, _DTYPE_OF_STORED[w.dtype.str[1:]]) for w in self.weights)

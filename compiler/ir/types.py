@@ -126,6 +126,8 @@ def has_batch(dims: Iterable[Dim]) -> bool:
 
 @dataclass(frozen=True)
 class TensorType:
+    """A shape, whose sizes are integers or symbols, and an element type."""
+
     shape: Shape
     dtype: DType = DType.FLOAT32
 

@@ -1,9 +1,11 @@
 """The invariants of a graph, checked after every pass."""
 
-from kcc.compiler.errors import TypeRuleError
+from kcc.compiler.errors import TypeRuleError, UsageError
 from kcc.compiler.ir.graph import Graph, Node
+from kcc.compiler.ir.op import result_types
 from kcc.compiler.ir.sources import Input
-from kcc.compiler.ir.types import TensorType
+from kcc.compiler.ir.traits import Reshaping
+from kcc.compiler.ir.types import BATCH, TensorType, known, product
 
 
 class GraphVerifier:
@@ -59,15 +61,31 @@ class GraphVerifier:
         return {port.name: port.keras_type for port in self._graph.outputs}
 
 
+def require_sound(graph: Graph) -> Graph:
+    """For a graph that a program has built or changed, so that no pass gets the blame."""
+    if not graph.outputs:
+        raise UsageError("the graph has no outputs; give it one with Builder.output")
+    if violation := GraphVerifier(graph).violation():
+        raise UsageError(f"the graph is not sound: {violation}")
+    return graph
+
+
 def _type_problem(node: Node) -> str | None:
     try:
-        inferred = node.op.infer(*[operand.type for operand in node.operands])
+        types = result_types(node.op, [operand.type for operand in node.operands])
     except TypeRuleError as error:
         return str(error)
-    types = inferred if isinstance(inferred, tuple) else (inferred,)
     if len(types) != len(node.results):
         return f"it has {len(node.results)} results, but its op gives {len(types)}"
     for value, type_ in zip(node.results, types, strict=True):
         if not value.type.fits(type_):
             return f"its result is {value.type}, but its op gives {type_}"
+    if isinstance(node.op, Reshaping):
+        before, after = (x.type for x in (node.operands[0], node.result))
+        by_sample = all(
+            each.shape[:1] == (BATCH,) and known(each.shape[1:]) is not None
+            for each in (before, after)
+        )
+        if by_sample and product(before.shape) != product(after.shape):
+            return f"cannot reshape {before} to {after}"
     return None

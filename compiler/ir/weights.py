@@ -96,17 +96,35 @@ class Weight:
         self._forms: dict[Hashable, Weight] = {}
 
     @staticmethod
-    def of(data: Any, dtype: Any = None, name: str = "", *, origin: Origin | None = None) -> Weight:
+    def of(
+        data: Any,
+        dtype: Any = None,
+        name: str = "",
+        *,
+        origin: Origin | None = None,
+        trainable: bool = False,
+    ) -> Weight:
         """A constant held in memory. Reals become float32.
 
         It is a literal, unless it is given a name, which makes it one of the model's weights.
+        Training leaves it as it is, unless it is `trainable`.
         """
         array = np.array(data, dtype=dtype)
         if dtype is None and array.dtype.kind == "f":
             array = array.astype(np.float32, copy=False)
         array.flags.writeable = False
         origin = origin or (Origin.MODEL if name else Origin.LITERAL)
-        return Weight(array.shape, lambda: array, dtype=array.dtype, name=name, origin=origin)
+        weight = Weight(array.shape, lambda: array, dtype=array.dtype, name=name, origin=origin)
+        weight.parameter = Parameter() if trainable else None
+        return weight
+
+    def with_data(self, data: Weight | Array) -> Weight:
+        """One with the same name and way of training, but with other values, of any shape."""
+        new = data if isinstance(data, Weight) else Weight.of(data, self.dtype)
+        result = Weight(new.shape, new.read, dtype=self.dtype, name=self.name, origin=self._origin)
+        result.parameter, result.folded, result.elided = self.parameter, self.folded, new.elided
+        result.precision_sensitive = self.precision_sensitive
+        return result
 
     @staticmethod
     def synthetic(

@@ -3,28 +3,40 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, overload
 
 from kcc.artifact import Artifact
 from kcc.backends.settings import Settings
 from kcc.compilation import Compilation, Request
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph
+from kcc.compiler.ir.verifier import require_sound
 from kcc.compiler.keras.options import InputShape
 from kcc.loading import LOAD_KEYWORDS, open_source
-from kcc.passes.pipeline import PassLike
+from kcc.passes.manager import Instrument, PassRecord
+from kcc.passes.pipeline import AddedPass, PassLike
 from kcc.plugins import load_installed_plugins
 from kcc.survey import warn_of_cost
 
 if TYPE_CHECKING:
     from kcc.verification.verifier import Verification
+    from kcc.views.layer_table import LayerSummary
+
+
+class LiveModel(Protocol):
+    """A model of any Keras, in memory."""
+
+    def to_json(self) -> Any: ...
+
 
 PathLike = str | os.PathLike[str]
+Model = Graph | PathLike | LiveModel
+Observer = Callable[[PassRecord, Graph], object]
 
 
 def load(
-    model: PathLike | object,
+    model: Model,
     *,
     weights: PathLike | None = None,
     by_name: bool = False,
@@ -39,6 +51,7 @@ def load(
     source: PathLike | Sequence[PathLike] | None = None,
     build: str | None = None,
     define: Mapping[str, object] | None = None,
+    rename: Mapping[str, str] | None = None,
 ) -> Graph:
     """Lowers a path, a URL, a JSON string or a live Keras model to a graph, not yet optimised.
 
@@ -64,6 +77,7 @@ def load(
         source=source,
         build=build,
         define=define,
+        rename=rename,
     )()
 
 
@@ -72,28 +86,34 @@ def optimize(
     *,
     opt_level: int = 2,
     passes: Sequence[PassLike] | None = None,
+    add_passes: Sequence[AddedPass] = (),
     train: bool = False,
+    observe: Observer | None = None,
 ) -> Graph:
     """A new graph, after the passes of `opt_level` or after `passes`: names or functions.
 
-    `insert-input`, `toposort` and `trim` run in either case.
+    `insert-input`, `toposort` and `trim` run in either case. Each of `add_passes` runs after the
+    others, or is a pair of a pass and the name of the one that it follows. `observe` is called
+    after each pass, with its record and a copy of the graph.
     """
     load_installed_plugins()
-    compilation = Compilation(Request(None, opt_level, passes, (), Settings(train=train)))
-    return compilation.run(_as_graph(graph).copy()).graph
+    request = Request(None, opt_level, passes, (), Settings(train=train), added=add_passes)
+    return Compilation(request).run(_as_graph(graph).copy(), _instruments(observe)).graph
 
 
 def compile(
-    model: Graph | PathLike | object,
+    model: Model,
     target: str,
     *,
     opt_level: int = 2,
     passes: Sequence[PassLike] | None = None,
+    add_passes: Sequence[AddedPass] = (),
     disable_passes: Sequence[str] = (),
     batch_size: int | None = None,
     compress_f16: bool = False,
     stateful: bool = False,
     train: bool = False,
+    observe: Observer | None = None,
     **options: Any,
 ) -> Artifact:
     """Compiles a graph, or anything that `load` takes, for a target.
@@ -105,25 +125,45 @@ def compile(
         raise UsageError(f"the target is a name, such as 'onnx', not {target!r}")
     for_loading = {key: options.pop(key) for key in LOAD_KEYWORDS if key in options}
     settings = Settings(None, batch_size, compress_f16, stateful, train)
-    compilation = Compilation(Request(target, opt_level, passes, disable_passes, settings, options))
+    compilation = Compilation(
+        Request(target, opt_level, passes, disable_passes, settings, options, added=add_passes)
+    )
     source = open_source(model, stateful=stateful, **for_loading)
-    return Artifact(warn_of_cost(compilation.run(source()), source), source)
+    return Artifact(warn_of_cost(compilation.run(source(), _instruments(observe)), source), source)
 
 
-def run(model: Graph | PathLike | object, *inputs: Any, layer: str | None = None) -> Any:
+@overload
+def run(model: Model, *inputs: Any, layer: str | None = None) -> Any: ...
+@overload
+def run(model: Model, *inputs: Any, layer: Iterable[str]) -> dict[str, Any]: ...
+def run(model: Model, *inputs: Any, layer: str | Iterable[str] | None = None) -> Any:
     """Evaluates a model with NumPy, on arrays in Keras's order or on one dict by input name.
 
     Returns an array, or a list of them if there are several outputs. With `layer`, it returns what
-    that Keras layer does.
+    that Keras layer or that node does; with a list of names, a dict of their results.
     """
-    from kcc.running import run_graph
+    from kcc.running import run_graph, run_layers
 
-    results = run_graph(_as_graph(model), inputs, layer)
-    return results[0] if len(results) == 1 else results
+    def unpacked(results: list[Any]) -> Any:
+        return results[0] if len(results) == 1 else results
+
+    graph = _as_graph(model)
+    if layer is None:
+        return unpacked(run_graph(graph, inputs))
+    if isinstance(layer, str) or not isinstance(layer, Iterable):
+        return unpacked(run_layers(graph, inputs, [layer])[layer])
+    return {name: unpacked(found) for name, found in run_layers(graph, inputs, layer).items()}
+
+
+def summary(model: Model) -> list[LayerSummary]:
+    """The table of layers that `kcc MODEL` prints. For a changed graph, the figures are new."""
+    from kcc.views.layer_table import layer_table
+
+    return layer_table(_as_graph(model))
 
 
 def verify(
-    subject: Artifact | Graph | PathLike | object,
+    subject: Artifact | Model,
     *,
     recorded: PathLike | Mapping[str, Any] | None = None,
     tolerance: float | None = None,
@@ -141,16 +181,24 @@ def verify(
     return verify_passes(graph, Compilation(Request()), recorded, tolerance).result()
 
 
-def draw(model: Graph | PathLike | object, *, format: str = "svg") -> str:
+def draw(model: Model, *, format: str = "svg") -> str:
     """A picture of the graph, as "svg" (which needs Graphviz) or as "dot" source."""
     from kcc.compiler.ir.drawing import render_svg, to_dot
     from kcc.compiler.ir.snapshot import Snapshot
 
     if format not in ("svg", "dot"):
         raise UsageError(f"a picture's format is 'svg' or 'dot', not {format!r}")
-    dot = to_dot(Snapshot.of(_as_graph(model)))
+    dot = to_dot(Snapshot.of(model if isinstance(model, Graph) else load(model)))
     return render_svg(dot) if format == "svg" else dot
 
 
-def _as_graph(model: object) -> Graph:
-    return model if isinstance(model, Graph) else load(model)
+def _as_graph(model: Model) -> Graph:
+    return require_sound(model) if isinstance(model, Graph) else load(model)
+
+
+def _instruments(observe: Observer | None) -> list[Instrument]:
+    def show_copy(record: PassRecord, graph: Graph) -> None:
+        assert observe is not None
+        observe(record, graph.copy())
+
+    return [] if observe is None else [show_copy]

@@ -16,7 +16,7 @@ from kcc.compiler.ir.large_integers import warn_of_large_integers
 from kcc.missing_code import naming_sources
 from kcc.overhead import Overhead, Tally, tally_model
 from kcc.passes.manager import Context, Instrument, Pass, PassRecord, run_passes
-from kcc.passes.pipeline import PassLike, Pipeline
+from kcc.passes.pipeline import AddedPass, PassLike, Pipeline
 from kcc.plugins import load_installed_plugins
 
 
@@ -30,6 +30,7 @@ class Request:
     disabled: Sequence[str] = ()
     settings: Settings = field(default_factory=Settings)
     target_options: Mapping[str, Any] = field(default_factory=dict)
+    added: Sequence[AddedPass] = ()
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Compilation:
         settings = request.settings
         if request.opt_level not in (0, 1, 2):
             raise UsageError(f"the optimisation level is 0, 1 or 2, not {request.opt_level!r}")
-        for names in (request.passes, request.disabled):
+        for names in (request.passes, request.disabled, request.added):
             if isinstance(names, str):
                 raise UsageError(f"give passes as a list, such as [{names!r}]")
         if settings.batch_size is not None and settings.batch_size < 1:
@@ -72,6 +73,7 @@ class Compilation:
             compress_f16=settings.compress_f16,
             one_step=bool(settings.stateful and self.target and self.target.one_step_when_stateful),
             chosen=request.passes,
+            added=request.added,
             disabled=request.disabled,
             early_passes=self.target.all_early_passes() if self.target else (),
             late_passes=self.target.late_passes if self.target else (),
@@ -122,6 +124,8 @@ class Compilation:
             )
         as_floats = self.entry is not None and self.entry.float_integers
         warn_of_large_integers(graph, self.request.target if as_floats else None)
+        if reordering := self.pipeline.reordering():
+            graph.warn(reordering)
         context = Context(self.target, settings.train)
         with naming_sources(graph.info.source):
             records = run_passes(graph, self.passes, context, instruments)

@@ -11,6 +11,7 @@ from typing import Any
 
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph
+from kcc.compiler.ir.verifier import require_sound
 from kcc.compiler.keras.containers.contents import Contents
 from kcc.compiler.keras.containers.sniff import is_ir_text
 from kcc.compiler.keras.options import InputShape, LoadOptions
@@ -32,16 +33,24 @@ LOAD_KEYWORDS = (
     "source",
     "build",
     "define",
+    "rename",
 )
 _RELEASE = re.compile(r"[123]\.\d{1,4}(\.\d{1,4}[\w.+-]*|-tf)?", re.ASCII)
 
 
 def open_source(model: object, *, stateful: bool = False, **options: Any) -> Source:
     """Chooses a reader by what `model` holds, never by its name. `options` are `LOAD_KEYWORDS`."""
+    if (names := options.pop("rename", None)) is not None:
+        from kcc.compiler.ir.renaming import rename_ports
+
+        source = open_source(model, stateful=stateful, **options)
+        return lambda: rename_ports(source(), names)
     if isinstance(model, Graph):
         if given := given_options(options):
             raise UsageError(f"give {given[0]} to kcc.load; this graph is already loaded")
-        return model.copy().copy  # later changes to `model` must not reach the source
+        return (
+            require_sound(model).copy().copy
+        )  # later changes to `model` must not reach the source
     if is_ir_text(model):
         return _open_ir_text(model, **options)
     return _open_container(model, stateful=stateful, **options)

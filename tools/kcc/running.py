@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,7 @@ from kcc.compiler.errors import InputError, UsageError, unknown_name
 from kcc.compiler.ir.graph import Graph, LayerOutput, Value
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.opaque import refuse_opaque
+from kcc.compiler.ir.printer import graphs_in_order
 from kcc.compiler.ir.types import Array
 
 _GPU_ADVICE = "this is the CPU's result; for the GPU, compile the model again"
@@ -36,24 +40,53 @@ def simulator_for(
     return None
 
 
-def run_graph(graph: Graph, inputs: Sequence[Any], layer: str | None = None) -> list[Array]:
+def run_graph(graph: Graph, inputs: Sequence[Any]) -> list[Array]:
     arrays = _in_port_order(graph, inputs)
-    if layer is None:
-        refuse_opaque(graph, [port.value for port in graph.outputs])
-        return [np.array(array) for array in _evaluate(graph, arrays)]
-    outputs = sorted(
-        ((output, value) for output, value in layer_results(graph) if output.layer == layer),
-        key=lambda found: found[0].position,
-    )
-    if not outputs:
-        if layer in graph.info.layers:
-            raise UsageError(
-                f"a pass has removed the result of layer {layer!r}; run the graph from kcc.load"
-            )
-        raise UsageError(unknown_name("layer", layer, list(graph.info.layers)))
-    refuse_opaque(graph, [value for _, value in outputs])
-    results = _evaluate(graph, arrays, [value for _, value in outputs])
-    return [np.array(output.to_keras(a)) for a, (output, _) in zip(results, outputs, strict=True)]
+    refuse_opaque(graph, [port.value for port in graph.outputs])
+    return [np.array(array) for array in _evaluate(graph, arrays)]
+
+
+def run_layers(graph: Graph, inputs: Sequence[Any], names: Iterable[str]) -> dict[str, list[Array]]:
+    """The results of the named layers and nodes, from one evaluation."""
+    arrays = _in_port_order(graph, inputs)
+    by_layer: dict[str, list[tuple[LayerOutput, Value]]] = {}
+    for output, value in sorted(layer_results(graph), key=lambda found: found[0].position):
+        by_layer.setdefault(output.layer, []).append((output, value))
+    printed = {x.name: [x] for node in graph.nodes() for x in node.results}
+    printed = {node.name: list(node.results) for node in graph.nodes()} | printed
+    wanted = {}
+    for name in names:
+        if not isinstance(name, str):
+            raise UsageError(f"a layer is given by its name, not as {name!r}")
+        wanted[name] = by_layer.get(name) or [
+            (LayerOutput(name), value) for value in _printed_as(graph, printed, name)
+        ]
+    values = [value for found in wanted.values() for _, value in found]
+    refuse_opaque(graph, values)
+    results = iter(_evaluate(graph, arrays, values))
+    return {
+        name: [np.array(output.to_keras(next(results))) for output, _ in found]
+        for name, found in wanted.items()
+    }
+
+
+def _printed_as(graph: Graph, printed: Mapping[str, list[Value]], name: str) -> list[Value]:
+    """A node's results. It needs its `%` only if a Keras layer has the same name."""
+    if name in graph.info.layers:
+        namesake = f", or ask for the node {'%' + name!r}" if name in printed else ""
+        raise UsageError(
+            f"a pass has removed the result of layer {name!r}; "
+            f"run the graph from kcc.load{namesake}"
+        )
+    bare = name.removeprefix("%")
+    if quoted := re.fullmatch(r'(".*")(#\d+)?', bare):
+        with suppress(ValueError):
+            bare = json.loads(quoted[1]) + (quoted[2] or "")
+    if bare in printed:
+        return printed[bare]
+    if any(body.has_name(bare) for body in graphs_in_order(graph)):
+        raise UsageError(f"{name!r} has a value at each step of a Loop; ask for the Loop's results")
+    raise UsageError(unknown_name("layer", name, list({**graph.info.layers, **printed})))
 
 
 def _evaluate(graph: Graph, arrays: list[Array], wanted: list[Value] | None = None) -> list[Array]:

@@ -88,7 +88,7 @@ def _try_others(
     graph: Graph, request: Request, names: Iterable[str]
 ) -> Iterator[tuple[str, Overhead | KccError]]:
     model = tally_model(graph)
-    common = replace(request, target=None, target_options={}, passes=None)
+    common = replace(request, target=None, target_options={}, passes=None, added=())
     without_target = replace(common, settings=Settings(train=request.settings.train))
     try:  # the passes that need no target run only once
         Compilation(without_target).run(graph)

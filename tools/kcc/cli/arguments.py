@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from kcc import __version__
@@ -32,6 +34,7 @@ _EXAMPLES = """\
 examples:
   kcc model.h5                                  what is in it, and which targets take it
   kcc model.h5 --target onnx --verify           write model.onnx, and check its numbers
+  kcc model.h5 -o small.onnx --compress-f16     the output's suffix implies the target
   kcc arch.json --weights w.h5 --target caffe -o out
   kcc weights.h5 --source train.py --build 'create_model(10)' --target onnx
   kcc model.h5 --dump-after all --dump-format diff
@@ -74,9 +77,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if args.output == "-":
         raise UsageError("the output cannot go to stdout; give it a name")
     if args.output and not (args.target or args.run):
-        raise UsageError(
-            f"the output {args.output!r} needs a --target; kcc --list-targets shows them"
-        )
+        args.target = _implied_target(args.output, is_flagged=bool(args.output_flag))
     args.verify = args.verify or args.verify_with is not None
     if args.tolerance is not None and not args.verify:
         raise UsageError("--tolerance is for --verify and --verify-with")
@@ -84,12 +85,32 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         args.dump_after = ["all"]
     args.input_shape = _combine_shapes(args.input_shape)
     args.define = dict(args.define) if args.define else None
+    args.rename = dict(args.rename) if args.rename else None
     args.target_options = {
         key.removeprefix(_TARGET_OPTION): value
         for key, value in vars(args).items()
         if key.startswith(_TARGET_OPTION)
     }
     return args
+
+
+def _implied_target(output: str, is_flagged: bool) -> str:
+    """The target with this suffix. Of a target and its variants, it is the first: the plain one."""
+    entries = [e for e in targets().values() if e.suffix and output.lower().endswith(e.suffix)]
+    if not entries:
+        raise UsageError(f"the output {output!r} needs a --target; kcc --list-targets shows them")
+    names = [entry.name for entry in entries]
+    if not all(name.startswith(names[0]) for name in names):
+        raise UsageError(f"{' and '.join(names)} write {output!r} alike; choose with --target")
+    if not is_flagged and os.path.isfile(output):
+        from kcc.compiler.keras.containers.recognize import may_hold_model
+
+        if may_hold_model(Path(output)):  # as in `kcc *.keras`
+            raise UsageError(
+                f"{output!r} is a model, and a second name is the output. Give one model at a "
+                "time; or, to replace it, name it with -o"
+            )
+    return names[0]
 
 
 def _normalized(word: str) -> str:
@@ -159,6 +180,13 @@ def _reading(parser: _Parser) -> None:
         help="fix an input's sizes, without the batch; repeatable",
     )
     add("--trim", metavar="REGEX", help="make the layers whose names it matches the outputs")
+    add(
+        "--rename",
+        action="append",
+        type=_renaming,
+        metavar="OLD=NEW",
+        help="give an input or an output another name; repeatable",
+    )
     add("--inference", action="store_true", help="pass over a saved training=True")
     add("--stateful", action="store_true", help="carry recurrent state from call to call")
     add("--plugin", action="append", default=[], metavar="FILE", help="your own layers or passes")
@@ -172,7 +200,7 @@ def _writing(parser: _Parser) -> None:
 
 def _compiling(parser: _Parser) -> None:
     add = parser.add_argument_group("compiling").add_argument
-    add("--target", help="one of those above; without it, kcc prints a summary")
+    add("--target", help="one of those above; default: by OUTPUT's suffix, or a summary")
     add(
         "-O",
         dest="opt_level",
@@ -184,6 +212,14 @@ def _compiling(parser: _Parser) -> None:
     add("--batch-size", type=int, metavar="N", help="for targets that fix it")
     add("--compress-f16", action="store_true", help="store weights as float16")
     add("--train", action="store_true", help="keep what training needs")
+    add(
+        "--add-pass",
+        type=_names,
+        action="extend",
+        default=[],
+        metavar="NAME[@PASS]",
+        help="run this too: after PASS, or before the target's passes",
+    )
     add("--passes", type=_names, metavar="A,B", help="run these instead of the -O level's")
     add(
         "--disable-pass", type=_names, action="extend", default=[], metavar="A,B", help="skip these"
@@ -271,6 +307,13 @@ def _named_shape(text: str) -> tuple[str, tuple[int | None, ...]]:
         return name, tuple(None if word in ("?", "None", "-1") else int(word) for word in words)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not like 28,28,1 or image=28,28,1") from None
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    old, _, new = text.rpartition("=")
+    if not (old and new):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port and its new name, like image=x")
+    return old, new
 
 
 def _definition(text: str) -> tuple[str, object]:

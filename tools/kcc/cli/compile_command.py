@@ -62,7 +62,13 @@ def compile_command(args: argparse.Namespace, console: Console) -> None:
 def _request(args: argparse.Namespace) -> Request:
     settings = Settings(None, args.batch_size, args.compress_f16, args.stateful, args.train)
     return Request(
-        args.target, args.opt_level, args.passes, args.disable_pass, settings, args.target_options
+        args.target,
+        args.opt_level,
+        args.passes,
+        args.disable_pass,
+        settings,
+        args.target_options,
+        added=args.add_pass,
     )
 
 

@@ -115,7 +115,7 @@ def _explain(error: Exception, console: Console) -> int:
     elif isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
         error = InputError(f"{place}{error.strerror or error}")
-    if isinstance(error, KccError) and not isinstance(error, InternalError):
+    if isinstance(error, KccError) and error.exit_status != InternalError.exit_status:
         console.error(str(error))
         return error.exit_status
     if console.verbose:

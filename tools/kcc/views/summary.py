@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import shutil
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -14,32 +13,27 @@ from kcc.compilation import Request
 from kcc.compiler.errors import KccError, UnsupportedError, printable
 from kcc.compiler.ir import syntax
 from kcc.compiler.ir.graph import Graph
-from kcc.compiler.ir.types import BATCH, DType, TensorType, quotient
+from kcc.compiler.ir.types import DType
 from kcc.overhead import Overhead, likeliest_native_first, tally_model
-from kcc.reporting import describe_model, describe_port
+from kcc.reporting import describe_model, describe_port, format_bytes
 from kcc.survey import attempt, is_native
+from kcc.views.layer_table import LayerSummary, layer_table
 
 
 def summarize(graph: Graph, request: Request) -> dict[str, Any]:
     """Each target is tried with the flags of `request`."""
-    costs = _multiply_adds(graph)
-    layers = [
-        {
-            "name": layer.name,
-            "class": layer.class_name,
-            "output_shapes": [_shape(type_) for type_ in layer.outputs],
-            "parameters": layer.parameters,
-            "multiply_adds": costs.get(layer.name, 0),
-        }
-        for layer in graph.info.layers.values()
-    ]
-    total = None if None in costs.values() else sum(cost or 0 for cost in costs.values())
+    layers = layer_table(graph)
+    costs = [layer.multiply_adds for layer in layers]
+    totals = {
+        "parameters": sum(layer.parameters for layer in layers),
+        "multiply_adds": None if None in costs else sum(cost or 0 for cost in costs),
+    }
     model = tally_model(graph)
     outcomes = {n: attempt(graph.copy(), replace(request, target=n), model) for n in targets()}
     native = next((name for name in likeliest_native_first() if is_native(outcomes[name])), None)
     return {
-        "model": {**describe_model(graph.info), "multiply_adds": total},
-        "layers": layers,
+        "model": {**describe_model(graph.info), **totals},
+        "layers": list(map(_describe_layer, layers)),
         "inputs": [describe_port(PortInfo.of(port)) for port in graph.inputs],
         "outputs": [describe_port(PortInfo.of(port)) for port in graph.outputs],
         "targets": {name: _verdict(outcome) for name, outcome in outcomes.items()},
@@ -52,25 +46,18 @@ def summarize(graph: Graph, request: Request) -> dict[str, Any]:
     }
 
 
-def _multiply_adds(graph: Graph) -> dict[str, int | None]:
-    """For one sample, by layer; None where it depends on a size that is dynamic."""
-    counts: Counter[str] = Counter()
-    dynamic = set()
-    for node in graph.nodes():
-        cost = node.op.multiply_adds(node.result.type, *(x.type for x in node.operands))
-        if cost != 0 and node.layers:
-            per_sample = cost if isinstance(cost, int) else quotient(cost, BATCH)
-            if isinstance(per_sample, int):
-                counts[node.layers[0]] += per_sample
-            else:
-                dynamic.add(node.layers[0])
-    return {**counts, **dict.fromkeys(dynamic)}
-
-
-def _shape(type_: TensorType) -> list[int] | None:
-    if type_.dtype is DType.UNKNOWN:
-        return None
-    return [size if isinstance(size, int) else -1 for size in type_.shape]
+def _describe_layer(layer: LayerSummary) -> dict[str, Any]:
+    return {
+        "name": layer.name,
+        "class": layer.class_name,
+        "output_shapes": [
+            None if shape is None else [-1 if size is None else size for size in shape]
+            for shape in layer.output_shapes
+        ],
+        "parameters": layer.parameters,
+        "multiply_adds": layer.multiply_adds,
+        "activation_bytes": layer.activation_bytes,
+    }
 
 
 def _verdict(outcome: Overhead | KccError) -> dict[str, Any]:
@@ -92,13 +79,15 @@ def format_summary(summary: dict[str, Any]) -> str:
     model = summary["model"]
     texts = [Column(title, overflow="fold") for title in ("layer", "class", "output")]
     numbers = [
-        Column(title, justify="right", no_wrap=True) for title in ("parameters", "multiply-adds")
+        Column(title, justify="right", no_wrap=True)
+        for title in ("parameters", "multiply-adds", "activations")
     ]
     layers = Table(*texts, *numbers, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for layer in summary["layers"]:
         shapes = ", ".join(map(_format_shape, layer["output_shapes"]))
         counts = map(_count, (layer["parameters"], layer["multiply_adds"]))
-        layers.add_row(*cells(layer["name"], layer["class"], shapes, *counts))
+        memory = "?" if (size := layer["activation_bytes"]) is None else format_bytes(size)
+        layers.add_row(*cells(layer["name"], layer["class"], shapes, *counts, memory))
     layers.add_row("total", "", "", _count(model["parameters"]), _count(model["multiply_adds"]))
     info = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for side in ("input", "output"):

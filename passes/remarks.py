@@ -1,0 +1,31 @@
+"""Why a rewrite did not fire."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from kcc.compiler.ir.graph import Value
+
+
+class Remark(NamedTuple):
+    """`rule` left `node`, which came from the Keras `layer`, as it was."""
+
+    layer: str
+    node: str
+    rule: str
+    reason: str
+
+
+def producer_of(x: Value) -> str:
+    """For a remark: "the Gather of layer 'embedding'"."""
+    return f"the {getattr(x.op, 'fn', '') or type(x.op).__name__} of layer {x.node.layer!r}"
+
+
+def why_shared(x: Value) -> str:
+    """For a value that a rewrite needs to be the only reader of."""
+    graph = x.node.graph
+    if graph.is_output(x):
+        return f"the result of layer {x.node.layer!r} is an output of the model"
+    readers = dict.fromkeys(repr(user.layer) for user in graph.users(x))
+    named = ", ".join(list(readers)[:3]) + (f" and {len(readers) - 3} more" * (len(readers) > 3))
+    return f"the result of layer {x.node.layer!r} is read more than once, by {named}"
