@@ -69,7 +69,7 @@ def test_the_report_tells_how_to_call_the_artifact():
         (["--input-shape", "8x8"], "28,28,1"),
         (["--input-shape", "8,0,1"], "positive"),
         (["--target", "barracuda", "--opset", "13"], "option of onnx"),
-        (["-o", "out.nn"], "--target"),
+        (["-o", "out.bin"], "--target"),
         (["-t", "onnx"], "unrecognised argument '-t'"),
         (["--target", "onnx", "-o", "-"], "stdout"),
         (["--tolerance", "1"], "for --verify"),
