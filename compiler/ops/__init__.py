@@ -11,6 +11,7 @@ from kcc.compiler.ops.elementwise import (
     Unary,
     Where,
 )
+from kcc.compiler.ops.hashing import Hash
 from kcc.compiler.ops.linear import Attention, Linear, MatMul
 from kcc.compiler.ops.loop import Loop
 from kcc.compiler.ops.movement import (
@@ -64,6 +65,7 @@ __all__ = [
     "Flatten",
     "Gather",
     "GruCell",
+    "Hash",
     "ImplicitInput",
     "Input",
     "Linear",

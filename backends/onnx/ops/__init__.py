@@ -3,6 +3,7 @@
 from kcc.backends.common.op_table import OpTable
 from kcc.backends.onnx.ops import (
     elementwise,
+    hashing,
     linear,
     loop,
     movement,
@@ -13,6 +14,7 @@ from kcc.backends.onnx.ops import (
 
 TABLE = OpTable(
     elementwise.table,
+    hashing.table,
     linear.table,
     loop.table,
     movement.table,

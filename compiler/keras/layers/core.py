@@ -21,7 +21,7 @@ def dense(layer: Layer, b: Builder, x: Value) -> Value:
     return lower_activation(layer, b, b.linear(floats(b, x), kernel, bias_of(layer, units)))
 
 
-@table.lowers("Identity", "Layer", "ActivityRegularization")
+@table.lowers("Identity", "TFDIdentity", "Layer", "ActivityRegularization")
 def identity(layer: Layer, b: Builder, x: object) -> list[Value]:
     """ActivityRegularization needs no more, since `invoke` adds any layer's activity penalty."""
     layer.output_masks = layer.masks if layer.get("keep_mask", bool, True) else ()

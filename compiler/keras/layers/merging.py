@@ -79,7 +79,7 @@ def _skipping_masked(b: Builder, function: str, parts: Sequence[Value], masks: M
     return total
 
 
-@table.lowers("Concatenate")
+@table.lowers("Concatenate", "TFDConcat")
 def concatenate(layer: Layer, b: Builder, tensors: Any) -> Value:
     rule = layer.choice("mask_rule", ("any", "all", "none"), "any")
     return concatenate_masked(layer, b, tensor_list(tensors), layer.get("axis", int, -1), rule)
