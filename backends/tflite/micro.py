@@ -8,7 +8,6 @@ from kcc.backends.tflite.schema import Operator, Subgraph
 from kcc.compiler.ir.types import known
 
 MAX_CONCATENATED = 10
-_MAX_RANK = 6
 _MISSING = ("CONV_3D", "CONV_3D_TRANSPOSE", "GELU", "POW", "REDUCE_PROD", "TOPK_V2")
 # Beside float32 and int8, the types that a builtin reads and writes. Those not listed take any.
 _TYPES = {
@@ -36,8 +35,6 @@ def describe(subgraphs: Sequence[Subgraph], is_huge: bool) -> dict[str, list[str
     shapes = {tensor.shape for graph in subgraphs for tensor in graph.tensors()}
     if any(known(with_batch(shape, 1)) is None for shape in shapes):
         lacks.add("open sizes")
-    if any(len(shape) > _MAX_RANK for shape in shapes):
-        lacks.add(f"tensors of over {_MAX_RANK} axes")
     if is_huge:
         lacks.add("files of over 2 GiB")
     kinds = {operator.kind for operator in operators}.difference(_MISSING)
@@ -49,6 +46,8 @@ def _lacks(operator: Operator) -> Iterator[str]:
     kind, inputs = operator.kind, [x for x in operator.inputs if x]
     if kind in _MISSING:
         yield kind
+    if (rank := len(operator.outputs[0].shape)) > (5 if kind == "BROADCAST_TO" else 6):
+        yield f"{kind} of {rank} axes"
     if kind == "SHAPE":
         yield "sizes computed from SHAPE"
     if kind == "GATHER" and inputs[1].dtype == "int64":

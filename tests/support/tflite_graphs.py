@@ -68,6 +68,13 @@ def open_video(g):
     ]
 
 
+def recurrence_on_volumes(g):
+    conv = ops.ConvLstmCell.size_keeping((2, 2, 2))
+    op = ops.Recurrent(ops.ConvLstmCell(conv, conv), sequences=True)
+    weights = g.weight(2, 2, 2, 1, 8), g.weight(2, 2, 2, 2, 8), g.weight(8)
+    return g.add_node(op, g.batch(5, 2, 3, 2, 1), *weights).results
+
+
 def many_axes(g):
     x = g.batch(2, 3, 2, 2, 3)
     alternating = g.weight(1, 2, 1, 2, 1, 3)
@@ -120,7 +127,12 @@ def pixels(g):
 
 def constant_outputs(g):
     x, w = g.batch(2), g.constant(g.weight(1, 2))
-    return [w, g.plus(x, w), g.broadcast(w, x.shape, [x]), g.reduce("sum", x, (0, 1))]
+    return [
+        w,
+        g.plus(x, w),
+        g.broadcast(w, x.shape, [x]),
+        g.reduce("sum", x, (0, 1), keepdims=True),
+    ]
 
 
 def powers(g):
@@ -153,6 +165,6 @@ def _graph_of(function):
 
 OPEN = {f.__name__: _graph_of(f) for f in (open_length, open_image, open_video)}
 _OWN = [fused_lstm, many_axes, bools, pixels, constant_outputs, powers, pools_after_relu]
-FIXED = {f.__name__: _graph_of(f) for f in (*_OWN, far_from_zero)}
+FIXED = {f.__name__: _graph_of(f) for f in (*_OWN, far_from_zero, recurrence_on_volumes)}
 FIXED |= {str(t): _graph_of(integers(t)) for t in (DType.UINT8, DType.INT32, DType.INT64)}
 FIXED |= op_graphs.GRAPHS

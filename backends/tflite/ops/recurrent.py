@@ -9,7 +9,7 @@ from kcc.backends.tflite.emitter import Source, TfliteEmitter
 from kcc.backends.tflite.schema import Subgraph, Tensor
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node, Value
-from kcc.compiler.ir.types import Shape, known, static
+from kcc.compiler.ir.types import Dim, Shape, known, static
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.decompose.recurrent import recurrent_as_loop, unroll
 
@@ -41,11 +41,11 @@ def lstm(op: ops.Recurrent, e: TfliteEmitter, *operands: Value) -> list[Tensor]:
     x, state = e[w.x], e.node.results[1].shape
     (batch, steps, _), units = x.shape, state[1]
     # The builtin keeps h and c in variables, which would carry over to the next call. So each is
-    # the result of an operator that runs at every call, and that no runtime folds to a constant.
-    like = _shaped_like_state(e, x, state)
-    h, c = (e.add_like("ZEROS_LIKE", like) for _ in range(2))
-    if w.states:
-        h, c = e.add_like("ADD", h, w.states[0]), e.add_like("ADD", c, w.states[1])
+    # the result of an operator that no runtime folds to a constant, or runs in place.
+    like, always = _shaped_like_state(e, x, state), e.literal(True, "bool")
+    h, c = [e.add("SELECT_V2", always, first, like, shape=state) for first in w.states] or [
+        e.add_like("ZEROS_LIKE", like) for _ in range(2)
+    ]
     h.is_variable = c.is_variable = True
     kernels = [
         gate.transpose(1, 0)
@@ -64,7 +64,7 @@ def lstm(op: ops.Recurrent, e: TfliteEmitter, *operands: Value) -> list[Tensor]:
     )
     last = e.reshape(e.slice(y, (batch, 1, units), {1: slice(-1, None)}), state)
     # Nothing says that the LSTM writes c. Reading its output too keeps this after it.
-    last_c = e.add("SELECT_V2", e.literal(True, "bool"), c, last, shape=state)
+    last_c = e.add("SELECT_V2", always, c, last, shape=state)
     return [in_order(y) if op.sequences else last, last, last_c]
 
 
@@ -72,11 +72,14 @@ def _shaped_like_state(e: TfliteEmitter, steps: Tensor, state: Shape) -> Tensor:
     """Any tensor with a state's shape. It is cut from the steps, if some of its sizes are open."""
     if sizes := known(e.fixed(state)):
         return e[Weight.zeros(sizes)]
-    last = len(steps.shape) - 1
-    cut = (state[0], 1, *state[1:-1], 1)
-    column = e.reshape(e.slice(steps, cut, {1: slice(1), last: slice(1)}), (*state[:-1], 1))
-    amounts = [*[(0, 0)] * (last - 1), (0, static(state[-1:])[0] - 1)]
-    return e.add_like("PAD", column, e.literal(amounts), shape=state)
+    first = e.add("GATHER", steps, e.literal(0), shape=(state[0], *steps.shape[2:]), axis=1)
+    return _with_width(e, first, state[-1])
+
+
+def _with_width(e: TfliteEmitter, x: Tensor, width: Dim) -> Tensor:
+    """Any tensor like `x` but for its last size. Unlike a slice, a GATHER takes any rank."""
+    zeros = Weight.zeros(static([width])).astype("int32")
+    return e.add("GATHER", x, zeros, shape=(*x.shape[:-1], width), axis=len(x.shape) - 1)
 
 
 @table.op(ops.Loop)
@@ -99,7 +102,7 @@ def loop(op: ops.Loop, e: TfliteEmitter, *operands: Value) -> list[Tensor]:
     ):
         carried["previous"] = zeros
     if op.sequences:  # every step of it is overwritten
-        carried["outputs"] = e.slice(x, e.result.shape, {len(x.shape) - 1: slice(state[-1])})
+        carried["outputs"] = _with_width(e, x, state[-1])
     results = [e.tensor(tensor.shape, tensor.dtype) for tensor in carried.values()]
     condition, body = _condition(op, e, carried), _body(op, e, carried)
     e.add_many("WHILE", list(carried.values()), results, condition=condition, body=body)

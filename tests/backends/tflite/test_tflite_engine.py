@@ -10,7 +10,12 @@ pytestmark = pytest.mark.engine
 
 GOLDEN = [case for tag in ("core", "rnn") for case in cases("keras3/*", tag=tag)]
 GOLDEN = {case.name: case for case in GOLDEN if "dynamic" not in case.tags}
-MICRO_LACKS = {}
+MICRO_LACKS = {
+    **dict.fromkeys(("uint8", "bytes_wrap_round", "selection"), "CAST of uint8"),
+    "int32": "TRANSPOSE of int32",
+    "int64": "ADD of int64",
+    "many_axes": "BROADCAST_TO of 6 axes",
+}
 """For each graph that Micro cannot run, one of the reasons that the report must give."""
 
 
