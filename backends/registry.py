@@ -15,7 +15,17 @@ if TYPE_CHECKING:
 
 Factory = TypeVar("Factory", bound="Callable[[Settings], Target]")
 
-_BUILT_IN = ("barracuda", "kerasify", "caffe", "systemml", "systemds", "bigdl", "onnx", "tflite")
+_BUILT_IN = (
+    "barracuda",
+    "kerasify",
+    "caffe",
+    "systemml",
+    "systemds",
+    "bigdl",
+    "onnx",
+    "tflite",
+    "keras",
+)
 
 
 class TargetEntry(NamedTuple):

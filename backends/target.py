@@ -114,6 +114,8 @@ class Target(TargetInfo):
     """About what one of the artifact's layers takes up, without its weights and operands."""
     shares_weights: bool = False
     """Whether a tensor that several of its layers list is stored only once."""
+    why_not_run: str = ""
+    """What `--verify` says if `execute` gives None."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -164,6 +166,9 @@ class Target(TargetInfo):
         if not is_listed:
             stored += cost.graph_constants(graph)
         return [*stored, *cost.graph_work(graph)]
+
+    def check_output(self, path: Path) -> None:
+        """Raises `InputError` if what is at `path` must not be replaced."""
 
     def execute(self, path: Path, program: Program, inputs: Sequence[Array]) -> list[Array] | None:
         """Runs a written artifact for `--verify`, on tensors shaped as its ports say.

@@ -17,6 +17,10 @@ class TargetInfo:
     ports_follow_layout: bool = False
     """Whether a port may be transposed from Keras's layout, to save a Transpose beside it."""
 
+    keeps_structure: bool = False
+    """Whether its output is a model to go on working with. No -O level then optimises, and the
+    passes that every compile needs leave alone what `--train` would keep."""
+
     supports_f16: bool = False
 
     keeps_small_constants_exact: bool = True

@@ -19,6 +19,8 @@ class KerasLayerInfo:
     class_name: str
     outputs: tuple[TensorType, ...] = ()
     parameters: int = 0
+    trainable: bool = True
+    """False if it is frozen, which must outlast a pass that replaces its weights."""
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,13 @@ class ActivityPenalty(TrainingOnly):
 
 @dataclass(frozen=True)
 class TrainingEffect(TrainingOnly):
-    """Anything else that acts in training alone, such as "a random flip"; `--train` refuses it."""
+    """Anything else that acts in training alone, such as "a random flip".
+
+    `--train` refuses it, unless the target has the `layer` that does it: "RNN" or "Attention" for
+    the dropout inside those, or the class of a layer that does nothing else.
+    """
 
     what: str
+    layer: str = field(default="", repr=False)
+    settings: str = field(default="{}", repr=False)
+    """That layer's rates and ranges, as a JSON object."""

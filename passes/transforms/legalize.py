@@ -11,7 +11,7 @@ from kcc.passes.decompose.activations import unfuse_activation
 from kcc.passes.driver import Attempt
 from kcc.passes.manager import Context, Pass
 from kcc.passes.transforms.fold_constants import fold_constant, has_constant_operands, store_grid
-from kcc.passes.transforms.trim import drop_training_op
+from kcc.passes.transforms.trim import drop_training_op, keeping_structure
 
 _MAX_DEPTH = 24
 # For one layer. A loop that is spelt out may have another at every step.
@@ -24,7 +24,7 @@ Lineage = tuple[Hashable, ...]
 @Pass.of("legalize", preserves_training=True, needs_target=True, enters_bodies=True)
 def legalize(graph: Graph, context: Context) -> None:
     """Rewrites what the target lacks into what it has, and refuses the rest."""
-    legalize_graph(graph, context, {})
+    legalize_graph(graph, keeping_structure(context), {})
 
 
 def legalize_graph(graph: Graph, context: Context, also_illegal: Mapping[Node, str]) -> None:

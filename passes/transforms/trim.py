@@ -1,5 +1,7 @@
 """Dead code elimination."""
 
+from dataclasses import replace
+
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.opaque import refuse_opaque
@@ -15,7 +17,13 @@ def trim(graph: Graph, context: Context) -> None:
     """
     graph.remove_dead(graph.nodes())
     refuse_opaque(graph, [port.value for port in graph.outputs])
-    context.rewrite(graph, [drop_training_op])
+    keeping_structure(context).rewrite(graph, [drop_training_op])
+
+
+def keeping_structure(context: Context) -> Context:
+    """The context for a pass that must run: as under `--train`, if the target asks for that."""
+    keeps = context.target and context.target.keeps_structure
+    return replace(context, training=True) if keeps else context
 
 
 @rule(root=ops.TrainingOnly, preserves_training=False)

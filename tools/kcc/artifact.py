@@ -84,6 +84,7 @@ class Artifact:
 
         `check` is called on a staged copy. If it raises, `path` is left as it was.
         """
+        self._target.check_output(Path(path))
         write, protected = self._program.write, self._result.graph.info.files
         files = write_output(Path(path), self._is_folder, write, protected=protected, check=check)
         size = sum(file.stat().st_size for file in files)

@@ -13,7 +13,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, known
-from kcc.compiler.keras.layers.noise import in_training
+from kcc.compiler.keras.layers.noise import effect_of, in_training
 from kcc.compiler.keras.lowering.layer import Layer
 
 # Squared, this is about Keras's penalty of 1e9 for a masked score, yet it fits in float16.
@@ -107,5 +107,6 @@ def attend(
 
 
 def with_dropout(layer: Layer, b: Builder, x: Value) -> Value:
-    effect = ops.TrainingEffect("dropout of attention weights")
-    return in_training(layer, b, effect, x, layer.get("dropout", float, 0.0))
+    rate = layer.get("dropout", float, 0.0)
+    effect = effect_of("Attention", "dropout of attention weights", dropout=rate)
+    return in_training(layer, b, effect, x, rate)

@@ -5,8 +5,9 @@ from typing import Any
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.types import DType
 from kcc.compiler.keras.builders.casts import floats
-from kcc.compiler.keras.layers.noise import in_training
+from kcc.compiler.keras.layers.noise import effect_of, in_training
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.registry import LayerTable
 from kcc.compiler.keras.stored import Dialect
@@ -46,6 +47,14 @@ _LATELY_UNTOUCHED = (
     "RandomPosterization",
     "RandomSaturation",
 )
+_SAME_IN_EVERY_RELEASE = (
+    "RandomBrightness",
+    "RandomContrast",
+    "RandomFlip",
+    "RandomRotation",
+    "RandomTranslation",
+    "RandomZoom",
+)
 
 
 @table.normalizes(*_LATELY_UNTOUCHED)
@@ -66,8 +75,11 @@ def augmentation(layer: Layer, b: Builder, x: object) -> Value:
         layer.refuse("the Keras that wrote it applies it at random at inference too")
     if not layer.get("keeps_dtype", bool, False):
         x = floats(b, x)
-    layer.settings()  # all of them describe what it does in training
-    return in_training(layer, b, ops.TrainingEffect(f"the augmentation {layer.class_name}"), x, 1)
+    settings = layer.settings()  # all of them describe what it does in training
+    effect = ops.TrainingEffect(f"the augmentation {layer.class_name}")
+    if layer.class_name in _SAME_IN_EVERY_RELEASE and x.type.dtype is DType.FLOAT32:
+        effect = effect_of(layer.class_name, effect.what, **settings)
+    return in_training(layer, b, effect, x, 1)
 
 
 @table.lowers("Pipeline")

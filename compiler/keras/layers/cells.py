@@ -15,7 +15,7 @@ from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.layers.activations import unary_activation
 from kcc.compiler.keras.layers.common import bias_of, spatial_rank
 from kcc.compiler.keras.layers.convolution import conv_op, pads_like_theano, theano_same_pads
-from kcc.compiler.keras.layers.noise import in_training
+from kcc.compiler.keras.layers.noise import effect_of, in_training
 from kcc.compiler.keras.lowering.layer import Layer
 
 
@@ -84,5 +84,6 @@ def mark_dropout(layer: Layer, b: Builder, x: Value) -> Value:
 
     It uses one mask for a whole sequence, which no op can express.
     """
-    rate = max(layer.get(key, float, 0.0) for key in ("dropout", "recurrent_dropout"))
-    return in_training(layer, b, ops.TrainingEffect("dropout in a recurrent layer"), x, rate)
+    rates = {key: layer.get(key, float, 0.0) for key in ("dropout", "recurrent_dropout")}
+    effect = effect_of("RNN", "dropout in a recurrent layer", **rates)
+    return in_training(layer, b, effect, x, max(rates.values()))

@@ -1,5 +1,7 @@
 """Dropout and noise, which act in training alone."""
 
+import json
+
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
@@ -13,6 +15,10 @@ table = LayerTable()
 def in_training(layer: Layer, b: Builder, op: ops.TrainingOnly, x: Value, amount: float) -> Value:
     """Adds an op that acts only in training, unless this call never trains."""
     return x if layer.training is False or not amount else b.add(op, x)
+
+
+def effect_of(layer: str, what: str, **settings: object) -> ops.TrainingEffect:
+    return ops.TrainingEffect(what, layer, json.dumps(settings))
 
 
 @table.lowers("Dropout", keeps_mask=True)
@@ -47,4 +53,5 @@ def gaussian_dropout(layer: Layer, b: Builder, x: Value) -> Value:
 @table.lowers("AlphaDropout", keeps_mask=True)
 def alpha_dropout(layer: Layer, b: Builder, x: Value) -> Value:
     layer.ignore("noise_shape")
-    return in_training(layer, b, ops.TrainingEffect("alpha dropout"), x, layer.get("rate", float))
+    rate = layer.get("rate", float)
+    return in_training(layer, b, effect_of("AlphaDropout", "alpha dropout", rate=rate), x, rate)

@@ -112,7 +112,9 @@ class Verifier:
             shapes = [output.shape for output in trial.expected.outputs]
             results = run_written(self._compilation, path, result.program, trial.inputs, shapes)
             if results is None:
-                self._note_unchecked(f"the files that were written, since kcc cannot run {name}")
+                assert result.compilation.target
+                cause = result.compilation.target.why_not_run or f"kcc cannot run {name}"
+                self._note_unchecked(f"the files that were written, since {cause}")
                 return
             layers = WrittenLayers(self._compilation, graph, trial, self._first_fault)
             if trial.description and _overflows(results, trial.expected.outputs):
