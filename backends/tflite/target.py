@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from kcc.backends.common.flatbuffer import MAX_FLATBUFFER_BYTES
@@ -61,5 +63,19 @@ class TfliteTarget(Target):
                 "or kcc with its 'verify' extra"
             ) from error
         feeds = {p.name: x.astype(p.dtype) for p, x in zip(program.inputs, inputs, strict=True)}
-        results = Interpreter(str(path)).get_signature_runner()(**feeds)
+        with _without_stderr():
+            results = Interpreter(str(path)).get_signature_runner()(**feeds)
         return [results[port.name] for port in program.outputs]
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """LiteRT announces XNNPACK there, and has no switch for that. Its errors are raised too."""
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import catalog
-from measurements import EXPORTERS, FLOOR_OF, TARGETS, Results
+from measurements import EXPORTERS, FLOOR_OF, TARGETS, TFLITE_CONVERTER, Results
 from processes import Cost
 
 
@@ -80,6 +80,30 @@ def goals(results: Results) -> list[Goal]:
         Goal("The same, recurrent layers that others write as a Loop", 0.3, recurrent),
         Goal("Transposes in the ONNX graph", 1, transposes),
         Goal("Needless layers in the Barracuda graph", 0, leftovers),
+        *_tflite_goals(results),
+    ]
+
+
+def _tflite_goals(results: Results) -> list[Goal]:
+    compiles = list(_compiles(results, "tflite"))
+    mobile = {case: costs for case, name, costs in compiles if name == "MobileNetV2"}
+    under_converter = {
+        case: costs[TFLITE_CONVERTER].cpu / _cpu(costs["tflite"])
+        for case, costs in mobile.items()
+        if _worked(costs, TFLITE_CONVERTER)
+    }
+    over_barracuda = {
+        case: _cpu(costs["tflite"]) / costs["barracuda"].cpu
+        for case, _, costs in compiles
+        if _worked(costs, "barracuda")
+    }
+    memory = {case: costs["tflite"].memory for case, costs in mobile.items()}
+    speed = {n: r for n, found in results.tflite_latencies.items() if (r := latency_ratio(found))}
+    return [
+        Goal("TensorFlow's CPU time over kcc's, MobileNetV2 to TFLite", 20, under_converter, True),
+        Goal("CPU time, TFLite over Barracuda", 1.2, over_barracuda),
+        Goal("Peak MiB, MobileNetV2 to TFLite", 120, memory),
+        Goal("TFLite latency over that of TensorFlow's file", 1.05, speed),
     ]
 
 

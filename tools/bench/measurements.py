@@ -15,17 +15,24 @@ from environments import HERE, model_path, program
 from processes import Command, Cost, interleaved, measure
 
 KCC = Path(sys.executable).with_name("kcc")
-TARGETS = ("barracuda", "onnx", "caffe", "bigdl")
+FLOOR_OF = {
+    "barracuda": "floor",
+    "tflite": "floor",
+    "onnx": "floor+onnx",
+    "caffe": "floor+protobuf",
+    "bigdl": "floor+protobuf",
+}
+TARGETS = tuple(FLOOR_OF)
 FLOORS = {
     "floor": [],
     "floor+onnx": ["onnx"],
     "floor+protobuf": ["google.protobuf.message_factory"],
 }
-FLOOR_OF = dict(
-    zip(TARGETS, ("floor", "floor+onnx", "floor+protobuf", "floor+protobuf"), strict=True)
-)
 EXPORTERS = {"h5": "tf2onnx", "keras": "Keras export"}
 """The TensorFlow converter that reads each format."""
+TFLITE_CONVERTER = "TFLite converter"
+TFLITE_MODELS = ("MobileNetV3Small", "MobileNetV2", "EfficientNetB0", "Transformer", "UNet")
+"""Those that TensorFlow's converter is run on, from `.keras`. It has no loop of an open batch."""
 GROWTH_SIZES = {"chain": 1000, "ladder": 1000, "unrolled": 1000}
 """Each is also measured at ten times this size, and at a tiny one for the start-up."""
 
@@ -40,6 +47,8 @@ class Results:
     """By model and file format, then by converter, target or floor."""
     latencies: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
     """By model, then by the file's maker: what `latency.py` found."""
+    tflite_latencies: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
+    """The same for TFLite files."""
     growth: dict[tuple[str, str], list[Cost]] = field(default_factory=dict)
     """By kind of model and target: at the tiny size, the base size, and ten times that."""
     leftovers: dict[str, Counter[str]] = field(default_factory=dict)
@@ -55,7 +64,7 @@ def compile_bytecode() -> None:
 
 
 def measure_model(results: Results, name: str, scratch: Path, peers: bool) -> None:
-    """Compile costs from both formats, then the speed of every ONNX file that this left."""
+    """Compile costs from both formats, then the speed of the ONNX and TFLite files."""
     files: dict[str, tuple[Path, str]] = {}
     for suffix, exporter in EXPORTERS.items():
         model = model_path(name, suffix)
@@ -74,6 +83,9 @@ def measure_model(results: Results, name: str, scratch: Path, peers: bool) -> No
         exported = scratch / f"{suffix}-peer.onnx"
         if peers:
             slow[exporter] = [program("tf2onnx"), HERE / "peer_export.py", model, exported]
+        if peers and suffix == "keras" and name in TFLITE_MODELS:
+            converted = scratch / "peer.tflite"
+            slow[TFLITE_CONVERTER] = [program("tf2onnx"), HERE / "peer_export.py", model, converted]
         if peers and suffix == "h5" and name not in catalog.RECURRENT:
             module: Command = [program("keras2ncnn"), "-P", "-m", "keras2ncnn"]
             repeated["keras2ncnn"] = [*module, "-i", model, "-o", scratch]
@@ -85,13 +97,22 @@ def measure_model(results: Results, name: str, scratch: Path, peers: bool) -> No
             slimmed = scratch / f"{suffix}-slim.onnx"
             if not measure([program("onnxslim", "onnxslim"), exported, slimmed]).status:
                 files[f"{exporter} + onnxslim"] = slimmed, suffix
-    command: list[str | Path] = [sys.executable, HERE / "latency.py"]
-    for maker, (path, suffix) in files.items():
-        command += [maker, path, model_path(name, suffix).with_name("io.npz")]
-    results.latencies[name] = json.loads(_output_of(command))
+    results.latencies[name] = _latencies(name, files)
+    if name in TFLITE_MODELS:
+        files = {f"kcc .{suffix}": (scratch / f"{suffix}.tflite", suffix) for suffix in EXPORTERS}
+        files |= {TFLITE_CONVERTER: (scratch / "peer.tflite", "keras")} if peers else {}
+        results.tflite_latencies[name] = _latencies(name, files)
     if name in ("MobileNetV2", "ResNet50"):
         listing = [*_compile(model_path(name, "h5"), "barracuda", scratch / "x.nn"), "--print-json"]
         results.leftovers[name] = needless_layers(json.loads(_output_of(listing)))
+
+
+def _latencies(name: str, files: dict[str, tuple[Path, str]]) -> dict[str, dict[str, Any]]:
+    """`files` has, by maker, a file and the format of the model that it was made from."""
+    command: list[str | Path] = [sys.executable, HERE / "latency.py"]
+    for maker, (path, suffix) in files.items():
+        command += [maker, path, model_path(name, suffix).with_name("io.npz")]
+    return dict(json.loads(_output_of(command)))
 
 
 def needless_layers(layers: list[dict[str, Any]]) -> Counter[str]:

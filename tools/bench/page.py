@@ -4,21 +4,23 @@ import contextlib
 import math
 import os
 import platform
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from environments import REQUIREMENTS
 from goals import Goal, goals, growth_ratio, latency_ratio
-from measurements import EXPORTERS, GROWTH_SIZES, Results
+from measurements import EXPORTERS, GROWTH_SIZES, TFLITE_CONVERTER, Results
 from processes import Cost
 
 CHART = "performance.svg"
 
-_COLUMNS = ("floor", "barracuda", "floor+onnx", "onnx", "floor+protobuf", "caffe", "bigdl")
-_MAKERS = [f"kcc .{suffix}" for suffix in EXPORTERS]
-_MAKERS += [name + slim for name in EXPORTERS.values() for slim in ("", " + onnxslim")]
+_COLUMNS = ("floor", "barracuda", "tflite", "floor+onnx", "onnx")
+_COLUMNS += ("floor+protobuf", "caffe", "bigdl", "keras2ncnn", TFLITE_CONVERTER)
+_OURS = [f"kcc .{suffix}" for suffix in EXPORTERS]
+_MAKERS = [*_OURS, *(name + slim for name in EXPORTERS.values() for slim in ("", " + onnxslim"))]
 
 _PAGE = """\
 # Performance
@@ -57,7 +59,8 @@ only run for TensorFlow.
 
 - `floor` starts Python, imports NumPy, h5py and networkx, reads every weight with h5py's ordinary
   calls, and writes it out. The other floors also import what the next columns' targets need.
-- `barracuda`, `onnx`, `caffe` and `bigdl` are kcc at `-O2`.
+- `barracuda`, `tflite`, `onnx`, `caffe` and `bigdl` are kcc at `-O2`.
+- The TFLite converter is TensorFlow's, on the SavedModel that Keras exports.
 - TensorFlow is tf2onnx for `.h5`, and Keras's own ONNX export for `.keras`. tf2onnx makes many
   copies of the weights, and needs more than 14 GiB for VGG16.
 
@@ -80,6 +83,12 @@ to 0.001 of the largest. The ratio is the slower of kcc's two files over the fas
 
 {latency}
 
+## Latency in LiteRT
+
+The same for TFLite files with an open batch, with XNNPACK.
+
+{tflite_latency}
+
 ## Growth
 
 CPU seconds for a chain of Dense layers, a ladder of residual blocks, and an unrolled GRU. The ratio
@@ -90,7 +99,7 @@ leaves out the start-up, which is the time for 3 layers or steps.
 
 
 def page(results: Results, command: str) -> str:
-    packages = ("numpy", "h5py", "networkx", "onnx", "ml_dtypes", "onnxruntime")
+    packages = ("numpy", "h5py", "networkx", "onnx", "ml_dtypes", "onnxruntime", "ai_edge_litert")
     installed = filter(find_spec, packages)
     software = [f"Python {platform.python_version()}", *(f"{p} {version(p)}" for p in installed)]
     pins = [*REQUIREMENTS["tf2onnx"].split()[:4]]
@@ -106,7 +115,8 @@ def page(results: Results, command: str) -> str:
         cpu=_cost_table(results, lambda cost: f"{cost.cpu:.2f}"),
         wall=_cost_table(results, lambda cost: f"{cost.wall:.2f}"),
         memory=_cost_table(results, lambda cost: f"{cost.memory:.0f}"),
-        latency=_latency_table(results),
+        latency=_latency_table(results.latencies, _MAKERS),
+        tflite_latency=_latency_table(results.tflite_latencies, [*_OURS, TFLITE_CONVERTER]),
         growth=_growth_table(results),
     )
 
@@ -127,19 +137,19 @@ def _goal_row(goal: Goal) -> list[str]:
 def _cost_table(results: Results, show: Callable[[Cost], str]) -> str:
     rows = []
     for (name, suffix), costs in results.costs.items():
-        found = map(costs.get, (*_COLUMNS, "keras2ncnn", EXPORTERS[suffix]))
+        found = map(costs.get, (*_COLUMNS, EXPORTERS[suffix]))
         rows.append([f"{name}.{suffix}", *(c.failure or show(c) if c else "" for c in found)])
-    return _table(("Model", *_COLUMNS, "keras2ncnn", "TensorFlow"), rows)
+    return _table(("Model", *_COLUMNS, "TensorFlow"), rows)
 
 
-def _latency_table(results: Results) -> str:
+def _latency_table(latencies: Mapping[str, Mapping[str, Any]], makers: Sequence[str]) -> str:
     rows = []
-    for name, found in results.latencies.items():
-        files = [found.get(maker, {"failure": "no file"}) for maker in _MAKERS]
+    for name, found in latencies.items():
+        files = [found.get(maker, {"failure": "no file"}) for maker in makers]
         cells = [file.get("failure") or _figure(file["milliseconds"]) for file in files]
         ratio = latency_ratio(found)
         rows.append([name, *cells, "" if ratio is None else _figure(ratio)])
-    return _table(("Model", *_MAKERS, "Ratio"), rows)
+    return _table(("Model", *makers, "Ratio"), rows)
 
 
 def _growth_table(results: Results) -> str:

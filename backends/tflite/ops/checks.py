@@ -3,6 +3,8 @@
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType
+from kcc.passes.decompose.ranks import broadcast_operands, merge_axes, transpose_in_steps
+from kcc.passes.decompose.widening import in_wider_type
 
 # Runtimes silently drop any other activation from some builtins.
 FUSED = {
@@ -11,6 +13,11 @@ FUSED = {
     ops.Unary("clip", -1, 1): 2,
     ops.Unary("clip", 0, 6): 3,
 }
+
+
+_FEWER_AXES = (merge_axes, broadcast_operands, transpose_in_steps)
+PLAINER = (in_wider_type, *(r.when(lambda node: node.operands[0].rank > 4) for r in _FEWER_AXES))
+"""The ways round the limits on types and on ranks."""
 
 
 def why_not_fused(activation: ops.Unary) -> str | None:

@@ -7,15 +7,19 @@ import numpy as np
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.tflite.emitter import TfliteEmitter
 from kcc.backends.tflite.micro import why_not_for_micro
-from kcc.backends.tflite.ops.checks import FUSED, why_not_broadcast, why_not_narrow, why_not_rank
+from kcc.backends.tflite.ops.checks import (
+    FUSED,
+    PLAINER,
+    why_not_broadcast,
+    why_not_narrow,
+    why_not_rank,
+)
 from kcc.backends.tflite.schema import Quantization, Tensor
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, product
 from kcc.passes.analysis.constants import scalar_of
 from kcc.passes.decompose.activations import power_as_products, power_as_quotient, scale_unit_elu
-from kcc.passes.decompose.ranks import broadcast_operands, merge_axes
-from kcc.passes.decompose.widening import in_wider_type
 
 table = OpTable()
 
@@ -31,7 +35,6 @@ _EXACTLY = {
 _BINARY = {"min": "MINIMUM", "max": "MAXIMUM", "xor": "NOT_EQUAL"}
 _BINARY |= {"and": "LOGICAL_AND", "or": "LOGICAL_OR"}
 _FORMULAS = (scale_unit_elu, power_as_products, power_as_quotient)
-_SPREADING = (in_wider_type, merge_axes, broadcast_operands)
 
 
 def _why_not_unary(op: ops.Unary, query: Query, x: Value) -> str | None:
@@ -63,7 +66,7 @@ def _why_not_binary(op: ops.Binary, query: Query, left: Value, right: Value) -> 
     return micro or why_not_narrow(left, takes_bool=True) or why_not_broadcast(left, right)
 
 
-@table.op(ops.Binary, why_illegal=_why_not_binary, prefer=_SPREADING)
+@table.op(ops.Binary, why_illegal=_why_not_binary, prefer=PLAINER)
 def binary(op: ops.Binary, e: TfliteEmitter, left: Value, right: Value) -> Tensor:
     return e.add(_BINARY.get(op.fn, op.fn.upper()), left, right)
 
@@ -72,12 +75,12 @@ def _why_not_where(op: ops.Where, query: Query, *operands: Value) -> str | None:
     return why_not_narrow(query.result) or why_not_broadcast(*operands)
 
 
-@table.op(ops.Where, why_illegal=_why_not_where, prefer=_SPREADING)
+@table.op(ops.Where, why_illegal=_why_not_where, prefer=PLAINER)
 def where(op: ops.Where, e: TfliteEmitter, *operands: Value) -> Tensor:
     return e.add("SELECT_V2", *operands)
 
 
-@table.op(ops.PRelu, why_illegal=lambda op, query, x, _: why_not_rank(x, 4), prefer=[merge_axes])
+@table.op(ops.PRelu, why_illegal=lambda op, query, x, _: why_not_rank(x, 4), prefer=PLAINER)
 def prelu(op: ops.PRelu, e: TfliteEmitter, x: Value, slope: Value) -> Tensor:
     return e.add("PRELU", x, slope)
 

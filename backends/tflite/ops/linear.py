@@ -5,13 +5,13 @@ from __future__ import annotations
 from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.tflite.emitter import TfliteEmitter
-from kcc.backends.tflite.ops.checks import FUSED, why_not_fused, why_not_rank
+from kcc.backends.tflite.ops.checks import FUSED, PLAINER, why_not_fused, why_not_rank
 from kcc.backends.tflite.schema import Tensor
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import product
 from kcc.passes.analysis.constants import is_filled_with
-from kcc.passes.decompose.ranks import merge_axes
+from kcc.passes.decompose.linear import matmul_as_linear
 
 table = OpTable()
 
@@ -37,8 +37,6 @@ def _why_not_matmul(op: ops.MatMul, query: Query, left: Value, right: Value) -> 
     return why_not_rank(left, 5)
 
 
-@table.op(
-    ops.MatMul, why_illegal=_why_not_matmul, prefer=[merge_axes.when(lambda n: n.result.rank > 5)]
-)
+@table.op(ops.MatMul, why_illegal=_why_not_matmul, prefer=[matmul_as_linear, *PLAINER])
 def matmul(op: ops.MatMul, e: TfliteEmitter, left: Value, right: Value) -> Tensor:
     return e.add("BATCH_MATMUL", left, right)

@@ -8,18 +8,14 @@ from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.common.shapes import with_size
 from kcc.backends.tflite.emitter import TfliteEmitter
 from kcc.backends.tflite.micro import MAX_CONCATENATED
-from kcc.backends.tflite.ops.checks import why_not_narrow, why_not_rank
+from kcc.backends.tflite.ops.checks import PLAINER, why_not_narrow, why_not_rank
 from kcc.backends.tflite.schema import Tensor
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.passes.decompose.movement import broadcast_as_product, ones_to_broadcast, tile_as_broadcast
-from kcc.passes.decompose.ranks import merge_axes, transpose_in_steps
-from kcc.passes.decompose.widening import in_wider_type
 
 table = OpTable()
 table.lacks(ops.Tile, prefer=[tile_as_broadcast])
-
-_PLAINER = (in_wider_type.when(lambda node: bool(why_not_narrow(node.result))), merge_axes)
 
 
 @table.op(ops.Reshape, ops.Flatten)
@@ -43,7 +39,7 @@ def _why_not_transpose(op: ops.Transpose, query: Query, x: Value) -> str | None:
     return why_not_narrow(x) or why_not_rank(x, 5)
 
 
-@table.op(ops.Transpose, why_illegal=_why_not_transpose, prefer=[*_PLAINER, transpose_in_steps])
+@table.op(ops.Transpose, why_illegal=_why_not_transpose, prefer=PLAINER)
 def transpose(op: ops.Transpose, e: TfliteEmitter, x: Value) -> Tensor:
     return e.add("TRANSPOSE", x, e.literal(op.perm))
 
@@ -52,7 +48,7 @@ def _why_not_concat(op: ops.Concat, query: Query, *parts: Value) -> str | None:
     return why_not_narrow(parts[0], takes_bool=True) or why_not_rank(parts[0], 5)
 
 
-@table.op(ops.Concat, why_illegal=_why_not_concat, prefer=_PLAINER)
+@table.op(ops.Concat, why_illegal=_why_not_concat, prefer=PLAINER)
 def concat(op: ops.Concat, e: TfliteEmitter, *operands: Value) -> Tensor:
     def join(parts: Sequence[Tensor]) -> Tensor:
         if len(parts) == 1:
@@ -71,7 +67,7 @@ def _why_not_slice(op: ops.Slice, query: Query, x: Value) -> str | None:
     return why_not_narrow(x, takes_bool=True) or why_not_rank(x, 4)
 
 
-@table.op(ops.Slice, why_illegal=_why_not_slice, prefer=_PLAINER)
+@table.op(ops.Slice, why_illegal=_why_not_slice, prefer=PLAINER)
 def slice_(op: ops.Slice, e: TfliteEmitter, x: Value) -> Tensor:
     if op.step == -1 and e.result.shape == x.shape:
         return e.add("REVERSE_V2", x, e.literal([op.axis]))
@@ -88,7 +84,7 @@ def _why_not_pad(op: ops.Pad, query: Query, x: Value) -> str | None:
     return why_not_narrow(x) or why_not_rank(x, 5)
 
 
-@table.op(ops.Pad, why_illegal=_why_not_pad, prefer=_PLAINER)
+@table.op(ops.Pad, why_illegal=_why_not_pad, prefer=PLAINER)
 def pad(op: ops.Pad, e: TfliteEmitter, x: Value) -> Tensor:
     amounts = e.literal(op.pads)
     if op.mode != "constant":
@@ -98,6 +94,6 @@ def pad(op: ops.Pad, e: TfliteEmitter, x: Value) -> Tensor:
     return e.add("PAD", x, amounts)
 
 
-@table.op(ops.Gather, why_illegal=lambda op, query, x, _: why_not_narrow(x), prefer=[in_wider_type])
+@table.op(ops.Gather, why_illegal=lambda op, query, x, _: why_not_narrow(x), prefer=PLAINER)
 def gather(op: ops.Gather, e: TfliteEmitter, x: Value, indices: Value) -> Tensor:
     return e.add("GATHER", x, indices, axis=op.axis)

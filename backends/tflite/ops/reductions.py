@@ -5,11 +5,10 @@ from __future__ import annotations
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.tflite.emitter import TfliteEmitter
 from kcc.backends.tflite.micro import why_not_for_micro
-from kcc.backends.tflite.ops.checks import why_not_rank
+from kcc.backends.tflite.ops.checks import PLAINER, why_not_rank
 from kcc.backends.tflite.schema import TYPES, Tensor
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
-from kcc.passes.decompose.ranks import merge_axes
 from kcc.passes.decompose.reductions import normalize_by_power
 
 table = OpTable()
@@ -36,7 +35,7 @@ def _why_not_reduce(op: ops.Reduce, query: Query, x: Value) -> str | None:
     return micro or why_not_rank(x, 5)
 
 
-@table.op(ops.Reduce, why_illegal=_why_not_reduce, prefer=[merge_axes])
+@table.op(ops.Reduce, why_illegal=_why_not_reduce, prefer=PLAINER)
 def reduce(op: ops.Reduce, e: TfliteEmitter, x: Value) -> Tensor:
     kind = _REDUCTIONS.get(op.fn, f"REDUCE_{op.fn.upper()}")
     return e.add(kind, x, e.literal(op.axes), keep_dims=op.keepdims)

@@ -50,6 +50,18 @@ def test_the_page_marks_each_goal():
     assert "28.00" in ElementTree.fromstring(chart.cpu_chart(results)).itertext()
 
 
+def test_the_page_marks_the_goals_of_tflite():
+    results, peer = measurements.Results(3), measurements.TFLITE_CONVERTER
+    costs = {"floor": cost(1), "barracuda": cost(1), "tflite": cost(1.25), peer: cost(30)}
+    results.costs["MobileNetV2", "keras"] = costs
+    times = {"kcc .h5": 9, "kcc .keras": 8, peer: 10}
+    results.tflite_latencies["MobileNetV2"] = {k: {"milliseconds": t} for k, t in times.items()}
+    text = page.page(results, "the command")
+    assert "to TFLite | at least 20 | 24 (MobileNetV2.keras) | yes" in text
+    assert "over Barracuda | at most 1.2 | 1.25 (MobileNetV2.keras) | **no**" in text
+    assert "TensorFlow's file | at most 1.05 | 0.9 (MobileNetV2) | yes" in text
+
+
 def test_latency_is_the_slower_of_ours_over_the_fastest_that_works():
     ours = {"kcc .h5": {"milliseconds": 1}, "kcc .keras": {"milliseconds": 2}}
     others = {"a": {"milliseconds": 8}, "b": {"milliseconds": 4}, "c": {"failure": "does not load"}}
@@ -90,6 +102,8 @@ def test_long_models_compile_and_wrong_numbers_are_noticed(kind, tmp_path):
     y = kcc.run(model, x)
     np.savez(answers, in_0=x, out_0=y)
     assert callable(latency.open_checked(compiled, answers))
+    (lite,) = kcc.compile(model, "tflite").save(tmp_path / "m.tflite")
+    assert callable(latency.open_checked(str(lite), answers))
     np.savez(answers, in_0=x, out_0=y * 1.01)
     assert latency.open_checked(compiled, answers) == "wrong numbers"
     assert latency.open_checked(model, answers) == "does not load"
