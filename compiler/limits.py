@@ -41,3 +41,9 @@ MAX_MODEL_DEPTH = 40
 
 MAX_RESULTS = 10_000
 """Tensors that one call returns."""
+
+MAX_GRAPH_BYTES = 512 << 20
+"""Bytes of a SavedModel's functions, with the constants in them."""
+
+MAX_CALL_DEPTH = 100
+"""Functions of a SavedModel that call each other."""

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from kcc.compiler import ops
@@ -23,6 +24,7 @@ from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Node, Port, Value, operands_first
 from kcc.compiler.ir.model_info import KerasLayerInfo, ModelInfo
 from kcc.compiler.ir.opaque import SOURCE_ADVICE, refuse_opaque
+from kcc.compiler.keras.containers.contents import text_of
 from kcc.compiler.keras.dialects import namesakes
 from kcc.compiler.keras.dialects.compile_config import read_training_spec
 from kcc.compiler.keras.dialects.detect import (
@@ -33,7 +35,7 @@ from kcc.compiler.keras.dialects.detect import (
 from kcc.compiler.keras.layers import find_table
 from kcc.compiler.keras.lowering.differences import first_differences
 from kcc.compiler.keras.lowering.faults import MisfitError
-from kcc.compiler.keras.lowering.inliner import Inliner, Result, as_value
+from kcc.compiler.keras.lowering.inliner import Inliner, Result, TracedLowering, as_value
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.lowering.parser import Parser
 from kcc.compiler.keras.lowering.ports import StatePorts, add_inputs
@@ -48,6 +50,60 @@ _Outputs = list[tuple[str, Any]]
 
 def lower_model(stored: StoredModel, options: LoadOptions) -> Graph:
     """A layer that cannot be lowered becomes an `Opaque` node, for `trim` to delete or refuse."""
+    if options.signature is not None and (stored.traced is None or options.code):
+        raise UsageError(
+            f"{stored.source}: --signature is for a SavedModel, without --weights or --source"
+        )
+    if stored.traced is None or options.code:
+        return _from_config(stored, options)
+    if stored.config is None or options.signature is not None:
+        return _from_signature(stored, options, for_config=False)
+    return _from_config_or_signature(stored, options)
+
+
+def _from_config_or_signature(stored: StoredModel, options: LoadOptions) -> Graph:
+    """A SavedModel's traced graph serves where its config does not, as for a subclassed model."""
+    try:
+        graph = _from_config(stored, options)
+    except (UnsupportedError, InputError) as error:
+        traced = _traced_instead(stored, options)
+        if traced and not _faults(traced):
+            return traced
+        if traced and isinstance(error, UnsupportedError):
+            refusals = [*error.refusals, *_faults(traced)]
+            raise UnsupportedError(error.headline, refusals, error.hint) from None
+        raise
+    traced = _traced_instead(stored, options) if _faults(graph) else None
+    return traced if traced and not _faults(traced) else graph
+
+
+def _traced_instead(stored: StoredModel, options: LoadOptions) -> Graph | None:
+    try:
+        return _from_signature(stored, options, for_config="layers" in stored.config["config"])
+    except UsageError:
+        if "layers" not in stored.config["config"]:
+            raise
+    except UnsupportedError:
+        pass
+    return None
+
+
+def _faults(graph: Graph) -> list[Refusal]:
+    nodes = operands_first(port.value.node for port in graph.outputs)
+    unknown = [(node, node.op) for node in nodes if isinstance(node.op, ops.Opaque)]
+    return [Refusal(node.origin, op.class_name, op.reason) for node, op in unknown if op.reason]
+
+
+def _from_signature(stored: StoredModel, options: LoadOptions, for_config: bool) -> Graph:
+    from kcc.compiler.keras.traced.signatures import lower_signature
+
+    assert stored.traced
+    name = text_of(stored.config and stored.config["config"], "name") or "model"
+    info = replace(_model_info(stored, options, name, "tensorflow"), has_weights=True)
+    return lower_signature(stored.traced, options, info, _compile_pattern(options.trim), for_config)
+
+
+def _from_config(stored: StoredModel, options: LoadOptions) -> Graph:
     try:
         with options.code.active() if options.code else nullcontext():
             return _lower(stored, options)
@@ -104,7 +160,8 @@ def _build(
         )
     graph = Graph(_model_info(stored, options, root.name, dialect.backend))
     names = Names()
-    inliner = Inliner(graph, parser, StatePorts(options.stateful, names), options.inference)
+    states = StatePorts(options.stateful, names)
+    inliner = Inliner(graph, parser, states, options.inference, _traced_lowering(stored))
     add_inputs(graph, root.model.inputs, options, names)
     inputs = [Result(port.value) for port in graph.inputs]
     for end, result in zip(root.model.inputs, inputs, strict=True):
@@ -126,6 +183,19 @@ def _build(
         refuse_opaque(graph, [*shapeless, *(port.value for port in graph.outputs)])
     _close_ports(graph, inliner.states, bool(trimmed))
     return graph, root, inliner
+
+
+def _traced_lowering(stored: StoredModel) -> TracedLowering | None:
+    """Reads a SavedModel's functions only when a layer needs its own."""
+
+    @cache
+    def opened() -> TracedLowering:
+        from kcc.compiler.keras.traced.layers import TracedLayers
+
+        assert stored.traced
+        return TracedLayers(stored.traced).lower
+
+    return (lambda *call: opened()(*call)) if stored.traced else None
 
 
 def _version_warnings(
@@ -185,6 +255,7 @@ def _layer_info(spec: LayerSpec, returned: Sequence[Any]) -> KerasLayerInfo:
     """A nested model has no parameters of its own, since its layers are listed too."""
     parts = [] if spec.model else spec.walk()
     count = sum(math.prod(v.shape) for part in parts for v in part.variables.values())
+    count += spec.captured or 0
     types = tuple(value.type for value in returned if isinstance(value, Value))
     return KerasLayerInfo(spec.path, spec.stored_class, types, count)
 

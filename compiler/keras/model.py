@@ -62,6 +62,8 @@ class LayerSpec:
     """The subclassed model that this root only gives inputs to."""
     result_names: list[str] = field(default_factory=list)
     """The keys of its results, if it returns a dict."""
+    captured: int | None = None
+    """If a SavedModel's function stands in for it, how many parameters that function reads."""
 
     def __str__(self) -> str:
         return f"layer {self.path!r} ({printable(self.stored_class)})"

@@ -27,3 +27,5 @@ class LoadOptions:
     """Values for globals of the sources, and of the program that saved a Lambda."""
     code: Any = None
     """The user's classes and functions, as a `lowering.parser.Code`, if there are any."""
+    signature: str | None = None
+    """Which of a SavedModel's signatures to compile."""

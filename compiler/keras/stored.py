@@ -77,6 +77,18 @@ class PairedWeights(NamedTuple):
 StoredWeights = ListedWeights | WeightTree | NamedWeights | ObjectWeights | PairedWeights
 
 
+class StoredGraph(NamedTuple):
+    """The functions that TensorFlow traced into a SavedModel. Its objects go by their numbers."""
+
+    label: str
+    read: Callable[[], bytes]
+    """Gives the MetaGraphDef, which is large, and needless where the config says it all."""
+    variable: Callable[[int | str], Weight]
+    """TensorFlow 1 has no objects, and gives a name."""
+    layers: Callable[[], Mapping[tuple[str, ...], int]]
+    """The layers that a config lists, by their names as in `NamedWeights`."""
+
+
 @dataclass(frozen=True)
 class StoredModel:
     """Floats of any width arrive as lazy float32; integers keep their type."""
@@ -101,3 +113,5 @@ class StoredModel:
     """What the weights' own file records. `keras_version` is the architecture's alone; `backend`
     is the architecture's, or failing that this one."""
     checksums: tuple[Callable[[], None], ...] = ()
+    traced: StoredGraph | None = None
+    """Only with the weights that it was saved with."""

@@ -140,11 +140,16 @@ def _contract(b: Builder, left: _Term, right: _Term, needed: str) -> _Term:
     if right.value.is_constant and not shared:
         x, kernel = _ordered(b, left, outer + inner), _ordered(b, right, inner + columns)
         return _Term(project(b, x, kernel, len(inner)), letters)
-    # Leading axes stay apart and in order, so that the batch remains the first.
-    leading = outer[: outer.index(shared[-1]) + 1] if shared else ""
-    rows = outer[len(leading) :]
+    # The batch stays first. If the other term has it too, all other rows join in one matrix.
+    is_batched = shared and outer[0] in shared
+    leading = shared if is_batched else outer[: outer.index(shared[-1]) + 1] if shared else ""
+    rows = _except(outer, leading)
+    if is_batched and _among(needed, rows + columns).startswith(columns + rows):
+        left, right, rows, columns = right, left, columns, rows  # saves a transpose
     matrices = b.matmul(
         _grouped(b, left, [*leading, rows, inner]), _grouped(b, right, [*leading, inner, columns])
     )
     shape = [*matrices.shape[:-2], *left.sizes(rows), *right.sizes(columns)]
-    return _Term(b.reshape(matrices, shape, like=[left.value, right.value]), letters)
+    return _Term(
+        b.reshape(matrices, shape, like=[left.value, right.value]), leading + rows + columns
+    )

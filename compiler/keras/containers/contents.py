@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from kcc.compiler.keras.containers.blob import bad_file
-from kcc.compiler.keras.stored import StoredWeights
+from kcc.compiler.keras.stored import StoredGraph, StoredWeights
 
 if TYPE_CHECKING:
     from kcc.compiler.keras.containers.archive import Archive
@@ -23,6 +23,7 @@ class Contents:
     compile_config: Any = None
     files: tuple[str, ...] = ()
     checksums: tuple[Callable[[], None], ...] = ()
+    traced: StoredGraph | None = None
     saved_graph: Archive | None = None
     """In place of both, the archive that `Graph.save` wrote."""
 

@@ -37,7 +37,12 @@ def stored_model(
     needs_config: bool = True,
 ) -> StoredModel:
     """The second half of `read_model`, for what `read_source` has found."""
-    if model.config is None and needs_config:
+    if model.config is None and needs_config and model.traced and weights is not None:
+        raise UsageError(
+            f"{label}: it has no Keras config by which to place other weights; leave out "
+            "--weights, or load them in Keras and export the model again"
+        )
+    if model.config is None and needs_config and not model.traced:
         raise bad_file(label, _weights_alone(label))
     weights_label, stored = "", model
     if weights is not None:
@@ -65,6 +70,7 @@ def stored_model(
         weights_keras_version=stored.keras_version,
         weights_backend=stored.backend,
         checksums=tuple(dict.fromkeys(model.checksums + stored.checksums)),
+        traced=model.traced if weights is None else None,
     )
 
 

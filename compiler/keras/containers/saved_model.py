@@ -1,6 +1,6 @@
-"""A SavedModel that Keras wrote: the config is in its metadata, and the weights in a checkpoint.
+"""A SavedModel: its weights are in a checkpoint, and if tf.keras wrote it, its config in metadata.
 
-The TensorFlow graph and functions in it are never read.
+Its TensorFlow graph and functions are left for `traced` to read, if they are needed.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from kcc.compiler import limits
@@ -21,35 +21,55 @@ from kcc.compiler.keras.containers.folders import Folder
 from kcc.compiler.keras.containers.tensorflow_schema import tensorflow
 from kcc.compiler.keras.containers.text import parse_json, too_deep
 from kcc.compiler.keras.containers.wire import field_of_file
-from kcc.compiler.keras.stored import NamedWeights
+from kcc.compiler.keras.stored import NamedWeights, StoredGraph
 
 _NETWORKS = {"_tf_keras_network", "_tf_keras_sequential"}
 _LAYERS = {*_NETWORKS, "_tf_keras_model", "_tf_keras_layer", "_tf_keras_rnn_layer"}
 _COLLECTIONS = {"trackable_list_wrapper", "trackable_tuple_wrapper", "trackable_dict_wrapper"}
+_CHECKPOINT = "variables/variables"
 _STATISTICS = re.compile("moving_|renorm_")
 
 
 def read_saved_model(graph: Blob, folder: Folder) -> Contents:
     sniff.refuse_stand_in(graph)
     with damage_reported(folder.label):
-        objects = _read_objects(graph)
+        meta_graph = field_of_file(graph, tensorflow.SavedModel.META_GRAPHS_FIELD_NUMBER)
+        if meta_graph is None:
+            raise ValueError("saved_model.pb holds no graph")
+        objects = _read_objects(meta_graph)
         files = graph.local_files
-        if separate := folder.find("keras_metadata.pb"):  # from TensorFlow 2.5
+        if objects and (separate := folder.find("keras_metadata.pb")):  # from TensorFlow 2.5
             sniff.refuse_stand_in(separate)
             files += separate.local_files
             for node in _nodes(separate.read_config(), tensorflow.KerasObject):
                 objects[node.node_id].metadata = node.metadata
-        if not objects or not objects[0].metadata:
-            raise bad_file(
-                folder.label,
-                "a SavedModel with no Keras architecture in it: keras_metadata.pb is missing, or "
-                "tf.saved_model.save() or model.export() wrote it; save it with model.save()",
-            )
-        contents = _architecture(parse_json(objects[0].metadata, folder.label), folder.label)
-        checkpoint = Checkpoint(folder, "variables/variables")
-        weights = _Variables(objects, checkpoint, folder.label).by_layer()
-    files += checkpoint.local_files
-    return replace(contents, weights=weights, files=files, checksums=(checkpoint.check_sums,))
+        contents = Contents("SavedModel", backend="tensorflow")
+        if objects and objects[0].metadata:
+            contents = _architecture(parse_json(objects[0].metadata, folder.label), folder.label)
+        read = partial(_read_graph, meta_graph)
+        if not objects and not folder.find(f"{_CHECKPOINT}.index"):  # its weights are constants
+            traced = StoredGraph(folder.label, read, _no_variable, dict)
+            return replace(contents, files=files, traced=traced)
+        checkpoint = Checkpoint(folder, _CHECKPOINT)
+        variables = _Variables(objects, checkpoint, folder.label)
+        return replace(
+            contents,
+            weights=variables.by_layer(),
+            files=files + checkpoint.local_files,
+            checksums=(checkpoint.check_sums,),
+            traced=StoredGraph(folder.label, read, variables.weight, cache(variables.layers)),
+        )
+
+
+def _read_graph(meta_graph: Blob) -> bytes:
+    if meta_graph.size > limits.MAX_GRAPH_BYTES:
+        problem = f"its graph is past the limit of {limits.MAX_GRAPH_BYTES:,} bytes"
+        raise bad_file(meta_graph.label, f"{problem}; save it with its weights as variables")
+    return meta_graph.read(0, meta_graph.size)
+
+
+def _no_variable(name: int | str) -> Weight:
+    raise ValueError(f"{_CHECKPOINT}.index is missing")
 
 
 @dataclass
@@ -67,11 +87,8 @@ class _Object:
         return parse_json(self.metadata, "keras_metadata.pb")
 
 
-def _read_objects(graph: Blob) -> list[_Object]:
-    meta_graph = field_of_file(graph, tensorflow.SavedModel.META_GRAPHS_FIELD_NUMBER)
-    object_graph = meta_graph and field_of_file(
-        meta_graph, tensorflow.MetaGraphDef.OBJECT_GRAPH_DEF_FIELD_NUMBER
-    )
+def _read_objects(meta_graph: Blob) -> list[_Object]:
+    object_graph = field_of_file(meta_graph, tensorflow.MetaGraphDef.OBJECT_GRAPH_DEF_FIELD_NUMBER)
     objects = []
     for node in _nodes(object_graph.read_config() if object_graph else b"", tensorflow.SavedObject):
         user, variable = node.user_object, node.variable if node.HasField("variable") else None
@@ -121,12 +138,25 @@ class _Variables:
         self._objects, self._checkpoint, self._label = objects, checkpoint, label
         self._weights: dict[int, Weight] = {}
         self._visits = 0
-        self._keys = self._checkpoint_keys()
+        self._keys = self._checkpoint_keys() if objects else {}
 
     def by_layer(self) -> NamedWeights:
-        is_graph = self._objects[0].identifier in _NETWORKS
+        root = self._objects[0] if self._objects else None
+        is_graph = root and root.metadata and root.identifier in _NETWORKS
         layers = dict(self._layers_of(0, ())) if is_graph else {}
+        for number in () if is_graph else self._keys:  # so that all its files are known
+            if self._objects[number].variable is not None:
+                self.weight(number)
         return NamedWeights(layers, self._checkpoint.objects)
+
+    def layers(self, model: int = 0, path: tuple[str, ...] = ()) -> dict[tuple[str, ...], int]:
+        found = {}
+        for name, number in self._enter(model, len(path)).children.items():
+            if name.startswith("layer-") and (layer := self._objects[number]).metadata:
+                key = (*path, text_of(layer.properties, "name"))
+                found[key] = number
+                found |= self.layers(number, key) if layer.identifier in _NETWORKS else {}
+        return found
 
     def _checkpoint_keys(self) -> dict[int, bytes]:
         """The checkpoint numbers the same objects in its own way, so both are walked together."""
@@ -157,7 +187,7 @@ class _Variables:
                     yield from self._layers_of(number, key)
                 else:
                     trainable, others = self._variables_of(number, len(key))
-                    yield key, [self._weight(n) for n in dict.fromkeys(trainable + others)]
+                    yield key, [self.weight(n) for n in dict.fromkeys(trainable + others)]
 
     def _variables_of(self, number: int, depth: int) -> tuple[list[int], list[int]]:
         """The trainable ones and the others, each in Keras's order: own, then sublayers'."""
@@ -186,11 +216,13 @@ class _Variables:
             [owner.children[name] for name in flags if not flags[name]],
         )
 
-    def _weight(self, number: int) -> Weight:
+    def weight(self, number: int | str) -> Weight:
+        if isinstance(number, str):
+            return self._checkpoint.weight(number.encode(), number)
         if number not in self._weights:
             variable = self._objects[number].variable
             if variable is None or number not in self._keys:
-                raise ValueError("one of a layer's variables is not in the checkpoint")
+                raise ValueError("one of its variables is not in the checkpoint")
             name = f"{variable.name}:0"
             self._weights[number] = self._checkpoint.weight(self._keys[number], name)
         return self._weights[number]

@@ -1,4 +1,4 @@
-"""Reads the node of TensorFlow's graph that a TensorFlowOpLayer holds, as a call."""
+"""Reads the node of TensorFlow's graph as a call. A TensorFlowOpLayer holds one in JSON."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from kcc.compiler.keras.functions.values import COMPLEX_TYPES, dtype_of, refuse
 # These attributes only repeat what the operands' types say.
 _IMPLIED = (
     *("T", "N", "Index", "Tidx", "Tshape", "Tperm", "Tdim", "Tlen", "Tmultiples", "Tpaddings"),
-    *("Tindices", "Tparams", "Taxis", "Tshift", "TI", "index_type"),
+    *("Tindices", "Tparams", "Taxis", "Tshift", "TI", "index_type", "Tk", "Ta", "Tb", "Tindex"),
+    *("Tnumsegments", "grad_a", "grad_b", "grad_x", "grad_y"),
 )
 
 
@@ -23,16 +24,24 @@ def raw_call(
     for position in sorted(constants, key=int):
         operands.insert(int(position), constants[position])
     stored = dict(node.get("attr", {}))
-    keywords = {
-        name: _attribute(value)
-        for name, value in stored.items()
-        if name not in _IMPLIED and not name.startswith("_")
-    }
-    if "T" in stored and _attribute(stored["T"]) not in COMPLEX_TYPES:
-        dtype_of(_attribute(stored["T"]))
+    wanted = [name for name in stored if name == "T" or _is_keyword(name)]
+    return node_call(node["op"], operands, {name: _attribute(stored[name]) for name in wanted})
+
+
+def node_call(
+    op: str, operands: list[Any], attributes: Mapping[str, Any]
+) -> tuple[str, list[Any], dict[str, Any]]:
+    """The same for a node whose attributes are plain values."""
+    keywords = {name: value for name, value in attributes.items() if _is_keyword(name)}
+    if attributes.get("T") not in COMPLEX_TYPES:
+        dtype_of(attributes.get("T"))
     if "equation" in keywords:
-        operands.insert(0, keywords.pop("equation"))
-    return f"raw.{node['op']}", operands, keywords
+        operands = [keywords.pop("equation"), *operands]
+    return f"raw.{op}", operands, keywords
+
+
+def _is_keyword(attribute: str) -> bool:
+    return attribute not in _IMPLIED and not attribute.startswith("_")
 
 
 def _attribute(stored: Any) -> Any:

@@ -27,7 +27,7 @@ Implementation = Callable[..., Any]
 _MODULES = (
     *("activations", "arithmetic", "constants", "control", "formulas", "gathers", "images"),
     *("indexing", "matrices", "movement", "networks", "products", "python", "raw_ops"),
-    *("reductions", "signals", "spectrograms", "windows", "complex_numbers"),
+    *("reductions", "signals", "spectrograms", "windows", "complex_numbers", "raw_networks"),
 )
 _ALIASES = (
     *(("tensorflow.", "tf."), ("numpy.", "np."), ("backend.", "K."), ("tf_keras.", "keras.")),
@@ -219,6 +219,11 @@ def _bind(path: str, signature: str, args: Sequence[Any], kwargs: Mapping[str, A
         if len(given) > 1 or (not given and default is _REQUIRED):
             refuse(f"{path} needs {names[0]!r} exactly once")
         value = given[0] if given else default
+        value = (
+            value.item()
+            if mark == "!" and isinstance(value, np.ndarray) and not value.ndim
+            else value
+        )
         if mark == "!" and not (
             isinstance(value, int | float | str | None) and value in (default, None)
         ):

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from kcc.compiler.errors import DynamicSizeError, TypeRuleError, UnknownNameError, UnsupportedError
+from kcc.compiler.errors import DynamicSizeError, UnknownNameError, UnsupportedError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array, Dim, DType, Sym, expect, has_batch, known
@@ -74,12 +74,23 @@ class Sizes:
     def _count(self, b: Builder, dim: Dim) -> Value:
         if isinstance(dim, int):
             return b.constant(np.array([dim], np.float32))
-        try:
-            ones = b.broadcast(1.0, [dim], self.sources)
-        except TypeRuleError:
+        for source in self.sources:
+            for size in source.shape:
+                if (
+                    isinstance(size, Sym)
+                    and size.names == dim.names
+                    and dim.scale % size.scale == 0
+                ):
+                    times = dim.scale // size.scale
+                    count = b.reduce("sum", b.broadcast(1.0, [size], [source]), [0], keepdims=True)
+                    count = count if times == 1 else b.times(count, times)
+                    rest = dim.offset - times * size.offset
+                    return b.plus(count, rest) if rest else count
+        if len(dim.names) == 1:
             problem = f"the size {dim} is used as a number, but no tensor has it"
-            raise DynamicSizeError(problem, has_batch([dim])) from None
-        return b.reduce("sum", ones, [0], keepdims=True)
+            raise DynamicSizeError(problem, has_batch([dim]))
+        first, others = Sym(dim.names[:1], dim.scale), Sym(dim.names[1:])
+        return b.plus(b.times(self._count(b, first), self._count(b, others)), dim.offset)
 
 
 def expect_rank(rank: int) -> None:

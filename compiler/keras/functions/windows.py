@@ -10,7 +10,7 @@ import numpy as np
 
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value, operands_first
-from kcc.compiler.ir.types import expect, known, static
+from kcc.compiler.ir.types import Dim, Sym, expect, known, static
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.movement import pad
@@ -126,22 +126,32 @@ def _transposed(
     return c.b.add(op, c.real(x), c.b.move_axis(weights, -1, -2), Weight.zeros(filters))
 
 
-def _transposed_to(
-    c: Context, x: Value, kernel: Any, shape: Any, strides: Any, padding: Any
+def transposed_to(
+    c: Context, x: Value, kernel: Any, shape: Any, strides: Any, padding: Any, dilation: Any = 1
 ) -> Value:
     """The gradient of a convolution whose input has `shape`."""
-    weights, steps = _kernel(c, kernel), _spatial(x, strides)
+    weights, steps, rates = _kernel(c, kernel), _spatial(x, strides), _spatial(x, dilation)
     *window, filters, _ = static(weights.shape)
     same = {"same": True, "valid": False}[text(padding).lower()]
-    axes = zip(static(x.shape[1:-1]), window, steps, static(sizes(shape).dims[1:-1]), strict=True)
+    axes = zip(x.shape[1:-1], dilated(window, rates), steps, sizes(shape).dims[1:-1], strict=True)
     crops = []
     for n, k, s, size in axes:
-        expect((size - (1 if same else k)) // s + 1 == n, "the output's shape does not fit")
-        spare = (n - 1) * s + k - size
+        spare = _difference((n - 1) * s + k, size)
+        expect(0 <= (k - 1 if same else 0) - spare < s, "the output's shape does not fit")
         before = max(spare, 0) // 2 if same else 0
         crops.append((before, spare - before))
-    op = ops.ConvTranspose(steps, tuple(crops), (1,) * len(steps))
+    op = ops.ConvTranspose(steps, tuple(crops), rates)
     return c.b.add(op, c.real(x), c.b.move_axis(weights, -1, -2), Weight.zeros(filters))
+
+
+def _difference(left: Dim, right: Dim) -> int:
+    """Of two sizes, which may share a dynamic part."""
+    if isinstance(left, Sym) and isinstance(right, Sym):
+        difference = left.offset - right.offset
+        if right + difference == left:
+            return difference
+    first, second = static((left, right))
+    return first - second
 
 
 def _convolution(function: Implementation) -> Implementation:
@@ -226,7 +236,7 @@ define(
     "tf.nn.conv1d_transpose tf.nn.conv2d_transpose tf.nn.conv3d_transpose",
     "input|value filters|filter output_shape strides padding='SAME' * !data_format='NHWC' "
     "!dilations=1 ~name",
-    lambda c, x, *rest: _transposed_to(c, c.tensor(x), *rest),
+    lambda c, x, *rest: transposed_to(c, c.tensor(x), *rest),
 )
 define(
     "tf.nn.atrous_conv2d",
@@ -247,12 +257,6 @@ define(
     "dilations|dilation_rate=None ~name",
     CONV,
 )
-_RAW = (
-    "input filter * strides padding data_format=None dilations=None ~explicit_paddings "
-    "~use_cudnn_on_gpu"
-)
-define("raw.Conv2D", _RAW, CONV)
-define("raw.DepthwiseConv2dNative", _RAW, DEPTHWISE)
 for _fn, _tf, _keras in (("max", "max", "max"), ("mean", "avg", "average")):
     define(
         " ".join(f"tf.nn.{_tf}_pool{rank}" for rank in ("", "1d", "2d", "3d"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -32,6 +32,9 @@ from kcc.compiler.keras.lowering.ports import StatePorts, conform
 from kcc.compiler.keras.lowering.precision import KerasTypes, declared_type
 from kcc.compiler.keras.model import Call, ConfigError, LayerSpec, Names, Ref, leaves, map_leaves
 
+TracedLowering = Callable[[LayerSpec, Builder, list[Any], dict[str, Any], bool], list[Value] | None]
+"""Lowers a call from the layer's function in a SavedModel. The flag says that a mask reaches it."""
+
 _FIRST_PARAMETERS = ("inputs", "sequences")
 _MAIN_OPS = (ops.Linear, ops.SpatialOp, ops.Recurrent, ops.Attention, ops.BatchNorm, ops.Normalize)
 _TRIAL_SHAPES: list[Shape] = [(BATCH, *[32] * axes) for axes in (1, 2, 3, 4)]
@@ -53,8 +56,14 @@ class Result:
 
 class Inliner:
     def __init__(
-        self, graph: Graph, parser: Parser, states: StatePorts, inference: bool = False
+        self,
+        graph: Graph,
+        parser: Parser,
+        states: StatePorts,
+        inference: bool = False,
+        traced: TracedLowering | None = None,
     ) -> None:
+        self._traced = traced
         self.graph = graph
         self.parser = parser
         self.states = states
@@ -130,6 +139,12 @@ class Inliner:
             if spec.model and isinstance(error, ConfigError):
                 raise  # it names a layer inside already
             fault = fault_of_call(spec, error, self.graph, self.parser.dialect)
+        if fault and self._traced and not unknown and _is_left_to_kcc(spec):
+            b = Builder(self.graph, (spec.path,))
+            try:
+                results = self._lower_traced(layer, b, arguments, keywords)
+            except UnsupportedError as error:
+                fault = fault._replace(reason=f"{fault.reason}; {error}")
         if results is None:
             reason, remedy = fault or ("", ops.Remedy.NONE)
             node = b.add_node(ops.Opaque(spec.stored_class, reason, call.results, remedy), *inputs)
@@ -139,6 +154,21 @@ class Inliner:
         _name_main_node(b, spec, results)
         self.record(spec, results)
         return results
+
+    def _lower_traced(
+        self, layer: Layer, b: Builder, arguments: list[Any], keywords: dict[str, Any]
+    ) -> list[Result] | None:
+        """From the layer's function in a SavedModel, if there is one for this call."""
+
+        def unwrap(item: Any) -> Any:
+            item = _array_as_result(item)
+            return as_value(b, item.value) if isinstance(item, Result) else item
+
+        has_mask = any(item.mask for item in _results_in((arguments, keywords)))
+        arguments, keywords = map_leaves(unwrap, (arguments, keywords))
+        keywords["training"] = bool(layer.training)
+        values = self._traced and self._traced(layer.spec, b, arguments, keywords, has_mask)
+        return [Result(value) for value in values] if values else None
 
     def _follow_types(
         self, layer: Layer, b: Builder, given: list[Result], results: list[Result]
@@ -259,6 +289,12 @@ def as_value(b: Builder, item: Any) -> Value:
     if isinstance(item, np.ndarray | np.generic | int | float):
         return b.constant(Weight.of(item, origin=Origin.SYNTHETIC))
     raise UnsupportedError(f"a {type(item).__name__} stands where a tensor is needed")
+
+
+def _is_left_to_kcc(spec: LayerSpec) -> bool:
+    """The user's source or plugin says what a layer means, even where the file has its trace."""
+    own = (x.traced or (x.lowering and not x.lowering.built_in) for x in spec.walk())
+    return not spec.model and not any(own)
 
 
 def _stand_in(b: Builder, shape: Shape, item: Any) -> Any:

@@ -212,6 +212,8 @@ class Binder:
     def _bind_named(self, spec: LayerSpec, path: tuple[str, ...], stored: NamedWeights) -> None:
         for child in spec.children:
             key = (*path, child.name)
+            if child.captured is not None:
+                continue
             if key in stored.layers:
                 self._bind_flat(child, stored.layers[key])
             elif child.model:
@@ -295,7 +297,7 @@ class Binder:
 
     def _bind_model_object(self, spec: LayerSpec, stored: ObjectWeights) -> None:
         count = sum(name.startswith("layer_with_weights-") for name in stored.children)
-        layers = [child for child in spec.children if any(x.variables for x in child.walk())]
+        layers = [child for child in spec.children if any(map(_has_variables, child.walk()))]
         if not _is_known(spec) or (spec.idle and not layers):
             return
         if count != len(layers):
@@ -360,7 +362,12 @@ def _namesake_hint(spec: LayerSpec) -> str:
 
 
 def _is_known(spec: LayerSpec) -> bool:
-    return all(x.built or x.idle or x.model or x.is_input or x.is_op for x in spec.walk())
+    parts = (x for x in spec.walk() if x.captured is None)
+    return all(x.built or x.idle or x.model or x.is_input or x.is_op for x in parts)
+
+
+def _has_variables(spec: LayerSpec) -> bool:
+    return bool(spec.variables or spec.captured)
 
 
 def _has_traced(spec: LayerSpec) -> bool:

@@ -61,7 +61,6 @@ def test_the_folder_or_the_file_in_it(tmp_path):
 @pytest.mark.parametrize(
     ("member", "words"),
     [
-        ("keras_metadata.pb", "no Keras architecture"),
         ("variables/variables.index", "'variables/variables.index' is missing"),
         ("variables/variables.data-00000-of-00001", "00001' is missing"),
     ],
