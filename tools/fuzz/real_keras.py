@@ -21,14 +21,15 @@ def install() -> None:
 class RealKeras:
     """Keras 3 for even seeds, and tf-keras for odd ones. A worker that dies is started again."""
 
-    def __init__(self) -> None:
+    def __init__(self, container: str | None = None) -> None:
+        self._container = container
         self._workers: dict[bool, subprocess.Popen[str]] = {}
 
     def make(self, folder: Path, seed: int, **request: Any) -> Case | None:
         """None if Keras cannot build, run or save the model. `worker.py` lists the requests."""
         worker = self._worker(legacy=bool(seed % 2))
         assert worker.stdin and worker.stdout
-        request |= {"folder": str(folder), "seed": seed}
+        request |= {"folder": str(folder), "seed": seed, "container": self._container}
         print(json.dumps(request), file=worker.stdin, flush=True)
         answer = worker.stdout.readline()
         if not answer:

@@ -22,11 +22,12 @@ def main() -> int:
     parser.add_argument("--models", type=int, default=2000, help="how many Keras must build")
     parser.add_argument("--on-engines", type=int, default=300, help="how many run there too")
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--container", help="save every model so, such as `exported`")
     parser.add_argument("--no-shrink", action="store_true", help="report faults only by seed")
     parser.add_argument("--out", type=Path, default=ROOT / "build/fuzz")
     args = parser.parse_args()
     real_keras.install()
-    with closing(real_keras.RealKeras()) as keras:
+    with closing(real_keras.RealKeras(args.container)) as keras:
         campaign = Campaign(keras, args.out.resolve(), shrinks=not args.no_shrink)
         for tried in count():
             if campaign.built >= args.models:

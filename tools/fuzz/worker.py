@@ -1,7 +1,8 @@
 """Runs under real Keras. For each JSON line on stdin it writes a case folder, and answers a line.
 
 A request has a `folder`, a `seed`, and perhaps a `recipe` to build in place of the seed's own. With
-`reload`, the case counts only if Keras itself gets the same outputs from the saved file.
+`reload`, the case counts only if Keras itself gets the same outputs from the saved file. With a
+`container`, it is saved in that one.
 """
 
 from __future__ import annotations
@@ -22,6 +23,9 @@ from building import LEGACY, Recipe, adapt_statistics, build, keras, make_inputs
 from growing import random_recipe
 
 CONTAINERS = ["h5", "keras", "json", "h5" if LEGACY else "folder"] * 8 + ["savedmodel"] * LEGACY
+CONTAINERS += ["exported"] * 4 + ["savedmodel-alone"] * LEGACY
+TRACED = ("exported", "savedmodel-alone")
+"""kcc gets no source with these, and must read a custom layer from its traced function."""
 
 
 def predict(model: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
@@ -35,12 +39,18 @@ def save(model: Any, container: str, folder: Path) -> dict[str, str]:
         (folder / "model.json").write_text(model.to_json())
         model.save_weights(str(folder / "model.weights.h5"))
         return {"model": "model.json", "weights": "model.weights.h5"}
+    if container == "exported":
+        model.export(str(folder / "exported"))
+        return {"model": "exported"}
     name = f"model.{container}" if container in ("h5", "keras") else "model"
     model.save(str(folder / name), **({"zipped": False} if container == "folder" else {}))
     return {"model": name}
 
 
 def reload(files: dict[str, str], folder: Path) -> Any:
+    if files["model"] == "exported":
+        loaded = tf.saved_model.load(str(folder / "exported"))
+        return lambda inputs, training: loaded.serve(inputs)
     if not LEGACY:
         keras.config.enable_unsafe_deserialization()
     names = {
@@ -66,15 +76,17 @@ def make_case(request: dict[str, Any]) -> None:
         raise ValueError("its outputs are empty, nearly zero or not finite")
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    files = save(model, Random(seed).choice(CONTAINERS), folder)
+    container = request.get("container") or Random(seed).choice(CONTAINERS)
+    files = save(model, container, folder)
     # A reloaded Lambda has lost its globals, so Keras failing on one says nothing of the file.
-    if request.get("reload") and "Lambda" not in json.dumps(recipe):
+    if request.get("reload") and (container == "exported" or "Lambda" not in json.dumps(recipe)):
         for again, first in zip(predict(reload(files, folder), inputs), outputs, strict=True):
             np.testing.assert_allclose(again, first, atol=1e-5)
     arrays = {f"in_{i}": x for i, x in enumerate(inputs)}
     arrays |= {f"out_{i}": y for i, y in enumerate(outputs)}
     np.savez(folder / "io.npz", **arrays)
     has_code = any(f'"{name}"' in json.dumps(recipe) for name in own_layers.CLASSES)
+    has_code = has_code and container not in TRACED
     if has_code:
         shutil.copy(own_layers.__file__, folder / "source.py")
     info = {
