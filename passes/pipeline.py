@@ -138,7 +138,7 @@ class Pipeline:
         optimizing, lowering = self._stages()
         # A pass that needs a legal graph runs at its usual place, however it was asked for.
         placed = {s.pass_.name for s in lowering} & {p.name for p in chosen if p.needs_target}
-        level = self.opt_level if self.chosen is None else 0
+        level = self.opt_level if self.chosen is None and not self._keeps_structure else 0
         before, after = (
             [s.pass_ for s in stage if s.pass_.name in placed or (s.asked and s.level <= level)]
             for stage in (optimizing, lowering)
@@ -179,6 +179,10 @@ class Pipeline:
             raise UsageError(f"give a pass and the name of the one that it follows, not {wanted!r}")
         return self.find(wanted[0]), wanted[1]
 
+    @property
+    def _keeps_structure(self) -> bool:
+        return self.target is not None and self.target.keeps_structure
+
     def why_not(self, name: str) -> str | None:
         """Why the pass of this name will not run, or None if it will."""
         if any(name in each.names for each in self.passes()):
@@ -190,6 +194,8 @@ class Pipeline:
             return "this target, with these options, has no use for it"
         if self.chosen is not None and (step.asked or step.flag == "--add-pass"):
             return "it is not among --passes"
+        if step.level and self._keeps_structure:
+            return "this target keeps the model's structure, so it runs only if --add-pass names it"
         return f"it runs only with {step.condition}"
 
     def _step(self, name: str) -> Step:

@@ -85,9 +85,9 @@ def layer_with(
 
 def _constraint(parameter: Parameter, rank: int) -> dict[str, Any] | None:
     """None for a tensor of another rank than the one whose axes the constraint names."""
-    if not getattr(parameter, "constraint", ""):
+    if not parameter.constraint:
         return None
-    settings = json.loads(getattr(parameter, "constraint", ""))
+    settings = json.loads(parameter.constraint)
     kind, fits = settings.pop("class_name"), settings.pop("rank") == rank
     return serialized("keras.constraints", kind, settings) if fits or not settings else None
 

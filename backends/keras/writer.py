@@ -119,9 +119,7 @@ class Model:
         return described | {"name": entry.name, "inbound_nodes": nodes}
 
     def _operation(self, operation: Operation, name: str) -> dict[str, Any]:
-        common = {"trainable": True, "dtype": "float32"}
-        if not operation.is_layer or operation.kind == "InputLayer":
-            common = {}
+        common = {"dtype": "float32"} if operation.is_layer else {}
         config = {"name": name, **common, **self._json(operation.config, name)}
         return serialized(operation.module, operation.kind, config)
 

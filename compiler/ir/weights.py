@@ -41,6 +41,9 @@ class Parameter(NamedTuple):
     l2: float = 0.0
     unsupported: str = ""
     """Anything else that changes its updates, such as "a MaxNorm constraint"."""
+    constraint: str = ""
+    """If that is a well-known constraint, a JSON object for a target that has it: the "class_name",
+    the "rank" of the weight as the layer stores it, and the constraint's own settings."""
 
 
 class Weight:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from kcc.compiler.errors import printable
@@ -9,6 +10,12 @@ from kcc.compiler.ir.weights import Parameter
 from kcc.compiler.keras.model import LayerSpec, Variable
 
 _PENALTIES = {"l1": {"l1": 0.01}, "l2": {"l2": 0.01}, "l1_l2": {"l1": 0.01, "l2": 0.01}}
+_CONSTRAINTS = {
+    "MaxNorm": ("max_value", "axis"),
+    "MinMaxNorm": ("min_value", "max_value", "rate", "axis"),
+    "NonNeg": (),
+    "UnitNorm": ("axis",),
+}
 _CONFIG_PREFIXES = {
     "recurrent_kernel": "recurrent",
     "depthwise_kernel": "depthwise",
@@ -20,12 +27,28 @@ _CONFIG_PREFIXES = {
 
 def new_variable(spec: LayerSpec, name: str, shape: tuple[int, ...], trainable: bool) -> Variable:
     l1, l2, unsupported = penalty(setting_of(spec, name, "regularizer"))
-    if constraint := setting_of(spec, name, "constraint"):
+    constraint = setting_of(spec, name, "constraint")
+    known = "" if unsupported else _known_constraint(constraint, len(shape))
+    if constraint:
         unsupported = f"a {_class_of(constraint)} constraint"
     if spec.config.get("lora_rank") and _config_prefix(name) in ("kernel", "embeddings"):
-        unsupported = "LoRA"
-    parameter = Parameter(trainable and spec.trains, l1, l2, unsupported)
+        unsupported, known = "LoRA", ""
+    parameter = Parameter(trainable and spec.trains, l1, l2, unsupported, known)
     return Variable(spec, name, shape, trainable, parameter)
+
+
+def _known_constraint(constraint: Any, rank: int) -> str:
+    """See `Parameter.constraint`."""
+    name = _class_of(constraint)
+    config = constraint.get("config") if isinstance(constraint, dict) else None
+    if name not in _CONSTRAINTS or not isinstance(config, dict):
+        return ""
+    # Keras 1, which names the class in the config, counts the axes of kernels in other layouts.
+    if "name" in config and rank > 2 and _CONSTRAINTS[name]:
+        return ""
+    given = {"max_value": config["m"], **config} if "m" in config else config
+    settings = {key: given[key] for key in _CONSTRAINTS[name] if key in given}
+    return json.dumps({"class_name": name, "rank": rank, **settings}, default=str)
 
 
 def setting_of(spec: LayerSpec, name: str, kind: str) -> Any:

@@ -31,7 +31,8 @@ def compile_command(args: argparse.Namespace, console: Console) -> None:
     if entry := compilation.entry:
         args.output = files.output_path(args, entry)
         is_plugin = not type(compilation.target).__module__.startswith("kcc.")
-        files.refuse_overwriting(args, [args.output], entry.suffix if is_plugin else "")
+        writes_keras = is_plugin or entry.suffix == ".keras"
+        files.refuse_overwriting(args, [args.output], entry.suffix if writes_keras else "")
     dumper = None
     if args.dump_after:
         from kcc.cli.dumping import Dumper

@@ -39,7 +39,7 @@ def refuse_overwriting(
     """Refuses to write over an input, or over any Keras file.
 
     With `kcc *.h5`, the second model would be taken for the output. `own_suffix` is that of a
-    plugin's target, whose earlier output may look like a Keras file.
+    target whose earlier output may look like a Keras file, and which guards such files itself.
     """
     paths = [Path(place) for place in places if place and os.path.isfile(place)]
     _refuse_inputs(args, paths)
@@ -64,7 +64,10 @@ def _refuse_inputs(args: argparse.Namespace, paths: Iterable[Path]) -> None:
     existing = [name for name in inputs if name and os.path.exists(name)]
     for path in paths:
         if path.is_file() and any(map(path.samefile, existing)):
-            raise InputError(f"cannot write {path}: it is one of the inputs; choose another name")
+            how = " with -o" if path == args.output else ""
+            raise InputError(
+                f"cannot write {path}: it is one of the inputs; choose another name{how}"
+            )
 
 
 def check_staged(args: argparse.Namespace, staged: Path) -> int:
