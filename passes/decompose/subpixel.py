@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +36,18 @@ class DepthToSpace(Op):
         return blocks.reshape(len(x), *np.multiply(x.shape[1:-1], self.block), -1)
 
 
+def _taps(op: ops.ConvTranspose, window: Sequence[int]) -> list[int]:
+    return [-(-size // stride) for size, stride in zip(window, op.strides, strict=True)]
+
+
+def has_subpixel_form(op: ops.ConvTranspose, kernel: Value) -> bool:
+    """The form's kernel is filled up with zeros to whole strides, which must not add too much."""
+    window, positions = kernel.weight.shape[:-2], math.prod(op.strides)
+    if op.channels_first or len(window) > 2 or max(op.dilations) > 1 or positions == 1:
+        return False
+    return math.prod(_taps(op, window)) * positions <= _MAX_KERNEL_GROWTH * math.prod(window)
+
+
 @rule(root=ops.ConvTranspose)
 def transposed_as_subpixel_conv(
     op: ops.ConvTranspose, b: Rewriter, x: Value, kernel: Value, bias: Value
@@ -42,11 +55,9 @@ def transposed_as_subpixel_conv(
     """One set of filters for each position within a stride, so no inserted zero is multiplied."""
     *window, fan_in, filters = kernel.weight.shape
     count, positions = len(window), math.prod(op.strides)
-    taps = [-(-size // stride) for size, stride in zip(window, op.strides, strict=True)]
-    if op.channels_first or count > 2 or max(op.dilations) > 1 or positions == 1:
+    if not has_subpixel_form(op, kernel):
         return None
-    if math.prod(taps) * positions > _MAX_KERNEL_GROWTH * math.prod(window):
-        return None
+    taps = _taps(op, window)
     spare = [n * stride - size for n, stride, size in zip(taps, op.strides, window, strict=True)]
     pads, crops = [], []
     for n, stride, zeros, (before, after) in zip(taps, op.strides, spare, op.crops, strict=True):

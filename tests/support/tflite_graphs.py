@@ -55,6 +55,12 @@ def open_image(g):
         *(g.add(op, x, g.weight(k, k, 2, 3), g.weight(3)) for k, op in transposed),
         *(g.add(ops.Resize(method, (2, 3)), x) for method in ("nearest", "linear")),
         *(g.add(ops.Pool(fn, (3, 2), (2, 2), "same"), x) for fn in ("max", "mean")),
+        g.add(
+            ops.ConvTranspose((2, 3), ((0, 1), (0, 0)), (1, 1)),
+            x,
+            g.weight(3, 3, 2, 1),
+            g.weight(1),
+        ),
         g.reshape(x, (x.shape[0], H * W, 2)),
     ]
 

@@ -20,7 +20,11 @@ from kcc.passes.decompose import convolution
 from kcc.passes.decompose.conv3d import conv_3d_as_2d
 from kcc.passes.decompose.convolution import spatial_1d_as_2d
 from kcc.passes.decompose.pooling import pool_3d_as_2d
-from kcc.passes.decompose.subpixel import DepthToSpace, transposed_as_subpixel_conv
+from kcc.passes.decompose.subpixel import (
+    DepthToSpace,
+    has_subpixel_form,
+    transposed_as_subpixel_conv,
+)
 
 table = OpTable()
 
@@ -84,11 +88,9 @@ def _transposed_padding(op: ops.ConvTranspose, kernel: Value) -> int | None:
 
 
 def _suits_subpixels(node: Node) -> bool:
-    """Whether a plain convolution and a DepthToSpace can do it with no more weights."""
-    op, (x, kernel, _) = node.op, node.operands
+    op = node.op
     assert isinstance(op, ops.ConvTranspose)
-    is_whole = all(k % s == 0 for k, s in zip(kernel.weight.shape, op.strides, strict=False))
-    return is_whole and x.rank < 5 and len(set(op.strides)) == 1 and not op.channels_first
+    return len(set(op.strides)) == 1 and has_subpixel_form(op, node.operands[1])
 
 
 def _has_no_strides(node: Node) -> bool:

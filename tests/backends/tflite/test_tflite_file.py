@@ -103,8 +103,8 @@ def residual_stem(g, x):
 
 
 def upsampling(g, x):
-    op = ops.ConvTranspose((2, 2), ((1, 1), (1, 1)), (1, 1))
-    return g.add(op, x, g.weight(4, 4, 4, 2), g.weight(2))
+    op = ops.ConvTranspose((2, 2), ((0, 1), (0, 1)), (1, 1))
+    return g.add(op, x, g.weight(3, 3, 4, 2), g.weight(2))
 
 
 @pytest.mark.parametrize("batch", [None, 1])
