@@ -226,7 +226,7 @@ def test_what_only_training_needs_is_recorded_and_never_refused():
     config = sequential(source(3), sequential(entry, name="base", trainable=False))
     graph = lowered(config, listed(base=[numbers(3, 2), numbers(2)]))
     _, kernel, bias = graph["base/y"].operands
-    assert kernel.weight.parameter == (False, 0.5, 0.25, "")
+    assert kernel.weight.parameter == (False, 0.5, 0.25, "", "")
     assert bias.weight.parameter.unsupported == "a MaxNorm constraint"
     assert graph.outputs[0].value.op == ops.ActivityPenalty(0.0, 0.125, per_sample=True)
 
