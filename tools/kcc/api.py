@@ -52,6 +52,7 @@ def load(
     build: str | None = None,
     define: Mapping[str, object] | None = None,
     rename: Mapping[str, str] | None = None,
+    signature: str | None = None,
 ) -> Graph:
     """Lowers a path, a URL, a JSON string or a live Keras model to a graph, not yet optimised.
 
@@ -78,6 +79,7 @@ def load(
         build=build,
         define=define,
         rename=rename,
+        signature=signature,
     )()
 
 

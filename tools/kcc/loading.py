@@ -33,6 +33,7 @@ LOAD_KEYWORDS = (
     "source",
     "build",
     "define",
+    "signature",
     "rename",
 )
 _RELEASE = re.compile(r"[123]\.\d{1,4}(\.\d{1,4}[\w.+-]*|-tf)?", re.ASCII)
@@ -106,6 +107,8 @@ def _open_container(
     )
     if options.build is not None and not isinstance(options.build, str):
         raise UsageError(f"build is an expression as text, not {options.build!r}")
+    if not isinstance(options.signature, str | None):
+        raise UsageError(f"a signature is given by its name, not {options.signature!r}")
     if options.build is not None and not options.sources:
         raise UsageError("--build is evaluated in your code; name its file with --source")
     if options.keras_backend not in (None, "theano", "tensorflow"):

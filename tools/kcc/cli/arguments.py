@@ -163,6 +163,7 @@ def _reading(parser: _Parser) -> None:
         metavar="NAME=LITERAL",
         help="give a global of your code its value; repeatable",
     )
+    add("--signature", metavar="NAME", help="which signature of a SavedModel to compile")
     add("--keras-version", metavar="X.Y", help="the release of Keras, where the file does not say")
     add(
         "--keras-backend",
