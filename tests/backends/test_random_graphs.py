@@ -7,7 +7,7 @@ import kcc
 from support.random_graphs import graphs, seeded_graph
 
 
-@pytest.mark.parametrize("target", ["onnx", "barracuda", "kerasify", "kerasify-graph"])
+@pytest.mark.parametrize("target", ["onnx", "tflite", "barracuda", "kerasify", "kerasify-graph"])
 @given(graph=graphs(), opt_level=strategies.sampled_from([2, 0]))
 def test_the_written_file_computes_what_the_graph_does(target, graph, opt_level):
     try:

@@ -22,6 +22,6 @@ def test_the_file_computes_what_the_graph_does(name, tmp_path):
     assert_close(results, expected)
 
 
-@pytest.mark.parametrize("case", cases(), ids=str)
-def test_every_golden_case(case):
+@pytest.mark.parametrize("case", cases("keras3/*", tag="rnn") + cases(tag="dynamic"), ids=str)
+def test_golden_cases_with_loops_or_open_sizes(case):
     case.check_in_process(kcc.compile(case.model, "tflite", **case.load_options()))
