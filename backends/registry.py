@@ -24,6 +24,7 @@ _BUILT_IN = (
     "bigdl",
     "onnx",
     "tflite",
+    "c",
     "keras",
 )
 

@@ -42,7 +42,7 @@ def test_names_stay_text_on_the_terminal_and_out_of_paths(target):
     assert_harmless(kcc_command(with_hostile_names(), *words))
     files = [path for path in Path().rglob("*") if path.is_file() and path.name != "model.h5"]
     assert files
-    assert all(path.is_relative_to("a/b/out") and "$" not in str(path) for path in files)
+    assert all(str(path).startswith("a/b/out") and "$" not in str(path) for path in files)
 
 
 def test_names_stay_text_in_a_summary_and_in_a_refusal():

@@ -17,6 +17,18 @@ APPLICATIONS = {  # name: the image's side, and whether the network scales 0..25
 RECURRENT = ("SimpleRNN", "GRUResetBefore", "DropoutLSTM", "MaskedLSTM")
 """Layers of 64 units over 100 steps, for which the other converters write a Loop."""
 
+SMALL = {
+    "LSTMStep": (1, 1),
+    "GRUStep": (1, 1),
+    "TinyMLP": (4,),
+    "StackedLSTM": (6, 2),
+    "StackedGRU": (12, 1),
+    "KeywordSpotter": (30, 1, 40),
+    "AudioConv1D": (312, 1),
+    "ResNet8": (32, 32, 3),
+}
+"""With the shape of each one's input. Only the speed of the C target is measured on them."""
+
 ALL = ("MLPPolicy", "BiLSTM", "Transformer", "UNet", *APPLICATIONS, *RECURRENT)
 
 FAMILIES = {"h5": "tfkeras", "keras": "keras3"}

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import catalog
@@ -52,8 +52,9 @@ def model_path(name: str, suffix: str) -> Path:
     return ZOO / catalog.FAMILIES[suffix] / name.lower() / f"model.{suffix}"
 
 
-def build_models(names: Sequence[str]) -> None:
-    for suffix, family in catalog.FAMILIES.items():
+def build_models(names: Sequence[str], suffixes: Iterable[str] = catalog.FAMILIES) -> None:
+    for suffix in suffixes:
+        family = catalog.FAMILIES[suffix]
         missing = [n for n in names if not model_path(n, suffix).with_name("case.json").exists()]
         if missing:
             command: list[str | Path] = [program("tf2onnx"), HERE / "zoo.py", suffix, ZOO / family]

@@ -16,6 +16,7 @@ from typing import Any
 import calibration
 import catalog
 import numpy as np
+import small_models
 
 
 def images(random: np.random.Generator, count: int, side: int, pixels: bool = False) -> Any:
@@ -100,6 +101,8 @@ def build(keras: Any, name: str) -> Any:
         )
     if name in catalog.RECURRENT:
         return recurrent(keras, name)
+    if name in catalog.SMALL:
+        return small_models.build(keras, name)
     own = {"MLPPolicy": policy, "BiLSTM": bilstm, "Transformer": transformer, "UNet": unet}
     return own[name](keras)
 
@@ -107,6 +110,8 @@ def build(keras: Any, name: str) -> Any:
 def sample(random: np.random.Generator, name: str, count: int) -> Any:
     if name in catalog.APPLICATIONS or name == "UNet":
         return images(random, count, *catalog.APPLICATIONS.get(name, (128, False)))
+    if name in catalog.SMALL:
+        return random.standard_normal((count, *catalog.SMALL[name]), np.float32)
     if name == "BiLSTM":
         return random.integers(0, 20000, (count, 200), np.int32)
     if name == "Transformer":  # few distinct tokens, so that samples differ after pooling

@@ -141,6 +141,11 @@ class Verifier:
             return self._given_tolerance
         return _FLOAT16_TOLERANCE if self._is_float16 else _TOLERANCE
 
+    @property
+    def _batch(self) -> int | None:
+        """The size that the artifact will fix. A target may have one of its own by default."""
+        return (self._compilation.target or self._compilation.request).settings.batch_size
+
     def _note_unchecked(self, gap: str) -> None:
         if gap not in self._not_checked:
             self._not_checked.append(gap)
@@ -159,9 +164,8 @@ class Verifier:
         reference = graph.copy()
         reference.remove_dead(reference.nodes())
         self._state = _state_of(graph)
-        batch = self._compilation.request.settings.batch_size
         self._trials = (
-            draw_trials(reference, batch) if inputs is None else [Trial(reference, inputs)]
+            draw_trials(reference, self._batch) if inputs is None else [Trial(reference, inputs)]
         )
         first = self._trials[0]
         for index, output in enumerate(first.expected.outputs):
@@ -172,7 +176,7 @@ class Verifier:
 
     def _fit_batch(self) -> None:
         """Recorded inputs are repeated or cut to the batch size that the artifact will fix."""
-        if batch := self._compilation.request.settings.batch_size:
+        if batch := self._batch:
             (trial,) = self._trials
             inputs = [np.resize(x, (batch, *x.shape[1:])) for x in trial.inputs]
             self._trials = [Trial(trial.reference, inputs)]

@@ -1,0 +1,113 @@
+"""Matrix products. Weights are packed while compiling, and a computed matrix in the run."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from kcc.backends.c import packing
+from kcc.backends.c.emitter import CEmitter
+from kcc.backends.c.function import Function
+from kcc.backends.c.ops.fusion import summing
+from kcc.backends.c.tensors import Tensor
+from kcc.backends.common.checks import why_not_plain_layer
+from kcc.backends.common.op_table import OpTable, Query
+from kcc.compiler import ops
+from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.types import product
+from kcc.passes.decompose.linear import matmul_as_linear
+
+table = OpTable()
+
+
+class Product(NamedTuple):
+    """As in `product.h`."""
+
+    cells: int
+    channels: int
+    biased: bool
+    taps_down: int
+    taps_across: int
+    run: int
+    x_row: int
+    x_cell: int
+    x_down: int
+    x_across: int
+    y_row: int
+    y_cell: int
+
+
+class RowProduct(NamedTuple):
+    """As in `row_product.h`."""
+
+    inputs: int
+    channels: int
+    biased: bool
+
+
+def packed(e: CEmitter, kernel: Value, bias: Value | None = None, groups: int = 1) -> Tensor:
+    parts = (kernel.weight, bias.weight if bias else None, groups)
+    return e.store(packing.in_panels(*parts), ("panels", *parts))
+
+
+def multiply(
+    f: Function,
+    epilogue: str,
+    y: Tensor,
+    x: Tensor,
+    w: Tensor,
+    residual: Tensor,
+    biased: bool = True,
+) -> None:
+    """The matrix `x`, whose rows are dense, times packed weights."""
+    (cells, run), channels = x.shape, y.shape[1]
+    if cells == 1:
+        shape = f.declare("shape", RowProduct(run, channels, biased))
+        f.call("row_product", shape, epilogue, 0, f.out(y), x, w, residual)
+    else:
+        sizes = Product(cells, channels, biased, 1, 1, run, 0, x.strides[0], 0, 0, 0, y.strides[0])
+        f.call("product", f.declare("shape", sizes), epilogue, 1, f.out(y), x, w, residual)
+
+
+def _multiply_computed(
+    e: CEmitter, f: Function, epilogue: str, y: Tensor, x: Tensor, right: Tensor, residual: Tensor
+) -> None:
+    """Packs the right matrix in the arena first, from whatever view it is."""
+    rows, channels = right.shape
+    w, width = e.scratch(packing.packed_size(rows, channels)), packing.panel_width(channels)
+    panels, rest = divmod(channels, packing.PANEL)
+    if panels:
+        whole = right.slice(1, range(channels - rest)).split(1, panels).transpose(1, 0, 2)
+        f.copy(w.slice(0, range(whole.size)).reshape(*whole.shape), whole)
+    if rest:
+        last = w.slice(0, range((channels - rest) * rows, w.size))
+        f.assign(last, "0")
+        f.copy(
+            last.view((rows, rest), (width, 1)), right.slice(1, range(channels - rest, channels))
+        )
+    multiply(f, epilogue, y, x, w, residual, biased=False)
+
+
+@table.op(ops.Linear, why_illegal=why_not_plain_layer)
+def linear(op: ops.Linear, e: CEmitter, x: Value, kernel: Value, bias: Value) -> Tensor:
+    inputs, channels = kernel.weight.shape
+    rows = e.dense(x).reshape(-1, inputs)
+    with summing(e) as (f, y, epilogue, residual):
+        sums, added = y.reshape(-1, channels), residual.reshape(-1, channels)
+        multiply(f, epilogue, sums, rows, packed(e, kernel, bias), added)
+    return y
+
+
+def _why_not_matmul(op: ops.MatMul, query: Query, left: Value, right: Value) -> str | None:
+    is_weight = right.is_constant and product(right.shape[:-2]) == 1
+    return "a constant matrix must be packed" if is_weight else None
+
+
+@table.op(ops.MatMul, why_illegal=_why_not_matmul, prefer=[matmul_as_linear])
+def matmul(op: ops.MatMul, e: CEmitter, left: Value, right: Value) -> Tensor:
+    has_rows = e[left].strides[-1] == 1 or e[left].shape[-1] == 1
+    operands = (e[left] if has_rows else e.dense(left), e[right])
+    with summing(e) as (f, y, epilogue, residual):
+        stacks = (x.broadcast((*y.shape[:-2], *x.shape[-2:])) for x in operands)
+        with f.each(len(y.shape) - 2, y, *stacks, residual) as matrices:
+            _multiply_computed(e, f, epilogue, *matrices)
+    return y

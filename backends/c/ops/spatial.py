@@ -1,0 +1,206 @@
+"""Convolutions and pools, on one channels-last image at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kcc.backends.c import packing
+from kcc.backends.c.emitter import CEmitter
+from kcc.backends.c.ops.fusion import Summing, apply_in_place, summing, take_followers
+from kcc.backends.c.ops.products import Product, multiply, packed
+from kcc.backends.c.tensors import Tensor
+from kcc.backends.common.checks import why_not_plain_layer
+from kcc.backends.common.op_table import OpTable, Query
+from kcc.compiler import ops
+from kcc.compiler.ir.graph import Value
+from kcc.compiler.ops.spatial import dilated, same_pads
+from kcc.passes.decompose.subpixel import transposed_as_subpixel_conv
+
+table = OpTable()
+table.lacks(ops.ConvTranspose, prefer=[transposed_as_subpixel_conv])
+
+# Sizes are in floats. Weights that are past the second cache are slow to fetch, so they should
+# serve many cells at once.
+_PADDED_BAND = 2048
+_CACHED_WEIGHTS = 1 << 16
+_CELLS_FOR_UNCACHED = 192
+
+
+class Window(NamedTuple):
+    """As in `window.h`."""
+
+    height: int
+    width: int
+    channels: int
+    out_height: int
+    out_width: int
+    taps_down: int
+    taps_across: int
+    stride_down: int
+    stride_across: int
+    dilation_down: int
+    dilation_across: int
+    top: int
+    left: int
+
+    def rows_read(self, rows: int) -> int:
+        """By so many rows of the output, with the padding."""
+        return (rows - 1) * self.stride_down + (self.taps_down - 1) * self.dilation_down + 1
+
+    @property
+    def columns_read(self) -> int:
+        reach = (self.taps_across - 1) * self.dilation_across + 1
+        return (self.out_width - 1) * self.stride_across + reach
+
+    @property
+    def is_padded(self) -> bool:
+        overhangs = self.rows_read(self.out_height) > self.height or self.columns_read > self.width
+        return overhangs or self.top + self.left > 0
+
+    @property
+    def is_pointwise(self) -> bool:
+        keeps_size = (self.height, self.width) == (self.out_height, self.out_width)
+        steps = self.taps_down * self.taps_across * self.stride_down * self.stride_across
+        return keeps_size and steps == 1 and not self.is_padded
+
+
+def _window(
+    op: ops.Conv | ops.Pool, x: Tensor, y: Sequence[int], taps: Sequence[int], rates: Sequence[int]
+) -> Window:
+    """Tiles lie along rows, so a sequence is an image of one row, and so is a single column."""
+    space = x.shape[1:-1]
+    pads = same_pads(space, dilated(taps, rates), op.strides) if op.pads == "same" else op.pads
+    before = [int(pair[0]) for pair in pads]
+    axes = list(zip(space, y[1:-1], taps, op.strides, rates, before, strict=True))
+    if len(axes) == 1 or (axes[1][:3] == (1, 1, 1) and not before[1]):
+        axes = [(1, 1, 1, 1, 1, 0), axes[0]]
+    height, width, *others = (size for pair in zip(*axes, strict=True) for size in pair)
+    return Window(height, width, x.shape[-1], *others)
+
+
+def _why_not_planar(op: ops.SpatialOp, query: Query, x: Value, *weights: Value) -> str | None:
+    if x.rank > 4:
+        return "its kernels have at most two spatial axes"
+    return why_not_plain_layer(op, query, x, *weights)
+
+
+@table.op(ops.Pool, why_illegal=_why_not_planar)
+def pool(op: ops.Pool, e: CEmitter, x: Value) -> Tensor:
+    images, y = e.dense(x), e.new_result()
+    s = _window(op, images, y.shape, op.window, [1] * len(op.window))
+    with e.function() as f:
+        window, how = f.declare("window", s), "MAXIMUM" if op.fn == "max" else "SUM"
+        with f.each(1, y, images) as (result, image):
+            f.call("pool", window, how, op.count_pads, f.out(result), image)
+        apply_in_place(e, f, y, take_followers(e))
+    return y
+
+
+@table.op(ops.Conv, why_illegal=_why_not_planar)
+def conv(op: ops.Conv, e: CEmitter, x: Value, kernel: Value, bias: Value) -> Tensor:
+    *taps, inputs, channels = kernel.weight.shape
+    images = e.dense(x)
+    s = _window(op, images, e.shapes[0], taps, op.dilations)
+    with summing(e) as layer:
+        if op.groups > 1 and inputs == 1:
+            _depthwise(e, layer, s._replace(channels=channels), images, kernel, bias)
+        elif op.groups == 1 and s.is_pointwise:
+            y, residual = (t.reshape(-1, channels) for t in (layer.y, layer.residual))
+            rows = images.reshape(-1, inputs)
+            multiply(layer.f, layer.epilogue, y, rows, packed(e, kernel, bias), residual)
+        elif op.groups == 1 and _suits_winograd(s, channels) and not e.settings.options.no_winograd:
+            _winograd(e, layer, s, images, kernel, bias)
+        else:
+            _direct(e, layer, s, images, packed(e, kernel, bias, op.groups))
+    return layer.y
+
+
+def _depthwise(
+    e: CEmitter, layer: Summing, s: Window, x: Tensor, kernel: Value, bias: Value
+) -> None:
+    f, y, epilogue, residual = layer
+    key = ("depthwise", kernel.weight, bias.weight)
+    w = e.store(packing.for_depthwise(kernel.weight, bias.weight), key)
+    if (multiplier := s.channels // x.shape[-1]) > 1:
+        x = e.copy_of(x.view((*x.shape, multiplier), (*x.strides, 0)))
+    window = f.declare("window", s)
+    with f.each(1, y, x, residual) as (result, image, added):
+        f.call("depthwise", window, epilogue, f.out(result), image, w, added)
+
+
+def _direct(e: CEmitter, layer: Summing, s: Window, x: Tensor, w: Tensor) -> None:
+    """Where a kernel's row covers neighbouring floats, it is read as one run."""
+    f, y, epilogue, residual = layer
+    groups, channels = w.shape[0], y.shape[-1]
+    row = (s.columns_read if s.is_padded else s.width) * s.channels
+    is_one_run = groups == 1 and s.dilation_across == 1
+    product = Product(
+        cells=s.out_width,
+        channels=channels // groups,
+        biased=True,
+        taps_down=s.taps_down,
+        taps_across=1 if is_one_run else s.taps_across,
+        run=s.taps_across * s.channels if is_one_run else s.channels // groups,
+        x_row=s.stride_down * row,
+        x_cell=s.stride_across * s.channels,
+        x_down=s.dilation_down * row,
+        x_across=s.dilation_across * s.channels,
+        y_row=s.out_width * channels,
+        y_cell=channels,
+    )
+    shape = f.declare("shape", product)
+    by_group = (y.shape[0], -1, groups, channels // groups)
+    results, added = (t.reshape(*by_group).transpose(0, 2, 1, 3) for t in (y, residual))
+
+    def convolve(rows: object, result: Tensor, image: Tensor, residual: Tensor) -> None:
+        parts = image.view((groups,), (s.channels // groups,))
+        with f.each(1, result, parts, w, residual) as (out, source, weights, extra):
+            f.call("product", shape, epilogue, rows, f.out(out), source, weights, extra)
+
+    with f.each(1, results, x, added) as (result, image, extra):
+        if not s.is_padded:
+            convolve(s.out_height, result, image, extra)
+            return
+        band = _PADDED_BAND // product.x_row
+        if w.size > _CACHED_WEIGHTS:
+            band = max(band, _CELLS_FOR_UNCACHED // s.out_width)
+        band = min(max(band, 2 * s.taps_down // s.stride_down, 1), s.out_height)
+        padded, window = e.scratch(s.rows_read(band) * row), f.declare("window", s)
+        with f.loop(s.out_height, str(band)) as first:
+            f.line(f"const int rows = LESSER({band}, {s.out_height} - {first});")
+            f.call("pad_rows", window, first, "rows", f.out(padded), image)
+            result, extra = (t.split(1, s.out_height).at(first, 1) for t in (result, extra))
+            convolve("rows", result, padded, extra)
+
+
+def _patches(s: Window) -> int:
+    return -(-s.out_height // 2) * -(-s.out_width // 2)
+
+
+def _suits_winograd(s: Window, channels: int) -> bool:
+    """With few channels its transforms cost too much, and with few cells its larger weights do."""
+    steps = s.stride_down * s.stride_across * s.dilation_down * s.dilation_across
+    if (s.taps_down, s.taps_across, steps) != (3, 3, 1) or min(s.out_height, s.out_width) < 4:
+        return False
+    least_patches = 16 if 16 * s.channels * channels <= _CACHED_WEIGHTS else 36
+    return min(s.channels, channels) >= packing.PANEL and _patches(s) >= least_patches
+
+
+def _winograd(
+    e: CEmitter, layer: Summing, s: Window, x: Tensor, kernel: Value, bias: Value
+) -> None:
+    f, y, epilogue, residual = layer
+    key = ("winograd", kernel.weight, bias.weight)
+    w = e.store(packing.for_winograd(kernel.weight, bias.weight), key)
+    before, after = packing.whole_panels(s.channels), packing.whole_panels(y.shape[-1])
+    most = 12 if w.size <= _CACHED_WEIGHTS // 2 else 24 if w.size <= 2 * _CACHED_WEIGHTS else 60
+    bands = -(-_patches(s) // most)
+    band = -(-_patches(s) // bands)
+    # An odd number of cache lines apart, the 16 rows do not compete for the same sets of the cache.
+    x_row, y_row = (band * size | packing.PANEL for size in (before, after))
+    product = Product(band, y.shape[-1], False, 1, 1, s.channels, x_row, before, 0, 0, y_row, after)
+    window, shape = f.declare("window", s), f.declare("shape", product)
+    scratch = e.scratch(16 * (x_row + y_row))
+    with f.each(1, y, x, residual) as (result, image, added):
+        f.call("winograd", window, shape, epilogue, f.out(result), image, w, added, f.out(scratch))

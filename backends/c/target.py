@@ -1,0 +1,45 @@
+"""The C target: its properties, and how its files are planned and run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kcc.backends.c.emitter import CEmitter
+from kcc.backends.c.ops import TABLE
+from kcc.backends.c.writer import Source
+from kcc.backends.common.fixed_sizes import require_fixed_sizes
+from kcc.backends.settings import Settings
+from kcc.backends.target import PortInfo, Program, Target
+from kcc.compiler.ir.graph import Graph
+from kcc.compiler.ir.types import Array
+
+
+class CTarget(Target):
+    table = TABLE
+    channels_first = False
+    supports_state = True
+    one_step_when_stateful = True
+    early_passes = (require_fixed_sizes,)
+    why_not_run = "there is no C compiler: install cc, gcc or clang, or name one in CC"
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(replace(settings, batch_size=settings.batch_size or 1))
+
+    def emit(self, graph: Graph) -> Program:
+        e = CEmitter(graph, self).run()
+        source = Source(e)
+        inputs, outputs = (
+            [PortInfo.of(port, shape=x.shape) for port, x in zip(*side, strict=True)]
+            for side in ((graph.inputs, e.inputs), (graph.outputs, e.outputs))
+        )
+        details = {"weight_bytes": source.weight_bytes, "arena_bytes": source.arena.bytes}
+        layers = e.listing(source.calls)
+        return Program(inputs, outputs, source.write, layers, details, list(source.costs()))
+
+    def execute(self, path: Path, program: Program, inputs: Sequence[Array]) -> list[Array] | None:
+        from kcc.backends.c import running
+
+        compiler = running.find_compiler()
+        return running.run(compiler, path, program, inputs) if compiler else None

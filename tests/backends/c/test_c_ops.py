@@ -1,0 +1,67 @@
+"""Every op, and every path through the kernels, against the interpreter."""
+
+import numpy as np
+import pytest
+
+import kcc
+from kcc.compiler import ops
+from kcc.compiler.ir.interpreter import evaluate
+from kcc.compiler.ir.types import DType
+from support import c_programs
+from support.c_graphs import KERNEL_GRAPHS
+from support.c_programs import NATIVE, check, lanes
+from support.graphs import Sketch
+from support.op_graphs import GRAPHS, recurrent_layer
+
+ONE_OF_EACH_KIND = {name.split("-")[0]: name for name in GRAPHS if name != "deep"}
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH_KIND.values())
+def test_op(name):
+    check(GRAPHS[name](), opt_level=0)
+
+
+@pytest.mark.parametrize("name", KERNEL_GRAPHS)
+def test_kernel_with_each_width_of_vector(name):
+    check(KERNEL_GRAPHS[name](), [NATIVE, lanes(8), lanes(4), lanes(1)], batch=2)
+
+
+def test_an_id_outside_the_table_reads_the_nearest_row():
+    g = Sketch()
+    table = g.weight(5, 3)
+    graph = g.finish(g.add(ops.Gather(0), table, g.batch(4, dtype=DType.INT64)))
+    ids = np.array([[-1, 5, 2**40, 3]])
+    ((rows,),) = c_programs.outputs_of(kcc.compile(graph, "c"), [ids])
+    np.testing.assert_array_equal(rows[0], table.read()[[0, 4, 4, 3]])
+
+
+def test_a_cell_with_a_function_from_libm_becomes_a_loop():
+    g = Sketch()
+    cell = ops.LstmCell(activation=ops.Unary("sin"))
+    artifact = check(g.finish(*recurrent_layer(g, g.batch(50, 2), cell, sequences=True)))
+    assert len(artifact.program.layers) < 20
+
+
+def test_ranking_puts_nan_where_the_interpreter_does():
+    g = Sketch()
+    x = g.batch(6)
+    first = [g.add(ops.ArgReduce(fn, 1), x) for fn in ("max", "min")]
+    graph = g.finish(*first, g.add_node(ops.TopK(5), x).results[1])
+    inputs = [np.array([[1, np.nan, np.inf, -np.inf, np.nan, 1]], np.float32)]
+    (outputs,) = c_programs.outputs_of(kcc.compile(graph, "c"), inputs)
+    np.testing.assert_equal(outputs, evaluate(graph, inputs))
+
+
+@pytest.mark.parametrize("dtype", [DType.INT32, DType.INT64])
+def test_hashes_of_integers_of_every_length(dtype):
+    g, limits = Sketch(), np.iinfo(dtype)
+    numbers = [sign * 7**power for power in range(23) for sign in (1, -1) if 7**power < limits.max]
+    inputs = [np.array([[0, limits.min, limits.max, *numbers]], dtype)]
+    x = g.batch(inputs[0].size, dtype=dtype)
+    graph = g.finish(
+        g.add(ops.Hash("farm", 2**55 + 3), x),
+        g.add(ops.Hash("sip", 1000, (133, -137)), x),
+        g.add(ops.Hash("cross", 97), x, g.slice(x, 1, 4, 5)),
+    )
+    (outputs,) = c_programs.outputs_of(kcc.compile(graph, "c"), inputs)
+    np.testing.assert_equal(outputs, evaluate(graph, inputs))
