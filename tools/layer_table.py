@@ -45,6 +45,12 @@ def function_rows() -> list[str]:
     groups = defaultdict(list)
     for path in sorted([*table.FUNCTIONS, *table.CONSTANTS], key=str.lower):
         module, dot, name = path.rpartition(".")
+        if module.startswith("keras.applications."):  # each family has only its preprocess_input
+            module, dot, name = (
+                "keras.applications.*.preprocess_input",
+                "",
+                module.rpartition(".")[2],
+            )
         groups[TITLES.get(module + dot, f"`{module}`")].append(f"`{name}`")
     rows = [f"| {title} | {' '.join(names)} |" for title, names in sorted(groups.items())]
     return ["| In | Names |", "|---|---|", *rows]

@@ -42,12 +42,15 @@ class Decoded:
 
 
 def decode_text(text: str) -> Decoded:
-    """Decodes the text that Keras stores: base64, or one character for each byte."""
+    return decode(code_bytes(text))
+
+
+def code_bytes(text: str) -> bytes:
+    """From the text that Keras stores: base64, or one character for each byte."""
     try:
-        data = text.encode("raw_unicode_escape") if "\0" in text else base64.b64decode(text)
+        return text.encode("raw_unicode_escape") if "\0" in text else base64.b64decode(text)
     except ValueError:
         raise UnsupportedError("its code is neither base64 nor marshalled text") from None
-    return decode(data)
 
 
 def decode(data: bytes) -> Decoded:

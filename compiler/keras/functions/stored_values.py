@@ -25,6 +25,11 @@ def _special(x: Any) -> Any:
 
 def named_function(module: Any, name: Any) -> Name:
     """A function saved by name, which kcc knows only if it is one of Keras's own."""
+    if name == "preprocess_input" and ".applications." not in str(module):
+        raise UnknownNameError(
+            "the file does not say whose 'preprocess_input' it is (give --source a file with its "
+            "import, such as `from keras.applications.resnet50 import preprocess_input`)"
+        )
     if not isinstance(module, str) or not module.startswith("keras.") or not isinstance(name, str):
         raise UnknownNameError(
             f"the function {str(name)[:80]!r} was saved by name, and its code is not in the file"

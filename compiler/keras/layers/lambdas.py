@@ -33,16 +33,15 @@ def normalize_lambda(config: dict[str, Any], dialect: Dialect) -> None:
 
 @table.lowers("Lambda")
 def lambda_layer(layer: Layer, b: Builder, *args: Any) -> Any:
-    layer.ignore(
-        "module", "mask_module", "output_shape", "output_shape_type", "output_shape_module"
-    )
+    layer.ignore("mask_module", "output_shape", "output_shape_type", "output_shape_module")
     stored = layer.get("function", object), layer.get("function_type", str, "lambda")
     stored_mask = layer.get("mask", object, None), layer.get("mask_type", str, "lambda")
     keywords = layer.get("arguments", dict, {})
     with lowering(layer, b, _WAY_OUT) as c:
         (inputs,) = args
         mask = _given_mask(layer, inputs)
-        result = _call_as_keras(layer, c, _load(layer, c, *stored), args, restored(keywords))
+        function = _load(layer, c, *stored, layer.get("module", object, None))
+        result = _call_as_keras(layer, c, function, args, restored(keywords))
         masks = carried_masks(layer, c, args, result, untouched=not c.calls)
         if stored_mask[0] is not None and not all(masks):
             masks = _masks(c, _call(c, _load(layer, c, *stored_mask), [inputs, mask], {}), masks)
@@ -84,8 +83,10 @@ def _call_as_keras(
     return _call(c, function, args, kwargs)
 
 
-def _load(layer: Layer, c: Context, stored: Any, function_type: str) -> Function | Name:
-    from kcc.compiler.keras.bytecode.decode import decode_text
+def _load(
+    layer: Layer, c: Context, stored: Any, function_type: str, module: Any = None
+) -> Function | Name:
+    from kcc.compiler.keras.bytecode.decode import code_bytes, decode
     from kcc.compiler.keras.bytecode.interpreter import load_function
 
     c.defines = layer.defines
@@ -97,7 +98,18 @@ def _load(layer: Layer, c: Context, stored: Any, function_type: str) -> Function
     if isinstance(parts, dict):
         parts = [parts["config"][key] for key in ("code", "defaults", "closure")]
     code, defaults, closure = (parts, None, None) if isinstance(parts, str) else parts
-    return load_function(c, decode_text(text(code)), tuple(defaults or ()), tuple(closure or ()))
+    data = code_bytes(text(code))
+    if known := _saved_preprocess_input(module, data):
+        return known
+    return load_function(c, decode(data), tuple(defaults or ()), tuple(closure or ()))
+
+
+def _saved_preprocess_input(module: Any, code: bytes) -> Name | None:
+    """tf.keras saves the bytecode of an application's `preprocess_input`, and names its module."""
+    functions.load()
+    path = functions.canonical(f"{module}.preprocess_input")[0]
+    is_saved = path in functions.FUNCTIONS and b"preprocess_input" in code
+    return Name(path) if is_saved else None
 
 
 def _call(

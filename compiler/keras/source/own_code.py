@@ -21,7 +21,7 @@ from kcc.compiler.keras.source.lambda_globals import LambdaGlobals
 from kcc.compiler.keras.source.standins import layer as standins
 from kcc.compiler.keras.source.standins import modules
 from kcc.compiler.keras.source.standins.builtin import ACTIVATION_KEYS, BuiltIn
-from kcc.compiler.keras.source.standins.functions import function_name
+from kcc.compiler.keras.source.standins.functions import Function, function_name
 from kcc.compiler.keras.source.standins.serialization import instantiate, users_class
 from kcc.compiler.keras.source.standins.session import Session, current, object_of
 from kcc.compiler.keras.source.subclassed import as_model, saves_only_defaults
@@ -40,6 +40,7 @@ class _Failed(standins.Layer):
     def __init__(self, error: Exception, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._error = error
+        self._kcc.input_shape = [None, 1]  # a whole model fails whatever its input is
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise self._error
@@ -133,7 +134,7 @@ class OwnCode(Session):
         common = {"name": config.get("name"), "trainable": config.get("trainable", True)}
         try:
             if name == "Lambda":
-                return self._named_lambda(config, common) or entry
+                return self._named_lambda(parser, config, common) or entry
             cls = users_class(entry)
             if cls is None:
                 return {**entry, "config": config | self._activations(parser, entry)}
@@ -146,7 +147,7 @@ class OwnCode(Session):
                     "constructor in place of the arguments; give the call with --build"
                 )
             layer = instantiate(cls, entry)
-            parser.warnings += _lost_arguments(cls, config)
+            parser.warnings += _lost_arguments(cls, config) + layer._kcc.warnings
             return layer
         except InternalError:
             raise
@@ -162,18 +163,33 @@ class OwnCode(Session):
             return "Functional"
         return "Sequential" if self.extras.get("Sequential") in cls.__mro__ else ""
 
-    def _named_lambda(self, config: dict[str, Any], common: dict[str, Any]) -> Any:
+    def _named_lambda(self, parser: Parser, config: dict[str, Any], common: dict[str, Any]) -> Any:
         stored = config.get("function")
         by_name = config.get("function_type") == "function" or (
             isinstance(stored, dict) and stored.get("class_name") == "function"
         )
         names, is_keras = function_name(stored)
-        function = self.find(*names) if by_name and not is_keras else None
+        if not by_name or is_keras:
+            return None
+        function = self.find(*names)
+        if function is None and names and (function := self._imported(names[0])):
+            parser.warnings.append(
+                f"the file has only the name of the function of {common['name']!r}; kcc takes "
+                f"{function}, which the source imports under that name"
+            )
         if function is None or config.get("mask") is not None:
             return None
         arguments = restored(config.get("arguments") or {})
         shape = config.get("batch_input_shape")
         return standins.Lambda(function, arguments=arguments, batch_input_shape=shape, **common)
+
+    def _imported(self, name: str) -> Function | None:
+        """One of Keras's functions that the source has as a global."""
+        try:
+            found = self.program and self.program.lookup(name)
+        except KeyError:
+            return None
+        return found if isinstance(found, Function) else None
 
     def _activations(self, parser: Parser, entry: dict[str, Any]) -> dict[str, Any]:
         found = {}

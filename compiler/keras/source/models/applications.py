@@ -9,8 +9,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.keras.source.models.classes import Model
 from kcc.compiler.keras.source.models.inputs import InputLayer
@@ -22,7 +20,6 @@ _MOBILENET_FILTERS = (64, 128, 128, 256, 256, *[512] * 6, 1024, 1024)
 _MOBILENET_V2_STAGES = ((16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2))
 _MOBILENET_V2_STAGES += ((320, 1, 1),)  # type: ignore[assignment]
 """Filters, blocks and the first block's stride."""
-_MEAN_BGR = np.array([103.939, 116.779, 123.68], np.float32)
 _FIRST_RELEASE = (2, 3)
 """Before it, these networks had other layers from release to release; VGG did not."""
 
@@ -183,16 +180,6 @@ def _source_inputs(x: Symbol) -> list[Symbol]:
     return [symbol for symbol in found.values() if not symbol.node.inputs]
 
 
-def _to_unit_range(x: Any) -> Any:
-    return x / 127.5 - 1.0
-
-
-def _to_centred_bgr(x: Any) -> Any:
-    if current().image_format == "channels_first":
-        raise UnsupportedError("kcc knows preprocess_input only with the channels last")
-    return x[..., ::-1] - _MEAN_BGR
-
-
 _NETWORKS: dict[str, tuple[Callable[..., Any], str]] = {
     "VGG16": (partial(_vgg, 3), "include_top"),
     "VGG19": (partial(_vgg, 4), "include_top"),
@@ -202,14 +189,4 @@ _NETWORKS: dict[str, tuple[Callable[..., Any], str]] = {
     "ResNet101": (partial(_resnet, (3, 4, 23, 3)), "include_top"),
     "ResNet152": (partial(_resnet, (3, 8, 36, 3)), "include_top"),
 }
-EXPORTS: dict[str, Any] = {
-    **{title: _application(title, *network) for title, network in _NETWORKS.items()},
-    **{
-        f"keras.applications.{module}.preprocess_input": function
-        for function, modules in (
-            (_to_unit_range, ("mobilenet", "mobilenet_v2")),
-            (_to_centred_bgr, ("vgg16", "vgg19", "resnet", "resnet50")),
-        )
-        for module in modules
-    },
-}
+EXPORTS: dict[str, Any] = {title: _application(title, *net) for title, net in _NETWORKS.items()}

@@ -37,6 +37,7 @@ class State:
     """Its calls in functional models."""
     stored: dict[str, Any] | None = None
     """The file's entry, if it was made from one."""
+    warnings: list[str] = field(default_factory=list)
 
 
 class Trackable:
