@@ -65,7 +65,7 @@ def join_functional(
     given = {source.ref.call for source in sources}
     ordered = _schedule(listed, given)
     ends = [linker.terminal(*item) for item in outputs]
-    if _order_matters(entries, dialect):
+    if _order_matters(entries, layers, dialect):
         ordered = _schedule([*_as_keras_runs(ends, given), *ordered], given)
     return ModelSpec(list(layers), ordered, sources, ends)
 
@@ -229,9 +229,12 @@ def _schedule(calls: Sequence[Call], inputs: set[Call]) -> list[Call]:
     return order
 
 
-def _order_matters(entries: Any, dialect: Dialect) -> bool:
+def _order_matters(entries: Any, layers: Sequence[LayerSpec], dialect: Dialect) -> bool:
     """Whether a call changes what later ones see: by a saved mode, or by erasing a mask."""
-    return dialect.version >= ATTENTION_ERASES_MASKS_SINCE and any(
+    if dialect.version < ATTENTION_ERASES_MASKS_SINCE:
+        return False
+    # Traced code may hold an attention that no config shows.
+    return any(part.traced for layer in layers for part in layer.walk()) or any(
         item.get("class_name") == "MultiHeadAttention"
         or ("training" in item and dialect.version >= SAVED_MODE_LASTS_SINCE)
         for item in dicts_in(entries)
