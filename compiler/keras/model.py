@@ -64,6 +64,10 @@ class LayerSpec:
     """The keys of its results, if it returns a dict."""
     captured: int | None = None
     """If a SavedModel's function stands in for it, how many parameters that function reads."""
+    rewrite: Callable[[Variable], None] | None = None
+    """Set by a wrapper that computes the weights which this layer uses from the stored ones."""
+    lists_own_last: bool = False
+    """Whether a flat list has its own weights after those of its sub-layers."""
 
     def __str__(self) -> str:
         return f"layer {self.path!r} ({printable(self.stored_class)})"
@@ -122,6 +126,8 @@ class Variable:
         self.source: Weight | KccError | None = None
         """Where its data comes from, or the error to raise if the data is ever needed."""
         self.weight = Weight(shape, self._read, name=f"{spec.path}/{name}", parameter=parameter)
+        self.is_rewritten = False
+        """Whether a wrapper has replaced `weight` by one that it computes from the stored one."""
         self.arranged: dict[object, Weight] = {}
         """What each `arrange` function given to `Layer.weight` made of it."""
 

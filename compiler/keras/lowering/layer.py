@@ -217,6 +217,8 @@ class Layer:
         variables = self.spec.variables
         if name not in variables:
             variables[name] = new_variable(self.spec, name, sizes, trainable)
+            if self.spec.rewrite:
+                self.spec.rewrite(variables[name])
         variable = variables[name]
         if variable.shape != sizes:
             raise ConfigError(f"its calls need a {name} of both {variable.shape} and {sizes}")
@@ -293,5 +295,6 @@ class Layer:
         specs = self.spec.sublayers
         if attribute not in specs:
             specs[attribute] = self._host.parser.layer(entry, self.spec)
+            specs[attribute].rewrite = self.spec.rewrite
         self._sublayers.append(Layer(specs[attribute], self._host, self.training))
         return self._sublayers[-1]

@@ -32,6 +32,7 @@ from kcc.compiler.keras.weights.places import (
     holds_any,
     own_group,
     trainable_first,
+    with_inner_whole,
 )
 from kcc.compiler.keras.weights.scopes import misplaced, without_metrics
 
@@ -234,6 +235,7 @@ class Binder:
             return
         if not spec.built or (_is_bound(spec) and not holds_any(tree)):
             return
+        tree = with_inner_whole(spec, tree) if spec.lists_own_last else tree
         groups: dict[str, list[Variable]] = {"": []}
         for variable in trainable_first(spec):
             group = variable.name.rpartition("/")[0]
@@ -288,6 +290,7 @@ class Binder:
                 raise self._mismatch(spec, f"needs a {variable.name}, which is not stored")
         weights = [x.weight() for x in found if x.weight]
         self._assign(spec, list(spec.variables.values()), weights)
+        found += follow(stored, "layer").children.values()  # a wrapper may name those again
         for name, other in stored.children.items():
             if other.weight and other not in found and name not in _NO_WEIGHTS:
                 raise self._mismatch(spec, f"has a weight left over, {name!r}")

@@ -35,11 +35,17 @@ def normalize_weights(
         stored = [_flipped(weight) for weight in stored]
     if spec.class_name in ("LSTM", "GRU") and len(stored) == len(variables) == 3:
         stored = _from_cudnn(spec, variables, stored)
-    if spec.class_name == "SpectralNormalization" and len(stored) == len(variables) + 1:
-        stored = stored[1:]  # a second copy of the inner layer's kernel
+    if spec.class_name == "SpectralNormalization" or any(x.rewrite for x in spec.children):
+        stored = _without_copies(spec, len(variables), stored)
     if len(stored) == len(variables) + 1 and stored[0].dtype == np.int8:
         stored = [_dequantized(spec, variables[0], stored[0], stored[-1]), *stored[1:-1]]
     return stored
+
+
+def _without_copies(wrapper: LayerSpec, count: int, stored: list[Weight]) -> list[Weight]:
+    """Before its own weights, a wrapper may store again those that it reads of its inner layer."""
+    inner = {x.shape for part in wrapper.walk()[1:] for x in part.variables.values()}
+    return stored[-count:] if all(x.shape in inner for x in stored[:-count]) else stored
 
 
 def _from_keras1(

@@ -25,12 +25,10 @@ def flat_variables(spec: LayerSpec, dialect: Dialect) -> list[Variable]:
 
 
 def _split_variables(spec: LayerSpec, dialect: Dialect) -> tuple[list[Variable], list[Variable]]:
-    trainable = [variable for variable in spec.variables.values() if variable.trainable]
-    others = [variable for variable in spec.variables.values() if not variable.trainable]
-    for child in spec.children:
-        inner_trainable, inner_others = _split_variables(child, dialect)
-        trainable += inner_trainable
-        others += inner_others
+    own = [[x for x in spec.variables.values() if x.trainable == flag] for flag in (True, False)]
+    inner = [_split_variables(child, dialect) for child in spec.children]
+    parts = [*inner, own] if spec.lists_own_last else [own, *inner]
+    trainable, others = ([x for part in parts for x in part[half]] for half in (0, 1))
     if spec.trainable:
         return trainable, others
     if dialect.version >= (3,):
@@ -42,6 +40,18 @@ def descend(tree: WeightTree, path: str) -> WeightTree:
     for step in filter(None, path.split("/")):
         tree = tree.children.get(step) or tree.children.get(f"_{step}", EMPTY)
     return tree
+
+
+def with_inner_whole(wrapper: LayerSpec, tree: WeightTree) -> WeightTree:
+    """A wrapper that replaces weights of its `layer` may store them in that layer's stead."""
+    variables, held = trainable_first(wrapper.children[0]), descend(tree, "layer")
+    taken = sum(variable.is_rewritten for variable in variables)
+    extra = tree.variables[: -len(wrapper.variables)]
+    if not 0 < taken <= len(extra) or len(held.variables) + taken != len(variables):
+        return tree
+    outside, inside = iter(extra[-taken:]), iter(held.variables)
+    whole = [next(outside if variable.is_rewritten else inside) for variable in variables]
+    return WeightTree(tree.variables, tree.children | {"layer": WeightTree(whole, held.children)})
 
 
 def follow(stored: ObjectWeights, path: str) -> ObjectWeights:
