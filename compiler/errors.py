@@ -78,6 +78,10 @@ class InternalError(KccError):
     exit_status = 70
 
 
+class BrokenGraphError(InternalError):
+    """A pass has failed, or has left a graph that is not sound."""
+
+
 class TypeRuleError(KccError, ValueError):
     """An op's operands do not fit it. If the fault is a model's, a reader raises another error."""
 

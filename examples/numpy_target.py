@@ -3,15 +3,16 @@
 Use it with: kcc MODEL --plugin examples/numpy_target.py --target npz --verify
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import kcc
 from kcc import ops
 
-FUNCTIONS = {
+FUNCTIONS: dict[str, Callable[..., kcc.Array]] = {
     "Linear": lambda x, kernel, bias: x @ kernel + bias,
     "Unary": lambda x: np.maximum(x, 0),
     "Softmax": lambda x: np.exp(x - np.logaddexp.reduce(x, axis=-1, keepdims=True)),
@@ -24,7 +25,7 @@ table = kcc.OpTable()
 @table.op(ops.Unary, why_illegal=lambda op, *_: None if op.fn == "relu" else f"it has no {op.fn}")
 @table.op(ops.Softmax, why_illegal=lambda op, _, x: "wrong axis" if op.axis < x.rank - 1 else None)
 @table.op(ops.Flatten)
-def layer(op: object, e: kcc.InstructionEmitter, *operands: kcc.Value) -> object:
+def layer(op: kcc.Op, e: kcc.InstructionEmitter, *operands: kcc.Value) -> kcc.Instruction:
     return e.add(type(op).__name__, *operands)
 
 
@@ -40,13 +41,13 @@ class NumpyTarget(kcc.Target):
 
         def write(destination: kcc.Destination) -> None:
             weights = [(i, j, w) for i, s in enumerate(steps) for j, w in enumerate(s.weights)]
-            arrays = {f"{i}_{j}": weight.read() for i, j, weight in weights}
+            arrays: dict[str, Any] = {f"{i}_{j}": weight.read() for i, j, weight in weights}
             with destination.open() as file:
                 np.savez(file, kinds=[step.kind for step in steps], **arrays)
 
         return e.program(write)
 
-    def execute(self, path: Path, _: kcc.Program, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def execute(self, path: Path, _: kcc.Program, inputs: Sequence[kcc.Array]) -> list[kcc.Array]:
         (x,) = inputs
         with np.load(path) as saved:
             for i, kind in enumerate(saved["kinds"]):

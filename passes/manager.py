@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from kcc.compiler import ops
-from kcc.compiler.errors import InternalError, KccError, TypeRuleError, UsageError
+from kcc.compiler.errors import BrokenGraphError, InternalError, KccError, TypeRuleError, UsageError
 from kcc.compiler.ir.graph import Graph, Node
 from kcc.compiler.ir.verifier import GraphVerifier
 from kcc.passes.driver import Driver, Rule
@@ -174,19 +174,19 @@ def run_passes(
         before, started = len(graph), time.perf_counter()
         try:
             current.run(graph, context)
-        except TypeRuleError as error:
+        except (InternalError, TypeRuleError) as error:
             problem = " ".join([str(error), *getattr(error, "__notes__", ())])
-            raise InternalError(f"pass {current.name!r} failed: {problem}") from error
+            raise BrokenGraphError(f"pass {current.name!r} failed: {problem}") from error
         except (KccError, MemoryError, OSError):
             raise
         except Exception as error:
             problem = f"{type(error).__name__}: {error}"
-            raise InternalError(f"pass {current.name!r} failed: {problem}") from error
+            raise BrokenGraphError(f"pass {current.name!r} failed: {problem}") from error
         seconds = time.perf_counter() - started
         if current.changes_results:
             verifier = GraphVerifier(graph)
         if violation := verifier.violation():
-            raise InternalError(f"pass {current.name!r} broke the graph: {violation}")
+            raise BrokenGraphError(f"pass {current.name!r} broke the graph: {violation}")
         context.history.append(current)
         records.append(
             PassRecord(current.name, seconds, before, len(graph), context.fired, context.remarks())

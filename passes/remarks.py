@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 
 
@@ -18,7 +19,8 @@ class Remark(NamedTuple):
 
 def producer_of(x: Value) -> str:
     """For a remark: "the Gather of layer 'embedding'"."""
-    return f"the {getattr(x.op, 'fn', '') or type(x.op).__name__} of layer {x.node.layer!r}"
+    kind = x.op.fn if isinstance(x.op, ops.Unary | ops.Binary) else type(x.op).__name__
+    return f"the {kind} of layer {x.node.layer!r}"
 
 
 def why_shared(x: Value) -> str:

@@ -131,7 +131,7 @@ class Network(Emitter[Layer, Layer]):
             type="Input" if layer.kind is None else layer.kind.name,
             inputs=[source.name for source in layer.inputs],
             attributes=layer.attributes(),
-            tensors=[tensor_info(name, shape) for name, shape, _ in layer.tensors],
+            tensors=[tensor_info(name, shape, w.read) for name, shape, w in layer.tensors],
         )
 
 

@@ -72,7 +72,7 @@ class BigDLEmitter(Emitter[Module, Module]):
             type=layer.kind,
             inputs=[operand.name for operand in layer.operands],
             modules=[part.name for part in layer.parts()],
-            tensors=[tensor_info(weight.name, weight.shape) for weight in layer.parameters],
+            tensors=[tensor_info(w.name, w.shape, w.read) for w in layer.parameters],
         )
 
     def finish(self) -> GraphModule:

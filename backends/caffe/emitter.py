@@ -101,7 +101,7 @@ class CaffeEmitter(Emitter[Blob, Layer]):
             name=layer.name,
             type=layer.type,
             inputs=[bottom.name for bottom in deployed_bottoms(layer)],
-            tensors=[tensor_info(weight.name, weight.shape) for weight in layer.weights],
+            tensors=[tensor_info(w.name, w.shape, w.read) for w in layer.weights],
         )
 
     def add(

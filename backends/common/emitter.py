@@ -257,6 +257,6 @@ class InstructionEmitter(Emitter[Instruction, Instruction]):
             name=layer.name,
             type=layer.kind,
             inputs=[x.name for x in layer.inputs],
-            tensors=[tensor_info(weight.name, weight.shape) for weight in layer.weights],
+            tensors=[tensor_info(w.name, w.shape, w.read) for w in layer.weights],
             attributes=layer.attributes,
         )

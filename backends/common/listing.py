@@ -1,7 +1,7 @@
 """An artifact's own layers as JSON values, for `--print-layers` and for measuring its cost."""
 
-from collections.abc import Iterable
-from typing import Any, NotRequired, TypedDict
+from collections.abc import Callable, Iterable
+from typing import Any, NotRequired, TypedDict, cast
 
 
 class TensorInfo(TypedDict):
@@ -22,5 +22,19 @@ class LayerInfo(TypedDict):
     """The layers inside it."""
 
 
-def tensor_info(name: str, shape: Iterable[int]) -> TensorInfo:
-    return TensorInfo(name=name, shape=list(shape))
+class ReadableTensor(dict[str, Any]):
+    """A `TensorInfo` that can give its values, for `--print-tensors`. It is still plain JSON."""
+
+    def __init__(self, info: TensorInfo, read: Callable[[], Any]) -> None:
+        super().__init__(info)
+        self.read = read
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def tensor_info(
+    name: str, shape: Iterable[int], read: Callable[[], Any] | None = None
+) -> TensorInfo:
+    info = TensorInfo(name=name, shape=list(shape))
+    return cast(TensorInfo, ReadableTensor(info, read)) if read else info

@@ -128,7 +128,7 @@ class KerasifyEmitter(Emitter[View, Layer]):
             type=layer.type,
             inputs=list(layer.inputs),
             activation=layer.activation.fn,
-            tensors=[tensor_info(weight.name, weight.shape) for weight in layer.weights],
+            tensors=[tensor_info(w.name, w.shape, w.read) for w in layer.weights],
         )
 
     @contextmanager

@@ -92,7 +92,7 @@ class OnnxEmitter(Emitter[Tensor, Call]):
             type=layer.op_type,
             inputs=[x.name for x in read if x.weight is None],
             outputs=outputs,
-            tensors=[tensor_info(x.name, x.weight.shape) for x in read if x.weight is not None],
+            tensors=[tensor_info(x.name, x.weight.shape, x.weight.read) for x in read if x.weight],
             attributes=layer.attributes,
         )
 

@@ -99,7 +99,9 @@ class DmlEmitter(Emitter[Matrix, Section]):
             name=self[layer.node.result].code,
             type=type(layer.node.op).__name__,
             inputs=[self[x].code for x in layer.node.operands if not x.is_constant],
-            tensors=[tensor_info(file, w.shape) for file, w in self.weights_of(layer).items()],
+            tensors=[
+                tensor_info(file, w.shape, w.read) for file, w in self.weights_of(layer).items()
+            ],
         )
 
     def weights_of(self, section: Section) -> dict[str, Weight]:

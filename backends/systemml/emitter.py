@@ -111,7 +111,7 @@ class SystemMLEmitter(Emitter[Layer, Layer]):
             name=layer.name,
             type=layer.type,
             inputs=[bottom.name for bottom in layer.bottoms],
-            tensors=[tensor_info(f"{layer.name}_{role}", m.shape) for role, m in matrices],
+            tensors=[tensor_info(f"{layer.name}_{role}", m.shape, m.read) for role, m in matrices],
         )
 
     def add(

@@ -43,6 +43,12 @@ class Sparse(NamedTuple):
         rows, columns = np.divmod(places, self.shape[1])
         return rows, columns, np.bincount(which, values)
 
+    def read(self) -> Array:
+        rows, columns, values = self.entries()
+        dense = np.zeros(self.shape)
+        dense[rows, columns] = values
+        return dense
+
     def write(self, destination: Destination, relative_path: str) -> None:
         """In Matrix Market's format. Every double reads back exactly."""
         rows, columns, values = self.entries()

@@ -47,7 +47,7 @@ class TfliteEmitter(Emitter[Tensor, Operator]):
             type=layer.kind,
             inputs=[x.name for x in read if x.weight is None],
             outputs=[x.name for x in layer.outputs],
-            tensors=[tensor_info(x.name, x.weight.shape) for x in read if x.weight is not None],
+            tensors=[tensor_info(x.name, x.weight.shape, x.weight.read) for x in read if x.weight],
             attributes={k: v for k, v in options.items() if not isinstance(v, Subgraph)},
         )
         if isinstance(body := options.get("body"), Subgraph):

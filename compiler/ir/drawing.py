@@ -62,23 +62,32 @@ def _bodies(node: NodeView, owner: str, changed: Collection[NodePath]) -> Iterat
         yield f"  {owner} -> {prefix}n0 [style=dashed, arrowhead=none];"
 
 
+def title_of(node: NodeView) -> str:
+    function = node.fields.get("fn", "")
+    return function if node.op in ("Unary", "Binary") else f"{node.op} {function}".strip()
+
+
+def settings_of(node: NodeView) -> list[str]:
+    """The fields that are worth their room in a picture."""
+    fields = node.fields.items()
+    return [f"{key}={text}" for key, text in fields if key != "fn" and not _is_routine(key, text)]
+
+
 def _label(node: NodeView) -> str:
-    fields = dict(node.fields)
-    function = fields.pop("fn", "")
-    title = function if node.op in ("Unary", "Binary") else f"{node.op} {function}".strip()
-    settings = [f"{key}={value}" for key, value in fields.items() if not _is_routine(key, value)]
     constants = " ".join(edge.type for edge in node.operands if edge.is_constant)
     details = [
         f'<font point-size="8" color="#555566">{_text(x)}</font>'
-        for x in (*settings, constants)
+        for x in (*settings_of(node), constants)
         if x
     ]
-    return "<br/>".join([f"<b>{_text(title)}</b>", _text(node.name), *details])
+    return "<br/>".join([f"<b>{_text(title_of(node))}</b>", _text(node.name), *details])
 
 
 def _is_routine(key: str, value: str) -> bool:
     digits = set(value) - set("[],")
-    return digits == {"0" if key in ("pads", "crops") else "1"} and key.endswith("s")
+    return digits == {"0" if key in ("pads", "crops") else "1"} and (
+        key.endswith("s") and key not in ("axis", "axes")
+    )
 
 
 def _text(text: str) -> str:
@@ -92,7 +101,7 @@ def require_graphviz() -> str:
     if program is None:
         raise UnsupportedError(
             "pictures need Graphviz, and its `dot` is not on the PATH. Install it (apt install "
-            "graphviz, brew install graphviz, or winget install graphviz), or ask for dot or text"
+            "graphviz, brew install graphviz, or winget install graphviz), or ask for html or dot"
         )
     return program
 
@@ -100,7 +109,7 @@ def require_graphviz() -> str:
 def render_svg(dot: str) -> str:
     if dot.count("fillcolor=") > MAX_DRAWN_NODES:
         raise UnsupportedError(
-            f"the graph has over {MAX_DRAWN_NODES:,} nodes, too many to draw; ask for dot or text"
+            f"the graph has over {MAX_DRAWN_NODES:,} nodes, too many to draw; ask for html or text"
         )
     command = [require_graphviz(), "-Tsvg"]
     done = subprocess.run(command, input=dot.encode(), capture_output=True, check=False)

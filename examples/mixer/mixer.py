@@ -1,5 +1,6 @@
 import math
 import os
+from typing import Any
 
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 
@@ -7,20 +8,20 @@ import keras
 from keras import ops
 
 
-@keras.saving.register_keras_serializable(package="mixer")
-def quick_gelu(x):
+@keras.saving.register_keras_serializable(package="mixer")  # type: ignore[untyped-decorator]
+def quick_gelu(x: Any) -> Any:
     return x * ops.sigmoid(1.702 * x)
 
 
 @keras.saving.register_keras_serializable(package="mixer")
-class MixerBlock(keras.layers.Layer):
+class MixerBlock(keras.layers.Layer):  # type: ignore[misc]  # Keras has no types
     EXPANSION = 2
 
-    def __init__(self, scale: float | None = None, **kwargs):
+    def __init__(self, scale: float | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.scale = scale
 
-    def _mlp(self, width):
+    def _mlp(self, width: int) -> Any:
         return keras.Sequential(
             [
                 keras.layers.Dense(width * self.EXPANSION, activation=quick_gelu),
@@ -28,26 +29,29 @@ class MixerBlock(keras.layers.Layer):
             ]
         )
 
-    def build(self, input_shape):
+    def build(self, input_shape: tuple[int, ...]) -> None:
         _, tokens, width = input_shape
         self.norm = keras.layers.LayerNormalization()
         self.mlps = {"tokens": self._mlp(tokens), "channels": self._mlp(width)}
 
     @property
-    def gain(self):
+    def gain(self) -> float:
         return self.scale if self.scale is not None else 1 / math.sqrt(2)
 
-    def call(self, x):
+    def call(self, x: Any) -> Any:
         x = x + self.gain * ops.swapaxes(
             self.mlps["tokens"](ops.swapaxes(self.norm(x), 1, 2)), 1, 2
         )
         return x + self.gain * self.mlps["channels"](self.norm(x))
 
-    def get_config(self):
+    def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "scale": self.scale}
 
 
-def main():
+model: Any
+
+
+def main() -> None:
     global model
     model = keras.Sequential(
         [

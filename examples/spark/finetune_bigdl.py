@@ -24,7 +24,7 @@ args = parser.parse_args()
 shape = [int(size) for size in args.shape.split(",")]
 
 
-def to_sample(line):
+def to_sample(line: str) -> Sample:
     values = np.array(line.split(","), np.float32)
     return Sample.from_ndarray(values[1:].reshape(shape), values[:1] + 1)  # BigDL counts from 1
 

@@ -6,7 +6,10 @@ Each line of DATA is an id, then one sample's values in Keras's order. SHAPE is 
 sample, such as 8,8,1. Each line of PREDICTIONS, a new folder, is the id and the model's outputs.
 """
 
+from __future__ import annotations
+
 import argparse
+from collections.abc import Sequence
 
 import numpy as np
 from bigdl.dllib.nn.layer import Model
@@ -20,7 +23,7 @@ args = parser.parse_args()
 shape = [int(size) for size in args.shape.split(",")]
 
 
-def to_sample(fields):
+def to_sample(fields: Sequence[str]) -> Sample:
     features = np.array(fields[1:], np.float32).reshape(shape)
     return Sample.from_ndarray(features, np.zeros(1))  # a Sample needs a label
 

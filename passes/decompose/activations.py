@@ -12,6 +12,7 @@ from kcc.compiler.ir.series import accurate_near_zero
 from kcc.compiler.ir.types import DType
 from kcc.compiler.ops.elementwise import GELU_CUBIC, SELU_ALPHA, SELU_SCALE
 from kcc.passes.driver import Rewriter, rule
+from kcc.passes.remarks import producer_of, why_shared
 
 Activated = ops.Conv | ops.ConvTranspose | ops.Linear
 
@@ -31,9 +32,13 @@ _ERF_SATURATES = 4.0
 @rule(root=ops.Unary)
 def fuse_activation(activation: ops.Unary, b: Rewriter, x: Value) -> Value | None:
     """f(conv(v)) -> conv(v) with the activation f, and likewise for Linear."""
-    if isinstance(x.op, Activated) and x.op.activation == ops.LINEAR and b.graph.has_one_use(x):
-        return b.add(replace(x.op, activation=activation), *x.node.operands)
-    return None
+    if not isinstance(x.op, Activated):
+        return b.decline(f"it follows {producer_of(x)}, not a Conv or a Linear")
+    if x.op.activation != ops.LINEAR:
+        return b.decline(f"layer {x.node.layer!r} has an activation already")
+    if not b.graph.has_one_use(x):
+        return b.decline(why_shared(x))
+    return b.add(replace(x.op, activation=activation), *x.node.operands)
 
 
 @rule(root=Activated)

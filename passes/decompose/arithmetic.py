@@ -21,7 +21,7 @@ def batchnorm_as_affine(
 ) -> Value | None:
     """The stored statistics as one scale and one shift, which is how Keras applies them too."""
     if not all(vector.is_constant for vector in (gamma, beta, mean, var)):
-        return None
+        return b.decline("its statistics are not constants")
     scale = Weight.compute(op.scale, var.weight.shape, gamma.weight, var.weight).cached()
     return b.add(ops.ChannelAffine(op.axis), x, scale, beta.weight - mean.weight * scale)
 

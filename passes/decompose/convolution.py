@@ -127,15 +127,15 @@ def pad_before_conv(
 def pad_into_conv(op: ops.Conv, b: Rewriter, x: Value, kernel: Value, bias: Value) -> Value | None:
     """conv(pad(v)) -> conv(v) with more padding, for zeros on spatial axes alone."""
     pad = x.op
-    if (
-        not isinstance(pad, ops.Pad)
-        or (pad.mode, pad.value) != ("constant", 0)
-        or op.pads == "same"
-    ):
+    if not isinstance(pad, ops.Pad):
         return None
+    if (pad.mode, pad.value) != ("constant", 0):
+        return b.decline("a convolution pads only with zeros", x.node)
+    if op.pads == "same":
+        return b.decline(f"the padding of layer {b.node.layer!r} depends on a dynamic size", x.node)
     extra = [pad.pads[axis] for axis in op.spatial_axes(x.rank)]
     if op.on_all_axes(extra) != pad.pads:
-        return None
+        return b.decline("it pads the batch or the channels", x.node)
     pads = tuple((p[0] + e[0], p[1] + e[1]) for p, e in zip(op.pads, extra, strict=True))
     return b.add(replace(op, pads=pads), x.node.operands[0], kernel, bias)
 

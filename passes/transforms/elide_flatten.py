@@ -11,7 +11,9 @@ from kcc.passes.manager import Pass
 
 @rule(root=ops.Flatten)
 def flatten_of_matrix(op: ops.Flatten, b: Rewriter, x: Value) -> Value | None:
-    return x if x.rank == 2 else None
+    if x.rank == 2:
+        return x
+    return b.decline("not all its readers are Linear, which alone can read several axes")
 
 
 @rule(root=ops.Linear)

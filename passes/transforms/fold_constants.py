@@ -10,7 +10,7 @@ from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import Array, DType, known, static
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.analysis.constants import is_synthetic
-from kcc.passes.driver import Rewriter, rule
+from kcc.passes.driver import Replacement, Rewriter, rule
 from kcc.passes.manager import Pass
 
 # A result up to this size is stored even if it is larger than what it is computed from.
@@ -42,9 +42,11 @@ def store_grid(op: ops.Binary, b: Rewriter, *operands: Value) -> Value | None:
 
 
 @rule(root=Op)
-def fold_constant(op: Op, b: Rewriter, *operands: Value) -> list[Value] | None:
-    if isinstance(op, ops.Opaque | ops.TrainingOnly) or is_large_grid(b.node):
+def fold_constant(op: Op, b: Rewriter, *operands: Value) -> Replacement:
+    if isinstance(op, ops.Opaque | ops.TrainingOnly):
         return None
+    if is_large_grid(b.node):
+        return b.decline("it is a large grid, which the runtime can build from two lists")
     weights = [operand.weight for operand in operands]
     if isinstance(op, ops.Transpose):
         return [b.transpose(operands[0], op.perm)]
@@ -58,7 +60,7 @@ def fold_constant(op: Op, b: Rewriter, *operands: Value) -> list[Value] | None:
     for result in b.node.results:
         shape = known(result.shape)
         if shape is None or np.prod(shape, dtype=object) > budget:
-            return None
+            return b.decline("its result is dynamic, or much larger than its operands")
         folded.append(_lazy_result(op, result, weights, dtypes))
     return [b.constant(weight) for weight in folded]
 

@@ -12,13 +12,15 @@ from kcc.passes.analysis.affine import Affine, Scaling, affine_of, run_before
 from kcc.passes.analysis.rounding import cancels, leaves_range
 from kcc.passes.decompose.activations import Activated
 from kcc.passes.decompose.arithmetic import constant_axis
-from kcc.passes.driver import Rewriter, rule
+from kcc.passes.driver import Replacement, Rewriter, rule
 from kcc.passes.manager import Pass
+from kcc.passes.remarks import producer_of, why_shared
 
 # Scaled by more than this, either way, an ordinary weight nears an end of float16's range.
 _FLOAT16_HEADROOM = 256.0
 _STEP_FUNCTIONS = ("floor", "ceil", "round", "sign", "thresholded_relu")
 _SEARCH_DEPTH = 6
+_COSTS_DIGITS = "the folded weights would lose accuracy, since the shift or the scale is extreme"
 
 
 def _peek(b: Rewriter, vector: Weight) -> Array | None:
@@ -64,13 +66,21 @@ def fold_backward(op: Scaling, b: Rewriter, *operands: Value) -> Value | None:
     """affine(conv(v)) -> conv(v), and likewise for Linear."""
     x = operands[1] if operands[0].is_constant else operands[0]
     producer = x.op
-    if not isinstance(producer, Activated) or producer.activation != ops.LINEAR:
+    if not _is_scaling(b.node):
         return None
+    if not isinstance(producer, Activated):
+        return b.decline(f"it follows {producer_of(x)}, not a Conv or a Linear")
+    if producer.activation != ops.LINEAR:
+        return b.decline(f"the activation of layer {x.node.layer!r} comes between")
+    if not b.graph.has_one_use(x):
+        return b.decline(why_shared(x))
     axis = producer.channel_axis(x.rank)
-    found = affine_of(b.node, axis) if b.graph.has_one_use(x) else None
+    found = affine_of(b.node, axis)
     v, kernel, bias = x.node.operands
-    if not found or found.axis != axis or not (kernel.is_constant and bias.is_constant):
-        return None
+    if not found or found.axis != axis:
+        return b.decline(f"it is no scale and shift of each channel of layer {x.node.layer!r}")
+    if not (kernel.is_constant and bias.is_constant):
+        return b.decline(f"the weights of layer {x.node.layer!r} are not constants")
     old = kernel.weight
     shift = _as_bias_of(old, bias.weight * found.scale + found.shift).cached()
 
@@ -78,7 +88,24 @@ def fold_backward(op: Scaling, b: Rewriter, *operands: Value) -> Value | None:
         return old.read().reshape(-1, old.shape[-1]).T
 
     folded = _checked(b, (old * found.scale, shift), found.scale, shift, by_filter, forward=False)
-    return b.add(producer, v, *folded) if folded else None
+    return b.add(producer, v, *folded) if folded else b.decline(_COSTS_DIGITS)
+
+
+def _is_scaling(node: Node) -> bool:
+    """Whether it looks like a scale or a shift, so that a fold which fails deserves a remark."""
+    if isinstance(node.op, ops.Binary) and node.op.fn in ("add", "sub", "mul", "div"):
+        return any(x.is_constant for x in node.operands)
+    return isinstance(node.op, ops.ChannelAffine)
+
+
+def _not_forward(b: Rewriter, x: Value, reason: str = "") -> Value | None:
+    """Declines to fold `x` into the rule's node. The remark is about `x`, which would have gone."""
+    if not _is_scaling(x.node):
+        return None
+    if not b.graph.has_one_use(x):
+        return b.decline(why_shared(x), x.node)
+    reason = reason or "it is no scale and shift of each channel, or the weights are not constants"
+    return b.decline(f"it cannot go into layer {b.node.layer!r}: {reason}", x.node)
 
 
 def _as_bias_of(kernel: Weight, bias: Weight) -> Weight:
@@ -96,9 +123,9 @@ def fold_into_linear(
     """linear(affine(v)) -> linear(v)."""
     found, read = run_before(b.graph, x, x.rank - 1), known(x.shape[-op.axes :])
     if not found or not read or found.axis < x.rank - op.axes:
-        return None
+        return _not_forward(b, x)
     if not (kernel.is_constant and bias.is_constant):
-        return None
+        return _not_forward(b, x)
     along = [size if axis == found.axis else 1 for axis, size in enumerate(read, x.rank - op.axes)]
     scale, shift, offset = (
         vector.map(
@@ -108,22 +135,20 @@ def fold_into_linear(
     )
     by_row = found._replace(scale=scale, shift=shift, offset=offset)
     folded = _folded_matrix(b, kernel.weight, bias.weight, by_row)
-    return b.add(op, found.x, *folded) if folded else None
+    return b.add(op, found.x, *folded) if folded else _not_forward(b, x, _COSTS_DIGITS)
 
 
 @rule(root=ops.Recurrent)
-def fold_into_recurrent(
-    op: ops.Recurrent, b: Rewriter, *operands: Value
-) -> tuple[Value, ...] | None:
+def fold_into_recurrent(op: ops.Recurrent, b: Rewriter, *operands: Value) -> Replacement:
     """rnn(affine(v)) -> rnn(v)."""
     x, kernel, recurrent, bias, *rest = operands
     found = run_before(b.graph, x, 2)
     if not found or x.rank != 3 or found.axis != 2:
-        return None
+        return _not_forward(b, x)
     if not (kernel.is_constant and bias.is_constant):
-        return None
+        return _not_forward(b, x)
     if not (folded := _folded_matrix(b, kernel.weight, bias.weight, found)):
-        return None
+        return _not_forward(b, x, _COSTS_DIGITS)
     return b.add_node(op, found.x, folded[0], recurrent, folded[1], *rest).results
 
 
@@ -142,9 +167,9 @@ def fold_into_conv(op: ops.Conv, b: Rewriter, x: Value, kernel: Value, bias: Val
     padded = op.pads == "same" or any(map(any, op.pads))
     found = run_before(b.graph, x, axis, longest=1 if padded else None)
     if not found or found.axis != axis or not (kernel.is_constant and bias.is_constant):
-        return None
+        return _not_forward(b, x)
     if padded and ((data := _peek(b, found.shift)) is None or data.any()):
-        return None
+        return _not_forward(b, x, "that pads its input with zeros, which the shift would change")
     *_, fan_in, filters = kernel.weight.shape
 
     def per_tap(vector: Array) -> Array:
@@ -161,7 +186,7 @@ def fold_into_conv(op: ops.Conv, b: Rewriter, x: Value, kernel: Value, bias: Val
     new_kernel = kernel.weight * found.scale.map(per_tap, (fan_in, filters))
     weights = new_kernel, _as_bias_of(kernel.weight, new_bias)
     folded = _checked(b, weights, found.scale, found.offset, by_channel, forward=True)
-    return b.add(op, found.x, *folded) if folded else None
+    return b.add(op, found.x, *folded) if folded else _not_forward(b, x, _COSTS_DIGITS)
 
 
 @rule(root=Scaling)
@@ -179,8 +204,10 @@ def merge_scales(op: Scaling, b: Rewriter, *operands: Value) -> Value | None:
     if not first or not second or first.axis != second.axis:
         return None
     both = first.then(second)
-    if _cancels(b, both) or _reaches_step_function(b.graph, b.result):
-        return None
+    if _cancels(b, both):
+        return b.decline("one scale and one shift would lose accuracy, since the shift is large")
+    if _reaches_step_function(b.graph, b.result):
+        return b.decline("a rounding, a comparison or a cast follows, which the last digit decides")
     return b.add(ops.ChannelAffine(both.axis), both.x, both.scale, both.shift)
 
 
@@ -212,9 +239,9 @@ def scale_after_pool(op: ops.Pool | ops.Reduce, b: Rewriter, x: Value) -> Value 
     if not found or op.fn not in ("mean", "max"):
         return None
     if op.fn == "max" and ((data := _peek(b, found.scale)) is None or not (data > 0).all()):
-        return None
+        return b.decline("only a positive scale can cross a max pool", x.node)
     if op.fn == "mean" and _cancels(b, found):
-        return None
+        return b.decline("after the mean, its large shift would cost accuracy", x.node)
     if isinstance(op, ops.Pool):
         axis = op.channel_axis(x.rank)
         if found.axis != axis or op.count_pads:

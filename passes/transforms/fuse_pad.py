@@ -13,14 +13,19 @@ from kcc.passes.manager import Pass
 def pad_into_max_pool(op: ops.Pool, b: Rewriter, x: Value) -> Value | None:
     """A pool ignores its padding, which is the same as padding with 0 if nothing is below 0."""
     pad = x.op
-    if op.fn != "max" or not isinstance(pad, ops.Pad) or (pad.mode, pad.value) != ("constant", 0):
+    if not isinstance(pad, ops.Pad):
         return None
+    if op.fn != "max" or (pad.mode, pad.value) != ("constant", 0):
+        return b.decline("only zeros can go into a pool, and only into a max pool", x.node)
     (v,) = x.node.operands
     pads = tuple(pad.pads[axis] for axis in op.spatial_axes(x.rank))
     if op.pads == "same" or any(map(any, op.pads)) or op.on_all_axes(pads) != pad.pads:
-        return None
-    every_window_has_data = all(max(p) < size for p, size in zip(pads, op.window, strict=True))
-    return b.add(replace(op, pads=pads), v) if every_window_has_data and never_negative(v) else None
+        return b.decline("the pool has padding of its own, or this is not spatial", x.node)
+    if not all(max(p) < size for p, size in zip(pads, op.window, strict=True)):
+        return b.decline("a window of the pool would hold only padding", x.node)
+    if not never_negative(v):
+        return b.decline("its input may be negative, so a zero may be the maximum", x.node)
+    return b.add(replace(op, pads=pads), v)
 
 
 def never_negative(x: Value) -> bool:

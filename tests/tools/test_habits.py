@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -50,6 +51,27 @@ def test_every_target_takes_the_new_names_even_those_of_layers(target, names):
     artifact = kcc.compile(graph, target, rename=dict(zip(("image", "pool"), names, strict=True)))
     assert (artifact.inputs[0].name, artifact.outputs[0].name) == names
     assert graph.inputs[0].name == "image"
+
+
+@pytest.mark.parametrize("target", [None, *targets()])
+def test_print_tensors_shows_values(target):
+    b = kcc.Builder(kcc.Graph(), ("dense",))
+    kernel, bias = (kcc.Weight.of(data, name="w") for data in ([[1.25], [-7.5]], [3.125]))
+    b.output("y", b.linear(b.input("x", (None, 2)), kernel, bias))
+    b.graph.save("m.kcc")
+    out = kcc_command("m.kcc", "--print-tensors", *(["--target", target] if target else [])).out
+    assert re.search(r"1\.25 +-7\.5", out) and "3.125" in out
+
+
+def test_print_tensors_takes_an_architecture_alone():
+    Path("m.json").write_text(kcc_command(DIGITS, "--print-source-json").out)
+    assert "[256, 10]" in kcc_command("m.json", "--print-tensors").out
+
+
+def test_print_supported_ops_lists_activations():
+    layers, activations = kcc_command("--print-supported-ops").out.split("activations:")
+    assert "Conv2D" in layers
+    assert {"relu", "softmax", "gelu", "hard_sigmoid"} <= set(re.findall(r"\w+", activations))
 
 
 def test_a_loss_follows_its_renamed_output():

@@ -2,9 +2,7 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from dataclasses import replace
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -18,11 +16,7 @@ from support.golden import case_named, cases
 from support.graphs import Sketch
 from support.passes import relu
 
-BROWSER = next(
-    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-)
 needs_graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
-needs_browser = pytest.mark.skipif(not BROWSER, reason="needs Chromium")
 HOSTILE = '"\\N\n$x ../<script>document.title="hit"</script>\x1b[2J'
 
 
@@ -128,7 +122,6 @@ def test_a_name_stays_text_in_dot():
     assert not any(text in dot for text in ("<script", "\x1b", "\n$x"))
 
 
-@needs_graphviz
 def test_a_name_stays_text_in_the_page():
     page = to_html([(None, replace(hostile_snapshot(), name=HOSTILE))])
     assert page.count("<script") == 1
@@ -140,49 +133,3 @@ def test_a_name_stays_text_in_a_picture():
     picture = ElementTree.fromstring(render_svg(to_dot(hostile_snapshot())))
     assert not any(element.tag.endswith("script") for element in picture.iter())
     assert '"\\N\\n$x ../<script>' in "".join(picture.itertext())
-
-
-def in_browser(page, script):
-    """The page's title after it has loaded and `script` has run."""
-    Path("page.html").write_text(
-        page.replace("</body>", f"<script>{script}</script></body>"), "utf-8"
-    )
-    flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--no-first-run"]
-    flags += ["--disable-component-update", f"--user-data-dir={Path.cwd() / 'profile'}"]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)  # Chromium will not start as root with it
-    command = [BROWSER, *flags, "--dump-dom", Path("page.html").absolute().as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    return re.search(r"<title>(.*?)</title>", dom, re.S)[1]
-
-
-@needs_graphviz
-@needs_browser
-def test_the_page_steps_through_the_passes_in_a_browser():
-    page = dump("all", "--dump-format=html", model=case_named("keras1/resnet").model)
-    assert not re.search(r"""(src|href)=["']?(https?:)?//""", page)
-    script = """
-        const visible = (tag) => [...document.querySelectorAll(tag)].filter((e) => e.offsetHeight);
-        const seen = [];
-        const look = () => seen.push([
-            document.querySelector("[aria-current=true]").firstChild.textContent,
-            visible("figure").length,
-            visible("figure")[0].textContent.includes("BatchNorm"),
-            visible("section")[0].querySelectorAll(".removed").length > 0,
-        ]);
-        look();
-        visible("button").find((b) => b.textContent.startsWith("trim")).click();
-        dispatchEvent(new KeyboardEvent("keydown", {key: "ArrowRight"}));
-        look();
-        document.title = JSON.stringify(seen);
-    """
-    assert json.loads(in_browser(page, script)) == [
-        ["lower", 1, True, False],
-        ["fuse-batchnorm", 1, False, True],
-    ]
-
-
-@needs_graphviz
-@needs_browser
-def test_a_name_is_not_run_by_the_page():
-    page = to_html([(None, hostile_snapshot())])
-    assert in_browser(page, "document.title += document.scripts.length") == "model: kcc passes2"

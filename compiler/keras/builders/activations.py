@@ -113,6 +113,12 @@ COMPOSITE_ACTIVATIONS: dict[str, Callable[[Builder, Value], Value]] = {
 }
 
 
+def activation_names() -> list[str]:
+    """As a user knows them, without kcc's names for what a function meant in an earlier Keras."""
+    own = ("hard_sigmoid_keras2", "cumulative_sparsemax")
+    return [name for name in (*UNARY_ACTIVATIONS, *COMPOSITE_ACTIVATIONS) if name not in own]
+
+
 def activation_by_name(name: str, b: Builder, x: Value) -> Value:
     """Any activation of Keras 3, with its default arguments."""
     if name == "linear":

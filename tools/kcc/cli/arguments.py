@@ -17,7 +17,7 @@ _LISTINGS = {
     "layers": "the layers that are written",
     "layer-links": "the same, with what each reads",
     "json": "the same, as JSON",
-    "tensors": "the constants that are written",
+    "tensors": "the constants that are written, with their values",
     "patterns": "the rewrites that fired",
 }
 # Replaced before parsing: argparse would take a mistaken `-t` as short for `-trim`.
@@ -81,7 +81,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     args.verify = args.verify or args.verify_with is not None
     if args.tolerance is not None and not args.verify:
         raise UsageError("--tolerance is for --verify and --verify-with")
-    if (args.dump_format or args.dump_dir) and not args.dump_after:
+    if (args.dump_format or args.dump_dir) and not (args.dump_after or args.dump_before):
         args.dump_after = ["all"]
     args.input_shape = _combine_shapes(args.input_shape)
     args.define = dict(args.define) if args.define else None
@@ -274,9 +274,15 @@ def _seeing(parser: _Parser) -> None:
         "--dump-after",
         type=_names,
         action="extend",
+        default=[],
         metavar="A,B",
         help="print the graph after these passes, lower, or all",
     )
+    for flag, meaning in (
+        ("--dump-before", "the same, before them"),
+        ("--remarks", "why rewrites of these passes, or all, did not fire"),
+    ):
+        add(flag, type=_names, action="extend", default=[], metavar="A,B", help=meaning)
     add("--dump-format", choices=DUMP_FORMATS, metavar="F", help=", ".join(DUMP_FORMATS))
     add("--dump-dir", metavar="DIR", help="write dumps as numbered files")
     add("--time-passes", action="store_true", help="time and nodes of each pass")
@@ -284,7 +290,11 @@ def _seeing(parser: _Parser) -> None:
     for name, meaning in _LISTINGS.items():
         add(f"--print-{name}", dest="listings", action="append_const", const=name, help=meaning)
     add("--print-source-json", action="store_true", help="the Keras architecture")
-    add("--print-supported-ops", action="store_true", help="the Keras layers that kcc reads")
+    add(
+        "--print-supported-ops",
+        action="store_true",
+        help="the layers and activations that kcc reads",
+    )
     add("--list-passes", action="store_true", help="what each pass does")
     add("--list-targets", action="store_true", help="what each target writes")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from kcc.backends.settings import Settings
 from kcc.cli import files, listings
 from kcc.cli.console import Console
 from kcc.compilation import Compilation, Request, Result
-from kcc.compiler.errors import UnsupportedError, UsageError
+from kcc.compiler.errors import BrokenGraphError, UnsupportedError, UsageError
 from kcc.compiler.ir.graph import Graph
 from kcc.loading import Source
 from kcc.passes.manager import Instrument, PassRecord
@@ -33,8 +34,11 @@ def compile_command(args: argparse.Namespace, console: Console) -> None:
         is_plugin = not type(compilation.target).__module__.startswith("kcc.")
         writes_keras = is_plugin or entry.suffix == ".keras"
         files.refuse_overwriting(args, [args.output], entry.suffix if writes_keras else "")
+    for name in args.remarks:
+        if name != "all" and (reason := compilation.pipeline.why_not(name)):
+            raise UsageError(f"{name} has no remarks: {reason}")
     dumper = None
-    if args.dump_after:
+    if args.dump_after or args.dump_before:
         from kcc.cli.dumping import Dumper
 
         dumper = Dumper(args, compilation.pipeline, console)
@@ -45,14 +49,28 @@ def compile_command(args: argparse.Namespace, console: Console) -> None:
             raise UsageError(f"{graph.info.source} holds no JSON; leave out --print-source-json")
         console.data(json.dumps(graph.info.source_config, indent=2) + "\n")
     instruments = [_progress(compilation, console)]
+    if args.remarks:
+        instruments.append(_remarks(args.remarks, compilation, console))
     try:
         if dumper:
             dumper.start(graph)
             instruments.append(dumper.after_pass)
-        if args.target or args.verify or args.dump_after or args.time_passes or args.listings:
+        if (
+            args.target
+            or args.verify
+            or dumper
+            or args.remarks
+            or args.time_passes
+            or args.listings
+        ):
             _compile(args, compilation, source, graph, instruments, console)
         elif args.report or not args.print_source_json:
             _summarize(args, compilation.request, graph, console)
+    except BrokenGraphError:
+        if dumper:
+            with suppress(Exception):  # it may be too broken to print, and the error matters more
+                dumper.broken(graph)
+        raise
     finally:
         for warning in graph.all_warnings():
             console.warn(warning)
@@ -168,6 +186,18 @@ def _progress(compilation: Compilation, console: Console) -> Instrument:
             console.doing(f"pass {done + 1} of {len(names)}: {names[done]}")
         if console.verbose:
             console.say(f"{record.name}: {record.nodes_before} -> {record.nodes_after} nodes")
+
+    return after_pass
+
+
+def _remarks(asked: list[str], compilation: Compilation, console: Console) -> Instrument:
+    """Prints as each pass ends, since a later one may refuse the model."""
+    passes = iter(compilation.passes)
+
+    def after_pass(record: PassRecord, graph: Graph) -> None:
+        is_named = set(next(passes).names) & set(asked)
+        if is_named or ("all" in asked and record.remarks):
+            console.data(listings.remarks(record, graph.info))
 
     return after_pass
 

@@ -15,7 +15,7 @@ from kcc.compiler.errors import printable
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_COLOURS = {"error": "red", "warning": "yellow", "+": "green", "-": "red"}
+_COLOURS = {"error": "red", "warning": "yellow", "+": "green", "-": "red", "~": "yellow"}
 _SECONDS_BEFORE_PROGRESS = 0.5
 
 

@@ -57,13 +57,17 @@ def refuse_overwriting(
             )
 
 
-def _refuse_inputs(args: argparse.Namespace, paths: Iterable[Path]) -> None:
+def is_input(args: argparse.Namespace, path: Path) -> bool:
     solver = args.target_options.get("solver_file")
     inputs = [args.model, args.weights, args.verify_with, solver, *args.run, *args.plugin]
     inputs += args.source or []
     existing = [name for name in inputs if name and os.path.exists(name)]
+    return path.is_file() and any(map(path.samefile, existing))
+
+
+def _refuse_inputs(args: argparse.Namespace, paths: Iterable[Path]) -> None:
     for path in paths:
-        if path.is_file() and any(map(path.samefile, existing)):
+        if is_input(args, path):
             how = " with -o" if path == args.output else ""
             raise InputError(
                 f"cannot write {path}: it is one of the inputs; choose another name{how}"

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kcc.backends import registry
-from kcc.compiler.errors import printable
+from kcc.backends.common.listing import ReadableTensor, tensor_info
+from kcc.compiler.errors import KccError, NoDataError, cause_of, printable
 from kcc.compiler.ir.syntax import CONTAINER
 from kcc.reporting import format_bytes
 
 if TYPE_CHECKING:
     from kcc.backends.target import PortInfo
     from kcc.compilation import Result
+    from kcc.compiler.ir.model_info import ModelInfo
     from kcc.passes.manager import PassRecord
 
 Layers = Sequence[Mapping[str, Any]]
@@ -41,9 +43,13 @@ def targets() -> str:
 
 
 def supported_layers() -> str:
+    from kcc.compiler.keras.builders.activations import activation_names
     from kcc.compiler.keras.layers import all_lowerings
 
-    return textwrap.fill(", ".join(sorted(all_lowerings(), key=str.lower)), 100)
+    return "\n\n".join(
+        f"{title}:\n" + textwrap.fill(", ".join(sorted(names, key=str.lower)), 100)
+        for title, names in (("layers", all_lowerings()), ("activations", activation_names()))
+    )
 
 
 def pass_times(records: Sequence[PassRecord]) -> str:
@@ -56,6 +62,24 @@ def patterns(records: Sequence[PassRecord]) -> str:
     return _columns((record.name, rule, node) for record in records for rule, node in record.fired)
 
 
+def remarks(record: PassRecord, info: ModelInfo) -> str:
+    """By layer. What is the same for many nodes, as in an unrolled layer, is said once."""
+    layers: dict[str, dict[tuple[str, str], list[str]]] = {}
+    for layer, node, rule, reason in record.remarks:
+        layers.setdefault(layer, {}).setdefault((rule, reason), []).append(node)
+    lines = [
+        f"{record.name}: rewrites made: {len(record.fired)}; layers with remarks: {len(layers)}"
+    ]
+    for layer, reasons in layers.items():
+        lines.append(
+            f"  layer {layer!r}" + (f" ({kind})" if (kind := info.class_of(layer)) else "")
+        )
+        for (rule, reason), (node, *more) in reasons.items():
+            others = f" and {len(more)} more" if more else ""
+            lines.append(f"    {rule} left %{node}{others}: {reason}")
+    return "".join(f"{printable(line)}\n" for line in lines)
+
+
 def layers_of(result: Result) -> Layers:
     """The layers that the target lists; if it lists none, the graph's nodes in the same form."""
     if result.program and result.program.layers:
@@ -65,7 +89,11 @@ def layers_of(result: Result) -> Layers:
             "name": node.name,
             "type": type(node.op).__name__,
             "inputs": [x.name for x in node.operands if not x.is_constant],
-            "tensors": [{"name": x.name, "shape": x.shape} for x in node.operands if x.is_constant],
+            "tensors": [
+                tensor_info(x.name, x.weight.shape, x.weight.read)
+                for x in node.operands
+                if x.is_constant
+            ],
         }
         for node in result.graph.nodes()
         if not node.result.is_constant
@@ -84,11 +112,26 @@ def _layer_links(described: Layers) -> str:
 
 
 def _tensors(described: Layers) -> str:
-    return _columns(
-        (layer["name"], tensor.get("name", ""), list(tensor["shape"]))
-        for layer in described
-        for tensor in layer.get("tensors", ())
-    )
+    listed = [(layer["name"], tensor) for layer in described for tensor in layer.get("tensors", ())]
+    headings = _columns((name, x.get("name", ""), list(x["shape"])) for name, x in listed)
+    lines = headings.splitlines(keepends=True)
+    return "".join(line + _values(x) for line, (_, x) in zip(lines, listed, strict=True))
+
+
+def _values(tensor: Mapping[str, Any]) -> str:
+    """As NumPy prints them: a large tensor by its corners. An architecture alone has none."""
+    import numpy as np
+
+    if not isinstance(tensor, ReadableTensor):
+        return ""
+    try:
+        data = tensor.read()
+    except KccError as error:
+        if cause_of(error, NoDataError) is None:
+            raise
+        return ""
+    text = np.array2string(np.reshape(data, tensor["shape"]).squeeze(), 96, 6, threshold=1000)
+    return "".join(f"    {line}\n" for line in text.splitlines() if line)
 
 
 def _json(described: Layers) -> str:
