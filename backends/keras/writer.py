@@ -54,7 +54,7 @@ class Model:
                 type=("" if entry.operation.is_layer else "ops.") + entry.operation.kind,
                 inputs=[self.name_of(x) for call in entry.calls for x in call.inputs],
                 tensors=[
-                    tensor_info(weight.name, weight.shape)
+                    tensor_info(weight.name, weight.shape, weight.read)
                     for weights in entry.operation.variables.values()
                     for weight in weights
                 ],

@@ -216,6 +216,17 @@ def test_channel_pruning_removes_just_the_chosen_filters():
     assert sum(row.parameters for row in kcc.summary(pruned)) == 9 * 12 + 4 * 12 + 192 * 10 + 10
 
 
+def test_the_pruning_example_ends_in_a_keras_file(capsys):
+    example = runpy.run_path(EXAMPLES / "prune_channels.py")
+    example["main"](DIGITS, "pruned.keras")
+    assert "pruned: 2,086 parameters" in capsys.readouterr().out
+    rows = kcc.summary("pruned.keras")
+    assert [row[:2] for row in rows] == [row[:2] for row in kcc.summary(DIGITS)]
+    assert sum(row.parameters for row in rows) == 2086
+    pruned = kcc.optimize(kcc.load(DIGITS), add_passes=["prune-channels"], train=True)
+    assert_close([kcc.run("pruned.keras", IMAGES)], [kcc.run(pruned, IMAGES)])
+
+
 def test_a_target_has_options_of_its_own():
     @dataclass(frozen=True)
     class Options:
