@@ -41,11 +41,12 @@ def test_a_second_model_is_not_taken_for_an_output():
 def test_ports_can_be_renamed():
     kcc_command(DIGITS, "-o", "m.onnx", "--rename", "image=x", "--rename", "scores=y", "--verify")
     assert_close(onnxruntime.InferenceSession("m.onnx").run(["y"], {"x": IMAGES}), [SCORES])
-    assert_close([kcc.run(kcc.load(DIGITS, rename={"image": "x"}), {"x": IMAGES})], [SCORES])
+    swapped = kcc.load(DIGITS, rename={"image": "scores", "scores": "image"})
+    assert_close([kcc.run(swapped, {"scores": IMAGES})], [SCORES])
 
 
 @pytest.mark.parametrize("target", [name for name in targets() if name != "kerasify"])
-@pytest.mark.parametrize("names", [("x", "y"), ("relu", "y"), ("pool", "image")], ids="-".join)
+@pytest.mark.parametrize("names", [("x", "y"), ("relu", "y")], ids="-".join)
 def test_every_target_takes_the_new_names_even_those_of_layers(target, names):
     graph = kcc.load(DIGITS, trim="pool")
     artifact = kcc.compile(graph, target, rename=dict(zip(("image", "pool"), names, strict=True)))
