@@ -107,7 +107,9 @@ class CEmitter(Emitter[Tensor, Call | Repeat]):
             type=layer.kind,
             inputs=[b.name for b in f.buffers if b not in f.written and not b.weight],
             outputs=[b.name for b in f.written if not b.role],
-            tensors=[tensor_info(b.name, b.weight.shape) for b in f.buffers if b.weight],
+            tensors=[
+                tensor_info(b.name, b.weight.shape, b.weight.read) for b in f.buffers if b.weight
+            ],
         )
 
     # For the functions of the op table.
