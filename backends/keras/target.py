@@ -8,6 +8,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 
 from kcc.backends.keras.emitter import KerasEmitter
@@ -45,6 +46,11 @@ class KerasTarget(Target):
             e = KerasEmitter(graph, self, tied).run()
             model = Model(e)
         self._report_losses(graph, list(dict.fromkeys(_lost_in_training(e, model))))
+        if graph.info.training.has_masks and any(port.value.rank > 2 for port in graph.outputs):
+            graph.warn(
+                "the model has a mask, which Keras 3 may not pass on to the loss; "
+                "to leave padded steps out when you fine-tune, give `fit` a sample_weight"
+            )
         inputs, outputs = (
             [PortInfo.of(port, model.name_of(tensor)) for port, tensor in zip(*side, strict=True)]
             for side in ((graph.inputs, e.inputs), (graph.outputs, e.outputs))
@@ -108,6 +114,9 @@ def _lost_in_training(e: KerasEmitter, model: Model) -> Iterator[Refusal]:
     for node in e.graph.nodes():
         if isinstance(node.op, ops.TrainingEffect) and node not in e.kept_effects:
             yield node.refusal(node.op.what)
+    if e.graph.info.training.is_stateful and not e.settings.stateful:
+        runs = (node for node in e.graph.nodes() if isinstance(node.op, ops.Recurrent))
+        yield from (x.refusal("a state that lasts from batch to batch") for x in islice(runs, 1))
     untied = _stored_twice(model)
     for entry in model.entries:
         operation, origin = entry.operation, entry.calls[0].origin

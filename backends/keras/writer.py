@@ -42,6 +42,7 @@ class Model:
         self._entry_of = entries_of(e.live_layers())
         name_entries(dict.fromkeys(self._entry_of.values()), e.graph.info)
         self.entries = in_keras_order(self._entry_of, e.outputs)
+        self._inner_ids: dict[str, int] = {}
         self._types = {tensor: value.type for value, tensor in e.tensors.items()}
 
     def name_of(self, tensor: Tensor) -> str:
@@ -135,7 +136,10 @@ class Model:
             history = self._history(x)
             return _object("keras_tensor", shape=shape, dtype=known.dtype, keras_history=history)
         if isinstance(x, Operation):
-            return self._operation(x, owner)
+            # Bidirectional copies its layer while it loads, and Keras tells objects apart by their
+            # addresses. The id keeps the original alive, so that no other object gets its address.
+            number = self._inner_ids.setdefault(owner, len(self._inner_ids) + 1)
+            return self._operation(x, owner) | {"shared_object_id": number}
         if isinstance(x, Weight):
             return _object("numpy", value=x.read().tolist(), dtype=x.dtype.name)
         if isinstance(x, slice):

@@ -14,20 +14,18 @@ from kcc.compiler.ir.graph import Value
 table = OpTable()
 
 HARD_SIGMOID = ops.Unary("hard_sigmoid", 1 / 6, 0.5)
-_SAME_NAME = "linear relu sigmoid tanh selu gelu softplus softsign mish"
-NAMES = {
-    **{ops.Unary(name): name for name in _SAME_NAME.split()},
-    ops.Unary("swish"): "silu",
-    ops.Unary("hard_swish"): "hard_silu",
-    ops.Unary("exp"): "exponential",
+_SAME_NAME = ("linear", "relu", "sigmoid", "tanh", "selu", "gelu", "softplus", "softsign", "mish")
+_NAMES: dict[str | ops.Unary, str] = {
+    **{name: name for name in _SAME_NAME},
+    "swish": "silu",
+    "hard_swish": "hard_silu",
+    "exp": "exponential",
     ops.Unary("elu", 1.0): "elu",
     ops.Unary("leaky_relu", 0.2): "leaky_relu",
     ops.Unary("clip", 0.0, 6.0): "relu6",
     ops.Unary("clip", -1.0, 1.0): "hard_tanh",
     HARD_SIGMOID: "hard_sigmoid",
 }
-"""The functions that a config can name."""
-
 _FUNCTIONS = {
     "neg": "Negative",
     "not": "LogicalNot",
@@ -35,6 +33,10 @@ _FUNCTIONS = {
     **{f"a{name}": f"Arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
 }
 _OWN_LAYERS = ("ReLU", "LeakyReLU", "ELU")
+
+
+def activation_name(op: ops.Unary) -> str | None:
+    return _NAMES.get(op.fn) or _NAMES.get(op)
 
 
 def activation_layer(op: ops.Unary) -> Operation | None:
@@ -64,7 +66,7 @@ def _inside_producer(e: KerasEmitter, x: Value, name: str) -> Tensor | None:
 
 @table.op(ops.Unary)
 def unary(op: ops.Unary, e: KerasEmitter, x: Value) -> Tensor:
-    name, layer = NAMES.get(op), activation_layer(op)
+    name, layer = activation_name(op), activation_layer(op)
     if name and (fused := _inside_producer(e, x, name)):
         return fused
     if layer and (not name or e.source_class in _OWN_LAYERS):

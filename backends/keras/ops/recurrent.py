@@ -11,7 +11,7 @@ from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.keras.emitter import KerasEmitter
 from kcc.backends.keras.model import Operation, Tensor
-from kcc.backends.keras.ops.activations import HARD_SIGMOID, NAMES, activation_layer
+from kcc.backends.keras.ops.activations import HARD_SIGMOID, activation_layer, activation_name
 from kcc.backends.keras.ops.spatial import conv_config, is_strided_and_dilated, paddings
 from kcc.backends.keras.parameters import is_absent, layer_with
 from kcc.compiler import ops
@@ -39,9 +39,8 @@ def _slope(function: ops.Unary) -> float:
 
 
 def _activation(function: ops.Unary) -> str | Operation | None:
-    return NAMES.get(HARD_SIGMOID if _slope(function) != 1 else function) or activation_layer(
-        function
-    )
+    name = activation_name(HARD_SIGMOID if _slope(function) != 1 else function)
+    return name or activation_layer(function)
 
 
 def _functions(cell: Cell) -> list[ops.Unary]:
