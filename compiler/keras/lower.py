@@ -257,7 +257,7 @@ def _layer_info(spec: LayerSpec, returned: Sequence[Any]) -> KerasLayerInfo:
     count = sum(math.prod(v.shape) for part in parts for v in part.variables.values())
     count += spec.captured or 0
     types = tuple(value.type for value in returned if isinstance(value, Value))
-    return KerasLayerInfo(spec.path, spec.stored_class, types, count)
+    return KerasLayerInfo(spec.path, spec.stored_class, types, count, spec.trains)
 
 
 def _compile_pattern(pattern: str | None) -> re.Pattern[str] | None:
