@@ -48,12 +48,16 @@ class KerasEmitter(Emitter[Tensor, Call]):
         """The nodes that each layer was lowered to."""
         found = defaultdict(list)
         for node in self.graph.nodes():
-            found[node.origin].append(node)
+            found[node.layer].append(node)
         return found
+
+    def emit_node(self, node: Node) -> Sequence[Tensor]:
+        self.origin = node.layer
+        return super().emit_node(node)
 
     def is_inner(self, x: Value) -> bool:
         """Whether it is a step within the current layer, which nothing else reads."""
-        return bool(x.node.operands) and x.node.origin == self.origin and self.graph.has_one_use(x)
+        return bool(x.node.operands) and x.node.layer == self.origin and self.graph.has_one_use(x)
 
     def is_tied(self, weight: Weight) -> bool:
         return any(root in self._tied for root in roots(weight))

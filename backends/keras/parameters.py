@@ -28,7 +28,7 @@ def parameter_of(weight: Weight, node: Node, in_layer: bool = True) -> Parameter
         return parameter_of(source, node) if source else Parameter()
     if weight.origin is Origin.SYNTHETIC:
         return _FIXED
-    layer = node.graph.info.layers.get(node.origin)
+    layer = node.graph.info.layers.get(node.layer)
     if layer is None:
         return Parameter(in_layer or weight.origin is Origin.MODEL)
     return Parameter(in_layer and layer.trainable and layer.parameters > 0)

@@ -124,7 +124,7 @@ def _masked_by(flags: Value) -> tuple[Value, float] | None:
     largest = flags.node.operands[0]
     for distances in operands_of(largest, ops.Reduce("max", (largest.rank,))):
         for x in operands_of(distances, ops.Unary("abs")):
-            is_shifted = x.op == ops.Binary("sub") and x.node.origin == flags.node.origin
+            is_shifted = x.op == ops.Binary("sub") and x.node.layer == flags.node.layer
             if is_shifted and (value := scalar_of(x.node.operands[1])) is not None:
                 return x.node.operands[0], short_float(value)
             return x, 0.0

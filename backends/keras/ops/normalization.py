@@ -79,9 +79,9 @@ def _grouping(node: Node, weights: list[tuple[str, Weight]]) -> tuple[Value, Ope
     """
     op, grouped = node.op, node.operands[0]
     assert isinstance(op, ops.Normalize)
-    if node.graph.info.class_of(node.origin) != "GroupNormalization" or not op.center:
+    if node.graph.info.class_of(node.layer) != "GroupNormalization" or not op.center:
         return None
-    is_split = isinstance(grouped.op, ops.Reshape) and grouped.node.origin == node.origin
+    is_split = isinstance(grouped.op, ops.Reshape) and grouped.node.layer == node.layer
     x = grouped.node.operands[0] if is_split else grouped
     apart = [axis for axis in range(1, grouped.rank) if axis not in op.axes]
     if len(apart) > 1 or x.shape[0] != grouped.shape[0]:

@@ -196,7 +196,7 @@ def _merge_of(e: KerasEmitter, ahead: Value, back: Value) -> tuple[str | None, l
         return None, []
     (merge,) = e.graph.users(ahead)
     modes = _MERGE_MODES | {ops.Concat(ahead.rank - 1): "concat"}
-    if merge.operands != (ahead, back) or merge.op not in modes or merge.origin != e.origin:
+    if merge.operands != (ahead, back) or merge.op not in modes or merge.layer != e.origin:
         return None, []
     if modes[merge.op] == "sum" and e.is_inner(merge.result):
         (user,) = e.graph.users(merge.result)

@@ -61,7 +61,7 @@ def test_a_pass_that_is_named_still_runs():
 
 def test_a_graph_that_was_optimised_goes_back_too():
     written = Written(kcc.optimize(kcc.load(DIGITS)))
-    assert list(written.classes) == ["conv", "relu", "pool", "flatten", "scores", "scores_activation"]
+    assert list(written.classes) == ["conv", "relu", "pool", "scores_flatten", "scores"]
 
 
 def test_an_activation_stays_where_it_was():
