@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -27,6 +26,7 @@ from kcc.compiler.ir.weights import Origin, Weight
 
 # A larger constant goes in the weights file, since the config would spell out every number.
 _MAX_SPELT_ELEMENTS = 1024
+_NAMING: dict[str, dict[str, str]] = {"Activation": {"activation": "linear"}, "Identity": {}}
 _DROPS_MASKS = re.compile(r"Conv\dD|Pooling|Flatten|Reshape")
 
 
@@ -46,14 +46,23 @@ class KerasEmitter(Emitter[Tensor, Call]):
     @cached_property
     def parts(self) -> Mapping[str, list[Node]]:
         """The nodes that each layer was lowered to."""
-        found = defaultdict(list)
+        found: dict[str, list[Node]] = {}
         for node in self.graph.nodes():
-            found[node.layer].append(node)
+            found.setdefault(node.layer, []).append(node)
         return found
 
     def emit_node(self, node: Node) -> Sequence[Tensor]:
         self.origin = node.layer
         return super().emit_node(node)
+
+    def after_node(self, results: Sequence[Tensor], added: Sequence[Call]) -> None:
+        """Brings back the layers that only give a tensor a name, and so have no node."""
+        for value in self.node.results:
+            for output in value.layer_outputs:
+                self.origin = output.layer
+                if self.source_class in _NAMING and not (output.layer in self.parts or output.axes):
+                    config = _NAMING[self.source_class]
+                    self.tensors[value] = self.layer(self.source_class, value, **config)
 
     def is_inner(self, x: Value) -> bool:
         """Whether it is a step within the current layer, which nothing else reads."""

@@ -18,7 +18,7 @@ READING = "reading"
 FLOAT16 = {"onnx-f16": "onnx", "barracuda-f16": "barracuda", "tflite-f16": "tflite"}
 """The subjects that are a target with `--compress-f16`."""
 IN_PROCESS = ("onnx", "tflite", "barracuda", "kerasify", "kerasify-graph", *FLOAT16)
-ENGINES = ("caffe", "systemml", "systemds", "bigdl")
+ENGINES = ("caffe", "systemml", "systemds", "bigdl", "keras")
 
 RIGHT, REFUSED, FAULT = "right", "refused", "FAULT"
 BEYOND_CHECKING = "beyond checking"

@@ -136,9 +136,16 @@ def gather(c: Context, x: Any, indices: Any, axis: Any = 0, wraps: bool = False)
         return c.b.take(value, order, along)
     positions = c.tensor(indices)
     if wraps:
-        behind = c.b.plus(positions, static([value.shape[along]])[0])
+        behind = c.b.plus(positions, _length(c, value, along, positions.type.dtype))
         positions = c.b.where(c.b.binary("less", positions, 0), behind, positions)
     return c.b.add(ops.Gather(along), value, positions)
+
+
+def _length(c: Context, x: Value, axis: int, dtype: DType) -> Value | int:
+    """A dynamic size is counted when the model runs."""
+    if isinstance(size := x.shape[axis], int):
+        return size
+    return c.b.cast(c.b.reduce("sum", c.b.broadcast(1.0, [size], [x]), [0], True), dtype)
 
 
 def _take(c: Context, x: Any, indices: Any, axis: Any) -> Any:

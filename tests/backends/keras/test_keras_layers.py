@@ -70,6 +70,11 @@ def test_an_activation_stays_where_it_was():
     assert [written[name]["activation"] for name in "abcd"] == ["relu", "linear", "tanh", "softmax"]
 
 
+def test_a_linear_activation_is_kept_for_its_name():
+    config = sequential(source(3), dense("a"), layer("Activation", "out", activation="linear"))
+    assert Written(lowered(config)).classes == {"a": "Dense", "out": "Activation"}
+
+
 def test_the_old_hard_sigmoid_of_a_gate_is_made_up_for_by_its_weights():
     written = Written.of_case(case_named("keras1/lstm-cpu"))
     lstms = [name for name, kind in written.classes.items() if kind == "LSTM"]
