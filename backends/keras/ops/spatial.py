@@ -13,11 +13,15 @@ from kcc.backends.keras.emitter import KerasEmitter
 from kcc.backends.keras.model import Tensor
 from kcc.backends.keras.parameters import is_absent, kernel_and_bias, layer_with
 from kcc.compiler import ops
-from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.types import Shape, static, to_channels_first, to_channels_last
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.ops.spatial import dilated, same_pads
-from kcc.passes.decompose.convolution import crop_after_transposed, pad_before_conv, spread_dilation
+from kcc.passes.decompose.convolution import (
+    crop_after_transposed,
+    pad_before_conv,
+    transposed_as_conv,
+)
 from kcc.passes.driver import Rewriter, rule
 
 table = OpTable()
@@ -46,7 +50,7 @@ def conv_config(op: ops.Conv | ops.ConvTranspose, kernel: Value) -> dict[str, An
     return {**geometry, "dilation_rate": op.dilations, **data_format(op)}
 
 
-def is_strided_and_dilated(op: ops.Conv | ops.ConvTranspose) -> bool:
+def is_strided_and_dilated(op: ops.Conv) -> bool:
     return max(op.strides) > 1 and max(op.dilations) > 1
 
 
@@ -129,8 +133,7 @@ def _separable(op: ops.Conv, e: KerasEmitter, y: Value, mixer: Value, bias: Valu
 
 def _transposed_padding(op: ops.ConvTranspose, kernel: Value) -> dict[str, Any] | None:
     """The padding and the output_padding that crop as the op does, if any do."""
-    extents = dilated(static(kernel.shape[:-2]), op.dilations)
-    axes = list(zip(extents, op.strides, op.crops, strict=True))
+    axes = list(zip(static(kernel.shape[:-2]), op.strides, op.crops, strict=True))
     for is_explicit, padding in product((False, True), ("valid", "same")):
         is_same = padding == "same"
         if is_explicit:
@@ -143,11 +146,15 @@ def _transposed_padding(op: ops.ConvTranspose, kernel: Value) -> dict[str, Any] 
     return None
 
 
+def _is_undilated(node: Node) -> bool:
+    return isinstance(node.op, ops.ConvTranspose) and max(node.op.dilations) == 1
+
+
 def _why_not_transposed(
     op: ops.ConvTranspose, query: Query, x: Value, kernel: Value, bias: Value
 ) -> str | None:
-    if is_strided_and_dilated(op):
-        return "a convolution cannot have both strides and dilation"
+    if max(op.dilations) > 1:
+        return "on a CPU, TensorFlow has no dilated transposed convolution"
     if not _transposed_padding(op, kernel):
         return "no padding of a transposed convolution crops in that way"
     return why_not_constants(kernel, bias)
@@ -156,7 +163,7 @@ def _why_not_transposed(
 @table.op(
     ops.ConvTranspose,
     why_illegal=_why_not_transposed,
-    prefer=[crop_after_transposed, spread_dilation],
+    prefer=[crop_after_transposed.when(_is_undilated), transposed_as_conv],
 )
 def conv_transpose(
     op: ops.ConvTranspose, e: KerasEmitter, x: Value, kernel: Value, bias: Value

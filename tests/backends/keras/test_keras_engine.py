@@ -24,6 +24,7 @@ CASES = [
     *("keras3/bidirectional-states", "keras3/group-query-attention", "keras3/io-order"),
     *("keras3/mask-merges", "keras3/reversible-embedding", "keras3/shared-repeated"),
     *("keras3/unused-input", "tfkeras/tf213-transformer-masked", "keras3/normalization"),
+    "keras3/transpose2d-dilated",
 ]
 OPS = ["unary", "selection"]
 PREDICTING = {"tensorflow": [*CASES, *OPS], "jax": CASES[::3]}
