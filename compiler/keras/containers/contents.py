@@ -56,8 +56,6 @@ def text_of(mapping: Any, key: str) -> str:
 
 def _why_no_architecture(value: Any) -> str:
     keys = value if isinstance(value, dict) else {}
-    if "modelTopology" in keys:
-        return "a TensorFlow.js model; turn it into a Keras file with tensorflowjs_converter"
     if "layers" in keys or "nodes" in keys:
         return (
             "layers without the model's 'class_name', as from get_config() or Keras 0.x; "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,8 @@ from kcc.compiler.keras.containers.vocabularies import add_vocabularies
 from kcc.compiler.keras.stored import WeightTree
 
 _MAX_ARCHIVE_DEPTH = 2
+_MAX_CANDIDATES = 20
+_TFJS_KEY = re.compile(rb'"(modelTopology|weightsManifest)"\s*:')
 
 
 def read_file(blob: Blob, beside: Folder, depth: int = 0) -> Contents:
@@ -29,6 +32,10 @@ def read_file(blob: Blob, beside: Folder, depth: int = 0) -> Contents:
             value = parse_json(blob.read_config(), blob.label)
             if isinstance(value, dict) and "weight_map" in value:
                 contents = _read_sharded(value["weight_map"], blob.label, beside)
+            elif isinstance(value, dict) and "modelTopology" in value:
+                from kcc.compiler.keras.containers.tfjs import read_tfjs
+
+                contents = read_tfjs(value, blob.label, beside)
             else:
                 contents = architecture(value, blob.label, "JSON")
         case Kind.YAML:
@@ -43,14 +50,14 @@ def read_file(blob: Blob, beside: Folder, depth: int = 0) -> Contents:
 
 
 def read_folder(folder: Folder, container: str = ".keras folder") -> Contents | None:
-    """An unzipped `.keras` or a SavedModel; None if it is neither."""
+    """An unzipped `.keras`, a SavedModel or a TensorFlow.js model; None if it is none of them."""
     if graph := folder.find("saved_model.pb"):
         from kcc.compiler.keras.containers.saved_model import read_saved_model
 
         return read_saved_model(graph, folder)
     config = folder.find("config.json")
     if config is None:
-        return None
+        return _read_tfjs_folder(folder)
     contents = architecture(_json_in(config), config.label, container)
     files = config.local_files
     if metadata := folder.find("metadata.json"):
@@ -68,6 +75,15 @@ def read_folder(folder: Folder, container: str = ".keras folder") -> Contents | 
             "save the model with weights_format='h5'",
         )
     return replace(contents, files=files)
+
+
+def _read_tfjs_folder(folder: Folder) -> Contents | None:
+    """A browser's download names the JSON after the model, and everything else "model.json"."""
+    names = [name for name in folder.names() if name.endswith(".json") and "/" not in name]
+    found = folder.find("model.json")
+    blobs = [found] if found else [folder.file(name) for name in names[:_MAX_CANDIDATES]]
+    models = [blob for blob in blobs if _TFJS_KEY.search(blob.head(sniff.HEAD_BYTES))]
+    return read_file(models[0], folder, _MAX_ARCHIVE_DEPTH) if len(models) == 1 else None
 
 
 def _json_in(blob: Blob) -> Any:

@@ -63,6 +63,18 @@ def read_shards(shards: Sequence[Blob]) -> WeightTree:
     return root.finished()
 
 
+def tree_of(weights: Sequence[Weight], label: str) -> WeightTree:
+    """The tree of weights that are named by their paths, such as "layers/dense/vars/0"."""
+    root = _Group()
+    for weight in weights:
+        parts = weight.name.split("/")
+        if len(parts) > limits.MAX_NESTING:
+            raise too_deep(label)
+        if not _is_training_state(parts):
+            root.at(parts[:-2]).variables[parts[-1]] = weight
+    return root.finished()
+
+
 def _weights(file: Hdf5, config: Any) -> StoredWeights | None:
     for base in (b"model_weights", b""):
         if not base or base in file.paths:

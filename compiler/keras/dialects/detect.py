@@ -14,12 +14,16 @@ from kcc.compiler.keras.stored import Dialect, ListedWeights, StoredModel
 Version = tuple[int, ...]
 
 NEWEST = (3, 16)
+TFJS = "tensorflow.js"
+"""The backend of a model that TensorFlow.js wrote, with a version such as "tfjs-layers 4.2"."""
 _LAST_OF_KERAS_1 = (1, 2, 2)
 _KERAS_1_KEYS = ("nb_filter", "border_mode", "input_dtype", "inner_init", "W_regularizer")
 _HAVE_A_DEFAULT_MODE = ("Dropout", "SpatialDropout", "Gaussian", "Random")
 
 
 def detect_dialect(stored: StoredModel, options: LoadOptions) -> Dialect:
+    if stored.keras_version.startswith("tfjs"):
+        return Dialect((2, 15), TFJS, True)  # `dialects.tfjs` has the differences
     version = version_numbers(stored.keras_version) or _guess_versions(stored)[1]
     backend = options.keras_backend or stored.backend or _guess_backend(stored, version)
     in_tensorflow = stored.keras_version.endswith("-tf") or (2, 4) <= version < (3,)
@@ -53,7 +57,7 @@ def with_given_version(stored: StoredModel, given: str | None) -> StoredModel:
 
 def other_possible_dialects(stored: StoredModel, dialect: Dialect) -> list[Dialect]:
     """If the version is a guess: the first and last releases that could have written the file."""
-    if version_numbers(stored.keras_version):
+    if version_numbers(stored.keras_version) or dialect.backend == TFJS:
         return []
     first, _, last = _guess_versions(stored)
     return [

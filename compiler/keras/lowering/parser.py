@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from kcc.compiler import limits
 from kcc.compiler.keras.dialects import semantics
+from kcc.compiler.keras.dialects.detect import TFJS
 from kcc.compiler.keras.dialects.functional import join_functional
 from kcc.compiler.keras.dialects.sequential import join_sequential
 from kcc.compiler.keras.dialects.values import plain_setting
@@ -67,6 +68,7 @@ class Parser:
         self.warnings: list[str] = []
         self._paths = Names()
         self._shared: dict[tuple[str, str, int], tuple[Any, LayerSpec]] = {}
+        self._architecture = stored.config
         self._keras1 = None
         if dialect.version < (2,):
             from kcc.compiler.keras.dialects.keras1 import Keras1
@@ -218,6 +220,10 @@ class Parser:
         semantics.table.normalize(key, spec.config, self.dialect)
         if table:
             table.normalize(key, spec.config, self.dialect)
+        if table and self.dialect.backend == TFJS:
+            from kcc.compiler.keras.dialects import tfjs
+
+            tfjs.normalize(spec, self._architecture)
 
     def _is_op(self, spec: LayerSpec, module: Any) -> bool:
         if self.dialect.version < (3,) or spec.is_input:

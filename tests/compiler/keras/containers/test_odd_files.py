@@ -115,7 +115,7 @@ LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
         (b"class_name: Model\nconfig:\n\tname: m", "neither JSON nor YAML at line 3"),
         (b"[1, 2]", "not a Keras architecture"),
         (b'{"class_name": "Model", "config": 3}', "not a Keras architecture"),
-        (b'{"modelTopology": {}}', "TensorFlow.js"),
+        (b'{"modelTopology": {"node": []}}', "TensorFlow.js"),
         (b'{"name": "Sequential", "layers": []}', "to_json()"),
         (b'{"weight_map": {"a": 1}}', "file names"),
         (b'{"weight_map": {"a": "lost.h5"}}', "'lost.h5' is missing"),
