@@ -7,7 +7,6 @@ from kcc.backends.common.shapes import with_batch
 from kcc.backends.tflite.schema import Operator, Subgraph
 from kcc.compiler.ir.types import known
 
-MAX_CONCATENATED = 10
 _MISSING = ("CONV_3D", "CONV_3D_TRANSPOSE", "GELU", "POW", "REDUCE_PROD", "TOPK_V2")
 # Beside float32 and int8, the types that a builtin reads and writes. Those not listed take any.
 _TYPES = {

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.common.shapes import with_size
 from kcc.backends.tflite.emitter import TfliteEmitter
-from kcc.backends.tflite.micro import MAX_CONCATENATED
 from kcc.backends.tflite.ops.checks import PLAINER, why_not_narrow, why_not_rank
 from kcc.backends.tflite.schema import Tensor
 from kcc.compiler import ops
@@ -16,6 +15,8 @@ from kcc.passes.decompose.movement import broadcast_as_product, ones_to_broadcas
 
 table = OpTable()
 table.lacks(ops.Tile, prefer=[tile_as_broadcast])
+
+_MOST_CONCATENATED = 5  # by XNNPACK; Micro stops at 10
 
 
 @table.op(ops.Reshape, ops.Flatten)
@@ -57,7 +58,7 @@ def concat(op: ops.Concat, e: TfliteEmitter, *operands: Value) -> Tensor:
         shape = with_size(e.result.shape, op.axis, size)
         return e.add("CONCATENATION", *parts, shape=shape, axis=op.axis)
 
-    parts, most = [e[x] for x in operands], MAX_CONCATENATED
+    parts, most = [e[x] for x in operands], _MOST_CONCATENATED
     while len(parts) > most:
         parts = [join(parts[first : first + most]) for first in range(0, len(parts), most)]
     return e.add("CONCATENATION", *parts, axis=op.axis)

@@ -113,6 +113,7 @@ def upsampling(g, x):
     [
         residual_stem,
         upsampling,
+        lambda g, x: g.concat([x] * 6, 3),
         lambda g, x: g.add(ops.Tile((1, 2, 1, 1)), x),
         lambda g, x: g.add(ops.Pool("mean", (1, 1), (2, 2), ((0, 0), (0, 0))), x),
         lambda g, x: g.add(ops.Normalize((3,), 1e-3), x, *[g.weight(1, 1, 1, 4)] * 2),
