@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kcc.passes.quantization.options import Quantization
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,11 @@ class Settings:
     compress_f16: bool = False
     stateful: bool = False
     train: bool = False
+    quantization: Quantization | None = None
+
+    @property
+    def int8_ports(self) -> bool:
+        return self.quantization is not None and self.quantization.int8_ports
 
 
 def flag(default: Any, help: str, **argparse_keywords: Any) -> Any:

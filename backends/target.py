@@ -15,6 +15,7 @@ from kcc.backends.common.op_table import OpTable
 from kcc.backends.cost import Cost
 from kcc.backends.output import Destination
 from kcc.backends.settings import Settings
+from kcc.compiler import ops
 from kcc.compiler.errors import InputError
 from kcc.compiler.ir.graph import Graph, Node, Port
 from kcc.compiler.ir.types import Array, Dim, inverse
@@ -35,6 +36,9 @@ class PortInfo:
     """With -1 for the batch, and for any other size left dynamic."""
     state: str = ""
     """The same on the input and the output that carry one recurrent state."""
+    scale: float | None = None
+    """For an int8 port, whose integers stand for `scale * (integer - zero_point)`."""
+    zero_point: int = 0
 
     @staticmethod
     def of(
@@ -47,8 +51,17 @@ class PortInfo:
             name or port.name, dtype or str(port.value.type.dtype), port.perm, sizes, port.state
         )
 
+    def on_grid(self, grid: ops.FakeQuantize | None) -> PortInfo:
+        """The same port as int8, if it has a grid."""
+        if grid is None:
+            return self
+        return replace(self, dtype="int8", scale=grid.scale, zero_point=grid.zero_point)
+
     def from_keras(self, array: Array) -> Array:
         """A tensor in Keras's layout, as the artifact wants it."""
+        if self.scale:
+            grid = ops.FakeQuantize(self.scale, self.zero_point)
+            array = grid.integers(np.asarray(array, np.float32))
         moved = np.asarray(array).astype(self.dtype).transpose(self.axes)
         shape = list(self.shape)
         dynamic_axes = [axis for axis, size in enumerate(shape) if size == -1]
@@ -63,6 +76,8 @@ class PortInfo:
 
     def to_keras(self, array: Array, keras_shape: Sequence[int]) -> Array:
         """The artifact's tensor in Keras's layout, where it has `keras_shape`."""
+        if self.scale:
+            array = (np.asarray(array, np.float32) - self.zero_point) * np.float32(self.scale)
         moved = np.reshape(array, [keras_shape[axis] for axis in self.axes])
         return moved.transpose(inverse(self.axes))
 

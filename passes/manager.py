@@ -6,7 +6,7 @@ import inspect
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kcc.compiler import ops
 from kcc.compiler.errors import BrokenGraphError, InternalError, KccError, TypeRuleError, UsageError
@@ -15,6 +15,9 @@ from kcc.compiler.ir.verifier import GraphVerifier
 from kcc.passes.driver import Driver, Rule
 from kcc.passes.remarks import Remark
 from kcc.passes.target_info import TargetInfo
+
+if TYPE_CHECKING:
+    from kcc.passes.quantization.session import Session
 
 
 @dataclass
@@ -37,6 +40,9 @@ class Context:
 
     missed: dict[tuple[Node, str], str] = field(default_factory=dict)
     """For a node and a rule, why the current pass last left the node alone."""
+
+    quantization: Session | None = None
+    """What the passes of `--quantize` share."""
 
     @property
     def machine(self) -> TargetInfo | None:
@@ -167,6 +173,8 @@ def run_passes(
     passes = list(passes)
     if any(each.name == "compress-f16" for each in passes):
         context.storage = "float16"
+    elif context.quantization:
+        context.storage = "int8"
     verifier = GraphVerifier(graph)
     records = []
     for current in passes:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from kcc.compiler.errors import UsageError, unknown_name
 from kcc.passes.manager import Pass
 from kcc.passes.placement import LOWER, with_added
+from kcc.passes.quantization import steps as int8
+from kcc.passes.quantization.options import Quantization
 from kcc.passes.registry import PLUGIN_PASSES
 from kcc.passes.target_info import TargetInfo
 from kcc.passes.transforms.assign_layout import assign_layout
@@ -71,15 +74,21 @@ class Pipeline:
     early_passes: Sequence[Pass] = ()
     late_passes: Sequence[Pass] = ()
     added: Sequence[AddedPass] = ()
+    quantization: Quantization | None = None
 
     def _stages(self) -> tuple[list[Step], list[Step]]:
         """The whole pipeline. `--passes` go between its two stages."""
+        asked = self.quantization
+        weights = partial(Step, flag="--quantize", asked=bool(asked))
+        full = partial(Step, flag="--quantize int8", asked=bool(asked and asked.activations))
+        data = partial(Step, flag="--calibrate", asked=bool(asked and asked.data))
         optimizing = [
             Step(insert_input, required=True),
             Step(elide_flatten, level=1),
             Step(toposort),
             Step(trim, required=True),
             Step(one_step, required=True, flag="--stateful", asked=self.one_step),
+            data(int8.check_calibration, required=True),
             Step(fuse_batchnorm, level=1),
             Step(fold_constants, level=2),
             Step(simplify, level=2),
@@ -89,12 +98,19 @@ class Pipeline:
             Step(canonicalize, level=2),
         ]
         lowering = [
+            full(int8.prepare_int8, required=True),
             *self._early_steps(),
             Step(legalize, required=True),
             Step(assign_layout, required=True),
             Step(legalize, required=True),
             Step(cleanup, level=2),
+            full(int8.equalize),
+            full(int8.calibrate, required=True),
+            full(int8.clip_ranges),
             Step(fuse_activation, level=1),
+            weights(int8.quantize_weights, required=True),
+            full(int8.correct_biases),
+            data(int8.measure_error),
             Step(fuse_loads, level=1),
             *(Step(each, required=True) for each in self.late_passes),
             Step(compress_f16, flag="--compress-f16", asked=self.compress_f16),
@@ -135,6 +151,9 @@ class Pipeline:
         for each in (*chosen, *(new for new, _ in added)):
             if obstacle := self._obstacle(each):
                 raise UsageError(f"{each.name} cannot run: {obstacle}")
+            if self.quantizes(each):
+                flag = self._step(each.name).flag
+                raise UsageError(f"{each.name} runs at its own place; ask for it with {flag}")
         optimizing, lowering = self._stages()
         # A pass that needs a legal graph runs at its usual place, however it was asked for.
         placed = {s.pass_.name for s in lowering} & {p.name for p in chosen if p.needs_target}
@@ -150,6 +169,7 @@ class Pipeline:
             if anchor not in ("", LOWER) and (reason := earlier.why_not(anchor)):
                 raise UsageError(f"{new.name} cannot be added after {anchor}: {reason}")
         final = {each.name for each in (*self.late_passes, compress_f16) if self.target}
+        final |= {int8.calibrate.name, int8.quantize_weights.name}
         return with_added([*before, *after], added, len(before), final)
 
     def reordering(self) -> str | None:
@@ -183,6 +203,11 @@ class Pipeline:
     def _keeps_structure(self) -> bool:
         return self.target is not None and self.target.keeps_structure
 
+    @staticmethod
+    def quantizes(each: Pass) -> bool:
+        """Whether it is one of the built-in steps of `--quantize`."""
+        return each in vars(int8).values()
+
     def why_not(self, name: str) -> str | None:
         """Why the pass of this name will not run, or None if it will."""
         if any(name in each.names for each in self.passes()):
@@ -190,7 +215,7 @@ class Pipeline:
         step = self._step(name)
         if obstacle := self._obstacle(step.pass_):
             return obstacle
-        if step.required and self.target:
+        if step.required and self.target and not self.quantizes(step.pass_):
             return "this target, with these options, has no use for it"
         if self.chosen is not None and (step.asked or step.flag == "--add-pass"):
             return "it is not among --passes"

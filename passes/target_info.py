@@ -23,6 +23,9 @@ class TargetInfo:
 
     supports_f16: bool = False
 
+    supports_int8: bool = False
+    """Whether it takes `--quantize`. If so, it gives `has_int8_kernel`."""
+
     keeps_small_constants_exact: bool = True
     """False if float16 must be for every real constant or for none."""
 
@@ -60,6 +63,10 @@ class TargetInfo:
         never asked about a Load that nothing reads, nor about an Opaque.
         """
         raise NotImplementedError
+
+    def has_int8_kernel(self, node: Node) -> bool:
+        """Whether the runtime can run this legal node on int8 operands."""
+        return False
 
     def takes(self, node: Node) -> bool:
         return self.why_illegal(node) is None

@@ -16,6 +16,7 @@ from kcc.backends.common.emitter import Emitter
 from kcc.backends.common.listing import LayerInfo, tensor_info
 from kcc.backends.common.names import Names
 from kcc.backends.target import Target
+from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Port, Value
 from kcc.compiler.ir.types import Array, DType, Shape
 from kcc.compiler.ir.weights import Weight
@@ -36,6 +37,8 @@ class Tensor:
     """Whether it is a small initializer that shape inference may need to read."""
     shape: Shape | None = None
     name: str = ""
+    grid: ops.FakeQuantize | None = None
+    """Only on a port that is int8."""
 
 
 @dataclass(eq=False, slots=True)

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kcc.backends.common.protobuf import MAX_MESSAGE_BYTES
-from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
-from kcc.backends.onnx.ops import TABLE
+from kcc.backends.onnx.emitter import Tensor
+from kcc.backends.onnx.ops import TABLE, int8
 from kcc.backends.onnx.options import OnnxOptions
 from kcc.backends.onnx.rewrites import scale_after_transposing
 from kcc.backends.onnx.writer import Model, newest_opset
 from kcc.backends.settings import Settings
 from kcc.backends.target import PortInfo, Program, Target
 from kcc.compiler.errors import UsageError
-from kcc.compiler.ir.graph import Graph, Port
+from kcc.compiler.ir.graph import Graph, Node, Port
 from kcc.compiler.ir.types import Array
 
 
@@ -22,6 +22,7 @@ class OnnxTarget(Target):
     table = TABLE
     channels_first = True
     supports_f16 = True
+    supports_int8 = True
     supports_state = True
     shares_weights = True
     fusions = (scale_after_transposing,)
@@ -36,17 +37,23 @@ class OnnxTarget(Target):
                 f"the installed onnx package knows opsets up to {newest_opset()}; "
                 "upgrade it, or choose a lower --opset"
             )
+        is_int8 = settings.quantization and settings.quantization.activations
+        if is_int8 and self.options.opset < int8.FIRST_OPSET:
+            raise UsageError(f"--quantize int8 needs --opset {int8.FIRST_OPSET} or later")
         self.ports_follow_layout = self.options.channels_first_ports
 
+    def has_int8_kernel(self, node: Node) -> bool:
+        return int8.has_kernel(node)
+
     def emit(self, graph: Graph) -> Program:
-        e = OnnxEmitter(graph, self).run()
+        e = int8.QdqEmitter(graph, self).run()
         model = Model(e)
         model.check()
         external = self.options.external_data or model.byte_size() > self.single_file_limit
 
         def describe(port: Port, tensor: Tensor) -> PortInfo:
             shape = [x if isinstance(x, int) else -1 for x in map(model.size, port.value.shape)]
-            return PortInfo.of(port, tensor.name, shape)
+            return PortInfo.of(port, tensor.name, shape).on_grid(tensor.grid)
 
         return Program(
             list(map(describe, graph.inputs, e.inputs)),

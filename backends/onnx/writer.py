@@ -125,7 +125,8 @@ class Model:
 
     def _port(self, port: Port, tensor: Tensor) -> onnx.ValueInfoProto:
         tensor.hint = port.name
-        dtype, sizes = port.value.type.dtype, [self.size(dim) for dim in port.value.shape]
+        dtype = "int8" if tensor.grid else port.value.type.dtype
+        sizes = [self.size(dim) for dim in port.value.shape]
         return helper.make_tensor_value_info(self._name(tensor), element_type(dtype), sizes)
 
     def _name(self, tensor: Tensor) -> str:

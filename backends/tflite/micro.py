@@ -47,6 +47,8 @@ def _lacks(operator: Operator) -> Iterator[str]:
         yield kind
     if (rank := len(operator.outputs[0].shape)) > (5 if kind == "BROADCAST_TO" else 6):
         yield f"{kind} of {rank} axes"
+    if kind == "DEQUANTIZE" and (grid := inputs[0].quantization) and grid.scales.size > 1:
+        yield "DEQUANTIZE with several scales, which it gets wrong; give --batch-size"
     if kind == "SHAPE":
         yield "sizes computed from SHAPE"
     if kind == "GATHER" and inputs[1].dtype == "int64":

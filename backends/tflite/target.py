@@ -8,33 +8,37 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kcc.backends.common.flatbuffer import MAX_FLATBUFFER_BYTES
+from kcc.backends.common.op_table import OpTable
 from kcc.backends.output import Destination
 from kcc.backends.target import PortInfo, Program, Target
-from kcc.backends.tflite import micro
-from kcc.backends.tflite.emitter import TfliteEmitter
+from kcc.backends.tflite import int8, micro
 from kcc.backends.tflite.ops import TABLE
 from kcc.backends.tflite.rewrites import activate_before_reshape
 from kcc.backends.tflite.schema import Tensor
 from kcc.backends.tflite.writer import File
 from kcc.compiler.errors import UsageError
-from kcc.compiler.ir.graph import Graph, Port
+from kcc.compiler.ir.graph import Graph, Node, Port
 from kcc.compiler.ir.types import Array
 from kcc.passes.canonicalize.shapes import merge_reshapes
 from kcc.passes.decompose.activations import fuse_activation
 
 
 class TfliteTarget(Target):
-    table = TABLE
+    table = OpTable(TABLE, int8.table)
     channels_first = False
     supports_f16 = True
+    supports_int8 = True
     supports_state = True
     shares_weights = True
     fusions = (fuse_activation, activate_before_reshape, merge_reshapes)
     flatbuffer_limit = MAX_FLATBUFFER_BYTES
     """A model of more bytes than this has its weights outside the flatbuffer, in the same file."""
 
+    def has_int8_kernel(self, node: Node) -> bool:
+        return int8.has_kernel(node)
+
     def emit(self, graph: Graph) -> Program:
-        e = TfliteEmitter(graph, self).run()
+        e = int8.Int8Emitter(graph, self).run()
         e.name_ports()
         subgraphs = e.subgraph().with_nested()
         planned = File.of(subgraphs, self.flatbuffer_limit)
@@ -44,7 +48,9 @@ class TfliteTarget(Target):
                 planned.write(file)
 
         def describe(port: Port, tensor: Tensor) -> PortInfo:
-            return PortInfo.of(port, tensor.name, tensor.shape, tensor.dtype)
+            return PortInfo.of(port, tensor.name, tensor.shape, tensor.dtype).on_grid(
+                int8.grid_of(tensor)
+            )
 
         return Program(
             list(map(describe, graph.inputs, e.inputs)),

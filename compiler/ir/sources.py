@@ -10,7 +10,7 @@ from kcc.compiler.ir.types import DType, TensorType
 from kcc.compiler.ir.weights import Weight
 
 _DTYPE_OF_STORED = {"f2": DType.FLOAT32, "f4": DType.FLOAT32, "i4": DType.INT32}
-_DTYPE_OF_STORED |= {"i8": DType.INT64, "u1": DType.UINT8, "b1": DType.BOOL}
+_DTYPE_OF_STORED |= {"i8": DType.INT64, "u1": DType.UINT8, "i1": DType.INT8, "b1": DType.BOOL}
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ TYPE_NAMES = {
     DType.INT32: "i32",
     DType.INT64: "i64",
     DType.UINT8: "u8",
+    DType.INT8: "i8",
     DType.BOOL: "bool",
 }
 

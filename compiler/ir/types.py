@@ -23,6 +23,8 @@ class DType(StrEnum):
     INT32 = "int32"
     INT64 = "int64"
     UINT8 = "uint8"
+    INT8 = "int8"
+    """Only for the integers of a quantised constant."""
     BOOL = "bool"
     UNKNOWN = "unknown"
 

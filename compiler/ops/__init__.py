@@ -29,6 +29,7 @@ from kcc.compiler.ops.movement import (
     Transpose,
 )
 from kcc.compiler.ops.normalization import BatchNorm, Normalize, Softmax
+from kcc.compiler.ops.quantization import Dequantize, FakeQuantize
 from kcc.compiler.ops.recurrent import Cell, ConvLstmCell, GruCell, LstmCell, Recurrent, SimpleCell
 from kcc.compiler.ops.reduction import ArgReduce, CumSum, Reduce, TopK
 from kcc.compiler.ops.spatial import Conv, ConvTranspose, Pads, Pool, Resize, SpatialOp
@@ -60,8 +61,10 @@ __all__ = [
     "ConvTranspose",
     "CumSum",
     "DataMovement",
+    "Dequantize",
     "Dropout",
     "Elementwise",
+    "FakeQuantize",
     "Flatten",
     "Gather",
     "GruCell",

@@ -14,6 +14,9 @@ _BUDGET = {"float32": 4e-6, "float16": 2e-3}
 # A layer that amplifies by more than this was trained on values far smaller than 1.
 _ORDINARY_GAIN = 4.0
 
+# Two of int8's bits.
+_INT8_SPREAD = 4.0
+
 
 def rounding_error(shift: Array | float, stored: str, kernel: Array | None = None) -> Array:
     """For each channel, the error left in a value near 1 once terms the size of `shift` cancel.
@@ -39,3 +42,9 @@ def leaves_range(largest: Array, scale: Array, stored: str) -> bool:
     scaled = largest.astype(np.float64) * np.abs(scale)
     underflows = (scaled > 0) & (scaled < info.smallest_normal) & (scaled < largest)
     return bool(underflows.any() or not (scaled <= info.max).all())
+
+
+def spoils_int8(scale: Array, offset: Array) -> bool:
+    """Whether a kernel would lose bits by taking these in. Its rows share their int8 scales."""
+    sizes = np.abs(scale)
+    return bool(sizes.max() > _INT8_SPREAD * sizes.min() or np.abs(offset).max() > _INT8_SPREAD)

@@ -43,7 +43,7 @@ def store_grid(op: ops.Binary, b: Rewriter, *operands: Value) -> Value | None:
 
 @rule(root=Op)
 def fold_constant(op: Op, b: Rewriter, *operands: Value) -> Replacement:
-    if isinstance(op, ops.Opaque | ops.TrainingOnly):
+    if isinstance(op, ops.Opaque | ops.TrainingOnly | ops.Dequantize):
         return None
     if is_large_grid(b.node):
         return b.decline("it is a large grid, which the runtime can build from two lists")

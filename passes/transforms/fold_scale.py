@@ -9,7 +9,7 @@ from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.types import Array, DType, known
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.analysis.affine import Affine, Scaling, affine_of, run_before
-from kcc.passes.analysis.rounding import cancels, leaves_range
+from kcc.passes.analysis.rounding import cancels, leaves_range, spoils_int8
 from kcc.passes.decompose.activations import Activated
 from kcc.passes.decompose.arithmetic import constant_axis
 from kcc.passes.driver import Replacement, Rewriter, rule
@@ -47,8 +47,13 @@ def _checked(
     if not b.graph.info.has_weights:
         return folded
     scales, offsets = scale.read(), offset.read()
+    storage = b.storage
+    if storage == "int8":
+        if forward and spoils_int8(scales, offsets):
+            return None
+        storage = "float32"
     reader = by_channel() if forward and offsets.any() else None
-    if not np.isfinite(scales).all() or cancels(offsets, b.storage, reader):
+    if not np.isfinite(scales).all() or cancels(offsets, storage, reader):
         return None
     if b.storage == "float16":
         largest = np.abs(by_channel() if reader is None else reader).max(1)
@@ -56,7 +61,7 @@ def _checked(
     # The graph may yet be compressed by a later call, which must leave these alone.
     sizes = np.abs(scales[scales != 0])
     extreme = (np.maximum(sizes, 1 / sizes) > _FLOAT16_HEADROOM).any()
-    if extreme or cancels(offsets, "float16", reader):
+    if b.storage != "int8" and (extreme or cancels(offsets, "float16", reader)):
         folded[0].precision_sensitive = folded[1].precision_sensitive = True
     return folded
 

@@ -8,6 +8,7 @@ from kcc.compiler import ops
 from kcc.compiler.errors import Refusal, UnsupportedError
 from kcc.compiler.ir.graph import Graph, Node
 from kcc.passes.decompose.activations import unfuse_activation
+from kcc.passes.decompose.quantization import fold_dequantize
 from kcc.passes.driver import Attempt
 from kcc.passes.manager import Context, Pass
 from kcc.passes.transforms.fold_constants import fold_constant, has_constant_operands, store_grid
@@ -73,7 +74,7 @@ class _Legalizer:
 
     def run(self) -> list[Refusal]:
         driver, takes = self._driver, self._takes
-        driver.apply([drop_training_op, unfuse_activation, fold_constant])
+        driver.apply([drop_training_op, fold_dequantize, unfuse_activation, fold_constant])
         if computed := list(filter(_has_computed_kernel, self._graph.nodes())):
             return [node.refusal("a convolution's weights must be constants") for node in computed]
         if all(map(takes, self._graph.nodes())):

@@ -221,7 +221,7 @@ def test_passes_can_be_chosen_disabled_and_timed():
 
 
 def test_lists():
-    assert "fuse-batchnorm   -O1" in kcc_command("--list-passes").out
+    assert "fuse-batchnorm     -O1" in kcc_command("--list-passes").out
     assert "kerasify-graph" in kcc_command("--list-targets").out
     assert "Conv2DTranspose" in kcc_command("--print-supported-ops").out
     assert kcc_command("--version").out == f"kcc {kcc.__version__}\n"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, overload
 
 from kcc.artifact import Artifact
 from kcc.backends.settings import Settings
-from kcc.compilation import Compilation, Request
+from kcc.compilation import Compilation, Request, quantization_of
 from kcc.compiler.errors import UsageError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.verifier import require_sound
@@ -91,6 +91,9 @@ def optimize(
     add_passes: Sequence[AddedPass] = (),
     train: bool = False,
     observe: Observer | None = None,
+    quantize: str | None = None,
+    calibrate: Any = None,
+    keep_float: str | None = None,
 ) -> Graph:
     """A new graph, after the passes of `opt_level` or after `passes`: names or functions.
 
@@ -99,7 +102,8 @@ def optimize(
     after each pass, with its record and a copy of the graph.
     """
     load_installed_plugins()
-    request = Request(None, opt_level, passes, (), Settings(train=train), added=add_passes)
+    settings = Settings(train=train, quantization=quantization_of(quantize, calibrate, keep_float))
+    request = Request(None, opt_level, passes, (), settings, added=add_passes)
     return Compilation(request).run(_as_graph(graph).copy(), _instruments(observe)).graph
 
 
@@ -116,17 +120,23 @@ def compile(
     stateful: bool = False,
     train: bool = False,
     observe: Observer | None = None,
+    quantize: str | None = None,
+    calibrate: Any = None,
+    keep_float: str | None = None,
+    int8_ports: bool = False,
     **options: Any,
 ) -> Artifact:
     """Compiles a graph, or anything that `load` takes, for a target.
 
     `options` are the keywords of `load` and the target's own options, such as `opset=13`.
+    `calibrate` is a file, arrays, or an iterable of rows or batches.
     """
     load_installed_plugins()
     if not isinstance(target, str):
         raise UsageError(f"the target is a name, such as 'onnx', not {target!r}")
     for_loading = {key: options.pop(key) for key in LOAD_KEYWORDS if key in options}
-    settings = Settings(None, batch_size, compress_f16, stateful, train)
+    quantization = quantization_of(quantize, calibrate, keep_float, int8_ports)
+    settings = Settings(None, batch_size, compress_f16, stateful, train, quantization)
     compilation = Compilation(
         Request(target, opt_level, passes, disable_passes, settings, options, added=add_passes)
     )

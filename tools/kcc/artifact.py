@@ -66,12 +66,14 @@ class Artifact:
     def report(self) -> dict[str, Any]:
         """What `--report` writes, as JSON values."""
         assert self._result.overhead
+        quantization = self._result.quantization
         return {
             "model": describe_model(self._result.graph.info),
             "target": self._target.name,
             "inputs": [describe_port(port) for port in self.inputs],
             "outputs": [describe_port(port) for port in self.outputs],
             **self._program.details,
+            **({"quantization": quantization.as_json()} if quantization else {}),
             "cost": self._result.overhead.as_json(),
             "passes": describe_passes(self._result.records),
             "warnings": list(self.warnings),

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import MISSING, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
-from kcc.backends.registry import TargetEntry, find_target
+from kcc.backends.registry import TargetEntry, find_target, targets
 from kcc.backends.settings import Settings
 from kcc.backends.target import Program, Target
 from kcc.compiler.errors import UnsupportedError, UsageError
@@ -15,9 +15,14 @@ from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.large_integers import warn_of_large_integers
 from kcc.missing_code import naming_sources
 from kcc.overhead import Overhead, Tally, tally_model
+from kcc.passes.decompose.quantization import with_constant_kernels
 from kcc.passes.manager import Context, Instrument, Pass, PassRecord, run_passes
 from kcc.passes.pipeline import AddedPass, PassLike, Pipeline
+from kcc.passes.quantization.options import Quantization
 from kcc.plugins import load_installed_plugins
+
+if TYPE_CHECKING:
+    from kcc.passes.quantization.report import Report
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class Result:
     records: Sequence[PassRecord]
     program: Program | None = None
     overhead: Overhead | None = None
+    quantization: Report | None = None
 
 
 class Compilation:
@@ -56,7 +62,12 @@ class Compilation:
                 raise UsageError(f"give passes as a list, such as [{names!r}]")
         if settings.batch_size is not None and settings.batch_size < 1:
             raise UsageError(f"the batch size must be at least 1, not {settings.batch_size}")
+        if settings.quantization and (settings.compress_f16 or settings.train):
+            other = "--train" if settings.train else "--compress-f16"
+            raise UsageError(f"give --quantize or {other}, not both")
         self.request = request
+        self.progress: Callable[[str], None] = lambda activity: None
+        """Told what a long pass is doing."""
         self.entry: TargetEntry | None = None
         self.target: Target | None = None
         if request.target is not None:
@@ -75,6 +86,7 @@ class Compilation:
             chosen=request.passes,
             added=request.added,
             disabled=request.disabled,
+            quantization=settings.quantization,
             early_passes=self.target.all_early_passes() if self.target else (),
             late_passes=self.target.late_passes if self.target else (),
         )
@@ -107,14 +119,14 @@ class Compilation:
         The output's cost is compared with that of `graph`, or with `baseline` if it is given.
         """
         if self.target is None:
-            return Result(self, graph, self.transform(graph, instruments))
+            return self.transform(graph, instruments)
         baseline = baseline or tally_model(graph)
-        records = self.transform(graph, instruments)
+        result = self.transform(graph, instruments)
         program = self.emit(graph)
         overhead = Overhead.of(baseline, graph, self.target, program)
-        return Result(self, graph, records, program, overhead)
+        return replace(result, program=program, overhead=overhead)
 
-    def transform(self, graph: Graph, instruments: Sequence[Instrument] = ()) -> list[PassRecord]:
+    def transform(self, graph: Graph, instruments: Sequence[Instrument] = ()) -> Result:
         """The first half of `run`: the passes."""
         settings = self.request.settings
         if settings.train and self.target and graph.info.container == syntax.CONTAINER:
@@ -127,11 +139,17 @@ class Compilation:
         if reordering := self.pipeline.reordering():
             graph.warn(reordering)
         context = Context(self.target, settings.train)
+        report = None
+        if settings.quantization:
+            from kcc.passes.quantization.session import Session
+
+            context.quantization = Session(graph, settings.quantization, self.target, self.progress)
+            report = context.quantization.report
         with naming_sources(graph.info.source):
             records = run_passes(graph, self.passes, context, instruments)
         if settings.stateful and not any(port.state for port in graph.inputs):
             graph.warn("no layer is stateful, so --stateful changes nothing")
-        return records
+        return Result(self, graph, records, quantization=report)
 
     def emit(self, graph: Graph) -> Program:
         """The second half of `run`: the target's plan for a legal graph."""
@@ -139,7 +157,7 @@ class Compilation:
         if any(port.state for port in graph.inputs) and not self.target.supports_state:
             raise UnsupportedError(f"the {self.target.name} target has no ports for a state")
         try:
-            return self.target.emit(graph)
+            return self.target.emit(with_constant_kernels(graph))
         except UnsupportedError as error:
             if error.source:
                 raise
@@ -148,8 +166,30 @@ class Compilation:
             ) from error
 
 
+def quantization_of(
+    quantize: str | None, calibrate: Any, keep_float: str | None, int8_ports: bool = False
+) -> Quantization | None:
+    """From the flags of these names."""
+    if quantize is None:
+        if calibrate is not None or keep_float is not None or int8_ports:
+            raise UsageError("--calibrate, --keep-float and --int8-ports are for --quantize")
+        return None
+    from kcc.calibration import calibration_data
+
+    data = None if calibrate is None else calibration_data(calibrate)
+    return Quantization(quantize, data, keep_float, int8_ports)
+
+
 def _check_abilities(target: Target) -> None:
     settings = target.settings
+    if settings.quantization and not target.supports_int8:
+        able = [
+            name for name, entry in targets().items() if entry.create(Settings(), {}).supports_int8
+        ]
+        raise UnsupportedError(
+            f"the {target.name} target has no int8; leave out --quantize, "
+            f"or choose --target {' or '.join(able)}"
+        )
     features = (
         (settings.compress_f16, target.supports_f16, "has no float16", "--compress-f16"),
         (settings.train, target.supports_training, "is for inference only", "--train"),

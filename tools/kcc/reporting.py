@@ -24,7 +24,8 @@ def describe_model(info: ModelInfo) -> dict[str, Any]:
 def describe_port(port: PortInfo) -> dict[str, Any]:
     described = {"name": port.name, "dtype": port.dtype}
     state = {"state": port.state} if port.state else {}
-    return {**described, "axes": list(port.axes), "shape": list(port.shape), **state}
+    grid = {"scale": port.scale, "zero_point": port.zero_point} if port.scale else {}
+    return {**described, "axes": list(port.axes), "shape": list(port.shape), **state, **grid}
 
 
 def describe_passes(records: Iterable[PassRecord]) -> list[dict[str, Any]]:

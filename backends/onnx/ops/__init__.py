@@ -4,6 +4,7 @@ from kcc.backends.common.op_table import OpTable
 from kcc.backends.onnx.ops import (
     elementwise,
     hashing,
+    int8,
     linear,
     loop,
     movement,
@@ -15,6 +16,7 @@ from kcc.backends.onnx.ops import (
 TABLE = OpTable(
     elementwise.table,
     hashing.table,
+    int8.table,
     linear.table,
     loop.table,
     movement.table,

@@ -5,10 +5,11 @@ from __future__ import annotations
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.onnx import views
 from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
+from kcc.backends.onnx.ops import int8
 from kcc.backends.onnx.ops.checks import needs_opset
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import static
+from kcc.compiler.ir.types import product, static
 
 table = OpTable()
 
@@ -16,6 +17,8 @@ table = OpTable()
 @table.op(ops.Linear)
 def linear(op: ops.Linear, e: OnnxEmitter, x: Value, kernel: Value, bias: Value) -> Tensor:
     kept, (width, _) = x.shape[: -op.axes], static(kernel.shape)
+    if weights := int8.kernel_and_bias(e, kernel, bias, (0, 1)):
+        return _int8_gemm(e, x, width, *weights)
     rows = e[x]
     if op.axes > 1:
         rows = views.reshape(e, x, (*kept, width)) or e.add(
@@ -26,6 +29,21 @@ def linear(op: ops.Linear, e: OnnxEmitter, x: Value, kernel: Value, bias: Value)
     if len(kept) == 1:
         return e.add("Gemm", rows, kernel, bias)
     return e.add("Add", e.add("MatMul", rows, kernel), bias)
+
+
+def _int8_gemm(e: OnnxEmitter, x: Value, width: int, kernel: Tensor, bias: Tensor | None) -> Tensor:
+    """Only a Gemm adds its bias before it rounds, and it takes only matrices."""
+    grids, shape = int8.grids_of(e.node), e.result.shape
+    assert grids is not None
+    rows = e[x] if x.rank == 2 else e.add("Reshape", x, e.ints([-1, width]))
+    y = e.add("Gemm", rows if x.rank == 2 else int8.rounded(e, rows, grids[0]), kernel, bias)
+    if len(shape) == 2:
+        return y
+    y = int8.rounded(e, y, grids[1])
+    if found := views.reshape(e, views.shaped(y, (product(shape[:-1]), shape[-1])), shape):
+        return found
+    leading = views.size_of(e, x, range(len(shape) - 1))
+    return e.add("Reshape", y, e.add("Concat", leading, e.ints(static(shape[-1:])), axis=0))
 
 
 @table.op(ops.MatMul)

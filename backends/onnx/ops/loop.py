@@ -33,7 +33,7 @@ def scan(op: ops.Loop, e: OnnxEmitter, *operands: Value) -> list[Tensor]:
             attributes[f"scan_{side}_directions"] = (int(op.reverse),) * count
     inputs = [*starts, *(e[x] for x in sequences.values())]
     call = e.new_call("Scan", inputs, attributes, len(step.outputs))
-    call.body = OnnxEmitter(step, e.target, e.names).run()
+    call.body = type(e)(step, e.target, e.names).run()
     states, rest = call.outputs[: len(op.states)], call.outputs[len(op.states) :]
     return [rest[-1] if rest else states[0], *states]
 

@@ -10,6 +10,7 @@ import numpy as np
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.onnx import views
 from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
+from kcc.backends.onnx.ops import int8
 from kcc.backends.onnx.ops.checks import is_portable, needs_opset
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
@@ -177,7 +178,7 @@ def tile(op: ops.Tile, e: OnnxEmitter, x: Value) -> Tensor:
 
 @table.op(ops.Gather)
 def gather(op: ops.Gather, e: OnnxEmitter, x: Value, indices: Value) -> Tensor:
-    return e.add("Gather", x, indices, axis=op.axis or None)
+    return int8.lookup(op, e, x, indices) or e.add("Gather", x, indices, axis=op.axis or None)
 
 
 @table.op(ops.OneHot)

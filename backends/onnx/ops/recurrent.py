@@ -234,6 +234,7 @@ class _RecurrentNode:
 
             dtype = np.result_type(*(part.dtype for part in parts))
             weight = Weight.compute(arrange, shape, *parts, dtype=dtype)
+            weight.move = ("gates",)  # so that int8 kernels stay int8
             return e.once((name, *parts), lambda: e.initializer(weight, f"{e.node.name}/{name}"))
 
         width, rows = static(self.operands[0].kernel.shape)

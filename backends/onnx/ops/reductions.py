@@ -9,6 +9,7 @@ import numpy as np
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.onnx import views
 from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
+from kcc.backends.onnx.ops import int8
 from kcc.backends.onnx.ops.checks import needs_opset
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
@@ -21,6 +22,11 @@ _GLOBAL_POOLS = {"mean": "GlobalAveragePool", "max": "GlobalMaxPool"}
 
 @table.op(ops.Reduce)
 def reduce_op(op: ops.Reduce, e: OnnxEmitter, x: Value) -> Tensor:
+    if int8.is_global_mean(op, x) and (grids := int8.grids_of(e.node)):
+        pooled = e.add("GlobalAveragePool", x)
+        return (
+            pooled if op.keepdims else views.squeeze(e, int8.rounded(e, pooled, grids[1]), *op.axes)
+        )
     if e.portable and len(op.axes) > 2:  # OpenCV can get three axes at once wrong
         y = e[x]
         for axis in sorted(op.axes, reverse=True):

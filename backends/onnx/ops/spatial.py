@@ -11,6 +11,7 @@ import numpy as np
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.onnx import views
 from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
+from kcc.backends.onnx.ops import int8
 from kcc.backends.onnx.ops.checks import is_portable, needs_opset
 from kcc.backends.onnx.ops.movement import flat_pads
 from kcc.compiler import ops
@@ -83,11 +84,12 @@ def conv(op: ops.Conv, e: OnnxEmitter, x: Value, kernel: Value, bias: Value) -> 
     image, padding = _enter(op, e, x), _padding(op.pads)
     if _needs_computed_pads(op, window):
         image, padding = _pad_same(e, image, dilated(window, op.dilations), op.strides, 0.0), {}
+    perm = (len(window) + 1, len(window), *range(len(window)))
+    weights = int8.kernel_and_bias(e, kernel, bias, perm)
     y = e.add(
         "Conv",
         image,
-        e.constant(kernel, perm=(len(window) + 1, len(window), *range(len(window)))),
-        e.unless_zero(bias),
+        *(weights or (e.constant(kernel, perm=perm), e.unless_zero(bias))),
         kernel_shape=window,
         strides=op.strides,
         dilations=_unless_all(1, op.dilations),

@@ -115,7 +115,7 @@ def loop(op: ops.Loop, e: TfliteEmitter, *operands: Value) -> list[Tensor]:
 
 def _inside(op: ops.Loop, outer: TfliteEmitter, carried: dict[str, Tensor]) -> TfliteEmitter:
     """An emitter for a subgraph that takes what the loop carries."""
-    e = TfliteEmitter(op.body, outer.target, outer.names)
+    e = type(outer)(op.body, outer.target, outer.names)
     e.node, e.base_name = outer.node, outer.base_name
     e.inputs = [e.tensor(tensor.shape, tensor.dtype) for tensor in carried.values()]
     return e

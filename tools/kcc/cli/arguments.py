@@ -59,7 +59,15 @@ def plugin_files(words: Sequence[str]) -> list[str]:
 def parse(words: Sequence[str]) -> argparse.Namespace:
     words = list(map(_normalized, words))
     parser = _build_parser(
-        _reading, _writing, _compiling, _target_options, _checking, _running, _seeing, _general
+        _reading,
+        _writing,
+        _compiling,
+        _quantizing,
+        _target_options,
+        _checking,
+        _running,
+        _seeing,
+        _general,
     )
     args, unknown = parser.parse_known_intermixed_args(words)
     if unknown:
@@ -226,6 +234,14 @@ def _compiling(parser: _Parser) -> None:
         "--disable-pass", type=_names, action="extend", default=[], metavar="A,B", help="skip these"
     )
     add("--report", metavar="FILE", help="write ports and more as JSON; - for stdout")
+
+
+def _quantizing(parser: _Parser) -> None:
+    add = parser.add_argument_group("quantising, for tflite and onnx").add_argument
+    add("--quantize", choices=("weights", "int8"), help="int8 weights, or activations too")
+    add("--calibrate", action="append", metavar="NPZ", help="typical inputs; or an .npy for each")
+    add("--keep-float", metavar="REGEX", help="spare the layers whose names it matches")
+    add("--int8-ports", action="store_true", help="make the inputs and outputs int8 too")
 
 
 def _target_options(parser: _Parser) -> None:

@@ -12,7 +12,7 @@ from kcc.artifact import Artifact
 from kcc.backends.settings import Settings
 from kcc.cli import files, listings
 from kcc.cli.console import Console
-from kcc.compilation import Compilation, Request, Result
+from kcc.compilation import Compilation, Request, Result, quantization_of
 from kcc.compiler.errors import BrokenGraphError, UnsupportedError, UsageError
 from kcc.compiler.ir.graph import Graph
 from kcc.loading import Source
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 def compile_command(args: argparse.Namespace, console: Console) -> None:
     compilation = Compilation(_request(args))
+    compilation.progress = console.doing
     files.refuse_overwriting(args, [args.report])
     if args.report and files.is_stdout(args.report):
         args.report = "-"
@@ -57,6 +58,7 @@ def compile_command(args: argparse.Namespace, console: Console) -> None:
             instruments.append(dumper.after_pass)
         if (
             args.target
+            or args.quantize
             or args.verify
             or dumper
             or args.remarks
@@ -79,7 +81,10 @@ def compile_command(args: argparse.Namespace, console: Console) -> None:
 
 
 def _request(args: argparse.Namespace) -> Request:
-    settings = Settings(None, args.batch_size, args.compress_f16, args.stateful, args.train)
+    quantization = quantization_of(args.quantize, args.calibrate, args.keep_float, args.int8_ports)
+    settings = Settings(
+        None, args.batch_size, args.compress_f16, args.stateful, args.train, quantization
+    )
     return Request(
         args.target,
         args.opt_level,
@@ -128,6 +133,9 @@ def _compile(
         report = _save(args, result, source, verifier, console)
     else:
         report = {"model": describe_model(graph.info), "passes": describe_passes(result.records)}
+    if result.quantization:
+        report["quantization"] = result.quantization.as_json()
+        console.say(str(result.quantization))
     if verifier:
         verification = verifier.result()
         report["verification"] = verification.as_json()

@@ -60,7 +60,7 @@ def refuse_overwriting(
 def is_input(args: argparse.Namespace, path: Path) -> bool:
     solver = args.target_options.get("solver_file")
     inputs = [args.model, args.weights, args.verify_with, solver, *args.run, *args.plugin]
-    inputs += args.source or []
+    inputs += [*(args.source or []), *(args.calibrate or [])]
     existing = [name for name in inputs if name and os.path.exists(name)]
     return path.is_file() and any(map(path.samefile, existing))
 

@@ -16,6 +16,7 @@ from kcc.passes.analysis.constants import is_synthetic
 DRAWS = 6
 _FLOAT32_NOISE = 8 * 2.0**-23
 _FLOAT16_NOISE = 4 * 2.0**-11
+_INT8_NOISE = 0.5  # of a step: integer kernels round twice, or look a curve up in a table
 SIGMOID_ERROR = 2.0**-22  # absolute: runtimes add 0.5 to a curve, even for a tiny result
 
 _SUMS = ops.Linear | ops.MatMul | ops.Attention | ops.Conv | ops.ConvTranspose | ops.Recurrent
@@ -33,14 +34,18 @@ def perturbed(graph: Graph, draw: int, float16: bool = False) -> Graph:
     """
     clone = graph.copy()
     random, sign = np.random.default_rng(draw // 2), (-1) ** draw
-    noisy_ops = {}
+    noisy_ops: dict[Node, Op] = {}
     for node in clone.nodes():
         operand_noise = tuple(
             sign * _operand_noise(node, position, float16) for position in range(len(node.operands))
         )
         rounds = _is_inexact(node.op) or _may_be_reassociated(clone, node)
         result_noise = sign * _FLOAT32_NOISE * rounds
-        if result_noise or any(operand_noise):
+        if isinstance(node.op, ops.FakeQuantize):
+            noisy_ops[node] = _Dithered(
+                node.op, sign * _INT8_NOISE * _is_rounded_anew(node), random
+            )
+        elif result_noise or any(operand_noise):
             noisy_ops[node] = _Perturbed(node.op, operand_noise, result_noise, random)
     for node, noisy_op in noisy_ops.items():
         node.op = noisy_op
@@ -64,6 +69,10 @@ def _is_discontinuous(node: Node) -> bool:
     if isinstance(op, ops.Unary | ops.Binary):
         return op.fn in (*_STEPS, *_ORDERINGS)
     return isinstance(op, ops.ArgReduce | ops.TopK)
+
+
+def _is_rounded_anew(node: Node) -> bool:
+    return not isinstance(node.operands[0].op, ops.Input)
 
 
 def _operand_noise(node: Node, position: int, float16: bool) -> float:
@@ -146,3 +155,15 @@ class _Perturbed(Op):
         if may_count and abs(noise) == _FLOAT32_NOISE:  # ids and counts are exact
             return np.where(data == np.rint(data), data, moved)
         return moved
+
+
+@dataclass(frozen=True)
+class _Dithered(Op):
+    grid: ops.FakeQuantize
+    steps: float
+    random: np.random.Generator
+
+    def evaluate(self, *operands: Any, **unused: Any) -> Array:
+        (x,) = operands
+        noise = self.random.uniform(-1, 1, x.shape) * self.steps * self.grid.scale
+        return self.grid.evaluate(np.asarray(x + noise, np.float32))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
+from kcc.compiler import ops
 from kcc.compiler.errors import InputError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import Array
@@ -15,6 +16,7 @@ BEYOND_CHECKING = 1e-2
 """A relative error past which noise no longer grows linearly, and is only a rough estimate."""
 _ROUGHNESS = 8
 """How far off such an estimate may be."""
+_INT8_ROUGHNESS = 2
 
 
 class Trial:
@@ -34,6 +36,8 @@ class Trial:
         self.inputs = list(inputs)
         self.description = description
         self.expected = Run.of(reference, inputs)
+        self.is_int8 = any(isinstance(node.op, ops.FakeQuantize) for node in reference.nodes())
+        """If so, runtimes differ by whole steps, and that is no fault of the model."""
         self._baseline = baseline
         self._draws: dict[tuple[int, bool], dict[Point, Reading]] = {}
 
@@ -53,7 +57,8 @@ class Trial:
                     return True
                 continue
             noise = self.noise(point, draw, float16)
-            if error <= noise * (_ROUGHNESS if noise > BEYOND_CHECKING else 1):
+            roughness = _ROUGHNESS if noise > BEYOND_CHECKING else 1
+            if error <= noise * (_INT8_ROUGHNESS if self.is_int8 else roughness):
                 return True
         return False
 
@@ -65,7 +70,7 @@ class Trial:
     def is_beyond_checking(self, output: int, error: float) -> bool:
         """Whether an error is so large that, if rounding explains it, nothing was checked."""
         scale = max(self.expected.readings[output].magnitude, SMALLEST_SCALE)
-        return error > BEYOND_CHECKING and error * scale > 2 * SIGMOID_ERROR
+        return not self.is_int8 and error > BEYOND_CHECKING and error * scale > 2 * SIGMOID_ERROR
 
     def noise(self, point: Point, draw: int = 0, float16: bool = False) -> float:
         moved = self._perturbed(draw, float16).get(point)

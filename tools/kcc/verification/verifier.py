@@ -68,6 +68,7 @@ class Verifier:
         self._passes = 0
         self._state: object = None
         self._trials: list[Trial] = []
+        self._rows: list[Array] | None = None
         self._checked: list[str] = []
         self._not_checked: list[str] = []
         self._beyond_checking: set[int] = set()
@@ -89,7 +90,12 @@ class Verifier:
         current = self._compilation.passes[self._passes]
         self._passes += 1
         state, self._state = self._state, _state_of(graph)
-        if current.changes_results:
+        if current.changes_results and self._compilation.pipeline.quantizes(current):
+            self._check_other_scales()
+            self._start_from(graph, self._calibration_rows(graph))
+            self._fit_batch()
+            self._note_unchecked("the error of quantising: the quantised graph is the reference")
+        elif current.changes_results:
             self._check_other_scales()
             self._start_from(graph)
             self._note_unchecked(f"pass {record.name}, which is meant to change the results")
@@ -174,12 +180,22 @@ class Verifier:
             elif first.is_chaotic(index):  # even if the simulator agrees exactly
                 self._note_unverifiable(index)
 
+    def _calibration_rows(self, graph: Graph) -> list[Array] | None:
+        """On other inputs, a calibrated graph might only saturate."""
+        from kcc.passes.quantization.rows import Rows
+
+        quantization = self._compilation.request.settings.quantization
+        if self._rows is None and quantization and quantization.data:
+            self._rows = Rows(graph, quantization.data, lambda activity: None).sample()
+        return self._rows
+
     def _fit_batch(self) -> None:
         """Recorded inputs are repeated or cut to the batch size that the artifact will fix."""
         if batch := self._batch:
-            (trial,) = self._trials
-            inputs = [np.resize(x, (batch, *x.shape[1:])) for x in trial.inputs]
-            self._trials = [Trial(trial.reference, inputs)]
+            first = self._trials[0]
+            if any(len(x) != batch for x in first.inputs):
+                inputs = [np.resize(x, (batch, *x.shape[1:])) for x in first.inputs]
+                self._trials = [Trial(first.reference, inputs)]
 
     def _check_pass(self, trial: Trial, name: str, graph: Graph) -> None:
         fault = f"pass {name!r} changed what the model computes"

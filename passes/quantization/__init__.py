@@ -1,0 +1,1 @@
+"""Quantisation to int8. Only `options` and `steps` are imported by a compile that has none."""

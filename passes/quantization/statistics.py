@@ -1,0 +1,102 @@
+"""Warns of calibration data that is scaled otherwise than the training data was."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from kcc.compiler import ops
+from kcc.compiler.ir.graph import Graph, Node, Value
+from kcc.compiler.ir.opaque import refuse_opaque
+from kcc.compiler.ir.types import Array, DType
+from kcc.passes.decompose.activations import Activated
+from kcc.passes.quantization.session import Session
+
+_ROWS = 16
+_FAR = 10
+"""How many times wider or narrower than expected is far. The usual mistakes are 127 and 255."""
+_HUGE_LOGITS = 200
+
+
+def check(graph: Graph, session: Session) -> None:
+    refuse_opaque(graph, [port.value for port in graph.outputs])
+    session.open_rows(graph)
+    witnesses = list(_witnesses(graph))
+    watched = {node.operands[0] for node in witnesses}
+    seen: dict[Value, list[Array]] = defaultdict(list)
+    extremes = []
+
+    def observe(value: Value, y: Array) -> None:
+        if value in watched:
+            seen[value].append(y)
+
+    for batch in session.rows.for_testing("checking the data", _ROWS):
+        session.run(graph, batch, observe)
+        extremes += [f(x) for x in batch if x.dtype.kind == "f" or x.dtype == "u1" for f in _ENDS]
+    for node in witnesses:
+        if sign := _sign_of_misfit(node, seen[node.operands[0]]):
+            span = f", from {min(extremes):.3g} to {max(extremes):.3g}," if extremes else ""
+            graph.warn(
+                f"the calibration data{span} is far from what the model expects: layer "
+                f"{node.origin!r} {sign}. Scale the data as it was scaled in training"
+            )
+            return
+
+
+_ENDS = (np.min, np.max)
+
+
+def _witnesses(graph: Graph) -> Iterator[Node]:
+    """The nodes that say something about the scale of the inputs, in order.
+
+    They are the first batch normalizations, the first kernels after a scaling, and the softmaxes.
+    """
+    raw = {port.value for port in graph.inputs}
+    scaled: set[Value] = set()
+    unnormalized = set(raw)
+    for node in graph.nodes():
+        op = node.op
+        if unnormalized.isdisjoint(node.operands):
+            continue
+        if isinstance(op, ops.BatchNorm | ops.Normalize):
+            yield from [node] * isinstance(op, ops.BatchNorm)
+            continue
+        unnormalized.update(node.results)
+        if isinstance(op, ops.Softmax):
+            yield node
+        elif isinstance(op, Activated | ops.Recurrent):
+            yield from [node] * (node.operands[0] in scaled)
+        elif node.operands[0] in raw and isinstance(op, ops.Elementwise | ops.ChannelAffine):
+            raw.add(node.result)
+            scales = op in (ops.Binary("mul"), ops.Binary("div")) and node.operands[1].is_constant
+            if scales or isinstance(op, ops.ChannelAffine) or node.operands[0] in scaled:
+                scaled.add(node.result)
+
+
+def _sign_of_misfit(node: Node, batches: list[Array]) -> str | None:
+    op = node.op
+    if not batches or node.operands[0].type.dtype is not DType.FLOAT32:
+        return None
+    if isinstance(op, ops.Softmax):
+        gaps = np.concatenate([np.ptp(y, op.axis).ravel() for y in batches])
+        is_huge = _HUGE_LOGITS < (gap := np.median(gaps)) < 1e8  # a mask makes a larger one
+        return f"gets logits that lie {gap:.3g} apart" if is_huge else None
+    axis = op.axis if isinstance(op, ops.BatchNorm) else -1
+    if len({y.shape[axis] for y in batches}) > 1:
+        return None
+    x = np.concatenate([np.moveaxis(y, axis, -1).reshape(-1, y.shape[axis]) for y in batches])
+    if isinstance(op, ops.BatchNorm):
+        mean, variance = (v.weight.read() for v in node.operands[3:])
+        live = variance > op.epsilon * 1e-3
+        x = (x - mean)[:, live] / np.sqrt(variance[live])
+    if not x.size:
+        return None
+    distance = np.median(np.sqrt(np.mean(np.square(x, dtype=np.float64), 0)))
+    spread = x.std(0, np.float64).max()
+    if distance > _FAR * (1 if isinstance(op, ops.BatchNorm) else 2):
+        return f"gets values about {distance:.0f} times too large"
+    if len(x) >= _ROWS and 0 < spread < 0.3 / _FAR:
+        return f"gets values that vary about {1 / spread:.0f} times too little"
+    return None
