@@ -131,11 +131,16 @@ class Pass:
         if sum(p.default is p.empty for p in parameters.values()) > 1 and not any(
             p.kind is p.KEYWORD_ONLY and p.name == "context" for p in parameters.values()
         ):
-            self.function(graph, context)
+            returned = self.function(graph, context)
         elif "context" in parameters:
-            self.function(graph, context=context)
+            returned = self.function(graph, context=context)
         else:  # any other parameter with a default is the pass's own
-            self.function(graph)
+            returned = self.function(graph)
+        if isinstance(returned, Graph) and returned is not graph:
+            graph.warn(
+                f"pass {self.name!r} returned another graph, which is ignored; "
+                "a pass changes the one that it is given"
+            )
         for node in graph.nodes() if self.enters_bodies else ():
             if isinstance(node.op, ops.Loop):
                 body = node.op.body.copy()  # ops are shared by the copies of a graph

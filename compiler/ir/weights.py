@@ -126,7 +126,7 @@ class Weight:
         new = data if isinstance(data, Weight) else Weight.of(data, self.dtype)
         result = Weight(new.shape, new.read, dtype=self.dtype, name=self.name, origin=self._origin)
         result.parameter, result.folded, result.elided = self.parameter, self.folded, new.elided
-        result.precision_sensitive = self.precision_sensitive
+        result.precision_sensitive, result._steps = self.precision_sensitive, new._steps
         return result
 
     @staticmethod

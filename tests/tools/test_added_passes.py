@@ -104,6 +104,12 @@ def test_a_rule_can_be_applied_once_to_each_node(rule):
         kcc.optimize(kcc.load(DIGITS), passes=[lambda g, c: c.rewrite(g, [rule])])
 
 
+def test_a_pass_that_returns_another_graph_is_warned_of():
+    graph = kcc.load(DIGITS)
+    assert "is ignored" in kcc.optimize(graph, add_passes=[lambda g: g.copy()]).warnings[0]
+    assert not kcc.optimize(graph, add_passes=[lambda g: g]).warnings
+
+
 def test_the_library_observes_each_pass():
     seen = []
     artifact = kcc.compile(DIGITS, "onnx", observe=lambda *both: seen.append(both))

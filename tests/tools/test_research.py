@@ -154,6 +154,15 @@ def test_a_weight_of_a_new_shape_gives_new_types_under_the_old_names():
         assert kcc.summary(each)[-1] == ("scores", "Dense", ((None, 2),), 514, 512, 8)
 
 
+def test_a_weight_can_be_changed_a_thousand_times():
+    b, x = scratch(1)
+    constant = b.constant(np.zeros((1, 1)))
+    b.output("y", b.plus(x, constant))
+    for _ in range(1000):
+        constant = b.graph.set_weight(constant, constant.weight + 1)
+    assert kcc.run(b.graph, [[0.0]]) == 1000
+
+
 def test_a_reshape_does_not_hide_a_new_size_in_the_batch():
     b, x = scratch(3)
     y = b.linear(x, np.ones((3, 8)), np.ones(8))
