@@ -27,6 +27,7 @@ from kcc.compiler.ir.weights import Origin, Weight
 # A larger constant goes in the weights file, since the config would spell out every number.
 _MAX_SPELT_ELEMENTS = 1024
 _NAMING: dict[str, dict[str, str]] = {"Activation": {"activation": "linear"}, "Identity": {}}
+_HAS_ACTIVATION = re.compile(r"Conv\dD|Dense")
 _DROPS_MASKS = re.compile(r"Conv\dD|Pooling|Flatten|Reshape")
 
 
@@ -67,6 +68,14 @@ class KerasEmitter(Emitter[Tensor, Call]):
     def is_inner(self, x: Value) -> bool:
         """Whether it is a step within the current layer, which nothing else reads."""
         return bool(x.node.operands) and x.node.layer == self.origin and self.graph.has_one_use(x)
+
+    def open_layer(self, x: Value) -> Operation | None:
+        """The Dense or the convolution that gave `x`, if the current node may become part of it."""
+        if not self.is_inner(x):
+            return None
+        layer = self[x].call.operation
+        is_open = _HAS_ACTIVATION.search(layer.kind) and "activity_regularizer" not in layer.config
+        return layer if is_open else None
 
     def is_tied(self, weight: Weight) -> bool:
         return any(root in self._tied for root in roots(weight))

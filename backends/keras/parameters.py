@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,11 @@ from kcc.compiler.ir.weights import Origin, Parameter, Weight, with_sources
 from kcc.passes.analysis.constants import is_filled_with
 
 _FIXED = Parameter(trainable=False)
+# These layers have no constants of their own, so an array that a pass gave them is a weight.
+_ALL_WEIGHTS = re.compile(
+    r"\w*Conv\w*\dD\w*|Deconvolution2D|(Einsum)?Dense|Embedding|(Simple)?RNN|GRU|LSTM|PReLU"
+    r"|Bidirectional|TimeDistributed|MultiHeadAttention|(Batch|Layer|Group)Normalization"
+)
 
 
 def parameter_of(weight: Weight, node: Node, in_layer: bool = True) -> Parameter:
@@ -31,7 +37,8 @@ def parameter_of(weight: Weight, node: Node, in_layer: bool = True) -> Parameter
     layer = node.graph.info.layers.get(node.layer)
     if layer is None:
         return Parameter(in_layer or weight.origin is Origin.MODEL)
-    return Parameter(in_layer and layer.trainable and layer.parameters > 0)
+    is_weight = weight.origin is Origin.MODEL or bool(_ALL_WEIGHTS.fullmatch(layer.class_name))
+    return Parameter(in_layer and is_weight and layer.trainable and layer.parameters > 0)
 
 
 def roots(weight: Weight) -> list[Weight]:

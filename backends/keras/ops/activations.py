@@ -56,12 +56,10 @@ def activation_layer(op: ops.Unary) -> Operation | None:
 
 def _inside_producer(e: KerasEmitter, x: Value, name: str) -> Tensor | None:
     """The layer that gave `x` with this activation, if both came from one layer."""
-    if not e.is_inner(x) or not isinstance(x.op, ops.Linear | ops.SpatialOp | ops.ChannelAffine):
+    layer = e.open_layer(x)
+    if layer is None or layer.config["activation"] != "linear":
         return None
-    operation = e[x].call.operation
-    if operation.config.get("activation") != "linear":
-        return None
-    return e.redo(x, operation=operation.having(activation=name))
+    return e.redo(x, operation=layer.having(activation=name))
 
 
 @table.op(ops.Unary)

@@ -9,6 +9,7 @@ import numpy as np
 from kcc.backends.common.op_table import OpTable
 from kcc.backends.keras.emitter import KerasEmitter, operands_of, short_float
 from kcc.backends.keras.model import Operation, Tensor
+from kcc.backends.keras.ops.linear import dense_with_bias
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType
@@ -24,6 +25,8 @@ _FUNCTIONS |= {name: f"Logical{name.capitalize()}" for name in ("and", "or", "xo
 
 @table.op(ops.Binary)
 def binary(op: ops.Binary, e: KerasEmitter, left: Value, right: Value) -> Tensor:
+    if op.fn == "add" and (dense := dense_with_bias(e, left, right)):
+        return dense
     restore = _LAYERS.get(e.source_class)
     if restore and (layer := restore(op, e, left, right)):
         return layer
@@ -142,7 +145,8 @@ def _masked_mean(op: ops.Binary, e: KerasEmitter, total: Value, count: Value) ->
         return None
     for mask in operands_of(counted.node.operands[0], ops.Cast(DType.FLOAT32)):
         if mask.type.dtype is DType.BOOL and counted.shape == (*mask.shape, 1):
-            pool = Operation("GlobalAveragePooling1D", {"keepdims": total.rank == 3})
+            config = {"keepdims": total.rank == 3, "data_format": "channels_last"}
+            pool = Operation("GlobalAveragePooling1D", config)
             return e.call(pool, e[x], mask=e[mask])
     return None
 

@@ -44,10 +44,8 @@ def activity_penalty(op: ops.ActivityPenalty, e: KerasEmitter, x: Value) -> Tens
             f"layer {e.origin!r}: Keras 3 divides an activity penalty by the batch size, "
             "which the Keras that saved this model did not"
         )
-    call = e[x].call
-    if e.is_inner(x) and "activation" in call.operation.config and not call.stepwise:
-        penalty = regularizer(op.l1, op.l2)
-        return e.redo(x, operation=call.operation.having(activity_regularizer=penalty))
+    if (layer := e.open_layer(x)) and not e[x].call.stepwise:
+        return e.redo(x, operation=layer.having(activity_regularizer=regularizer(op.l1, op.l2)))
     return e.layer("ActivityRegularization", x, l1=op.l1, l2=op.l2)
 
 

@@ -9,9 +9,10 @@ from kcc.backends.keras.emitter import KerasEmitter
 from kcc.backends.keras.model import Tensor
 from kcc.backends.keras.ops.attention import one_head_attention
 from kcc.backends.keras.ops.multi_head import multi_head_attention
-from kcc.backends.keras.parameters import kernel_and_bias, layer_with, trains_alike
+from kcc.backends.keras.parameters import kernel_and_bias, layer_with, parameter_of, trains_alike
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.weights import Weight
 from kcc.passes.analysis.constants import is_filled_with
 
 table = OpTable()
@@ -28,13 +29,37 @@ def dense(op: ops.Linear, e: KerasEmitter, x: Value, kernel: Value, bias: Value)
         return product if is_filled_with(bias, 0) else e.function("Add", product, e[bias])
     if attention := multi_head_attention(e, x):
         return attention
-    weights = kernel_and_bias(kernel, bias)
-    config = {"units": bias.shape[0], "activation": "linear", "use_bias": len(weights) > 1}
+    return _dense(e, e[x], kernel_and_bias(kernel, bias))
+
+
+def _dense(e: KerasEmitter, x: Tensor, weights: list[tuple[str, Weight]]) -> Tensor:
+    kernel = weights[0][1]
+    config = {"units": kernel.shape[1], "activation": "linear", "use_bias": len(weights) > 1}
     # The name of "attention/query_dense/kernel" tells this Dense from the others of its layer.
-    role = kernel.weight.name.removeprefix(f"{e.origin}/").rpartition("/")[0]
-    is_stepwise = e.source_class == "TimeDistributed" and x.rank > 2
-    layer = layer_with("Dense", e.node, weights, **config)
-    return e.call(layer, e[x], role=role, stepwise=is_stepwise)
+    role = kernel.name.removeprefix(f"{e.origin}/").rpartition("/")[0]
+    is_stepwise = e.source_class == "TimeDistributed" and e.result.rank > 2
+    return e.call(
+        layer_with("Dense", e.node, weights, **config), x, role=role, stepwise=is_stepwise
+    )
+
+
+def _is_trained(e: KerasEmitter, x: Value, rank: int) -> bool:
+    """Whether it is a trainable weight of this rank, but for leading axes of size 1."""
+    if not x.is_constant or set(x.shape[:-rank]) - {1} or e.is_tied(x.weight):
+        return False
+    return parameter_of(x.weight, e.node).trainable
+
+
+def dense_with_bias(e: KerasEmitter, y: Value, bias: Value) -> Tensor | None:
+    """`x @ kernel + bias`, as custom layers spell it."""
+    layer = e.open_layer(y)
+    if not layer or layer.kind != "Dense" or not _is_trained(e, bias, 1):
+        return None
+    wanted = {"units": bias.shape[-1], "activation": "linear", "use_bias": False, "trainable": True}
+    if any(layer.config[key] != setting for key, setting in wanted.items()):
+        return None
+    weights = [("kernel", layer.owned[0]), ("bias", bias.weight.reshape(-1))]
+    return _dense(e, e[y].call.inputs[0], weights)
 
 
 def _can_own(e: KerasEmitter, kernel: Value, bias: Value) -> bool:
@@ -46,6 +71,8 @@ def _can_own(e: KerasEmitter, kernel: Value, bias: Value) -> bool:
 
 @table.op(ops.MatMul)
 def matmul(op: ops.MatMul, e: KerasEmitter, left: Value, right: Value) -> Tensor:
+    if _is_trained(e, right, 2):
+        return _dense(e, e[left], [("kernel", right.weight.reshape(*right.weight.shape[-2:]))])
     if e.source_class == "Dot" and left.rank == 3 and left.shape[0] == right.shape[0]:
         (x, is_flipped), (y, is_turned) = _untransposed(e, left), _untransposed(e, right)
         return e.layer("Dot", [x, y], axes=(2 - is_flipped, 1 + is_turned))

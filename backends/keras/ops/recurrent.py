@@ -109,15 +109,17 @@ def _layer(e: KerasEmitter, node: Node, *others: Node) -> Operation:
     slopes = np.repeat([_slope(function) for function in _functions(cell)], units)
     if (slopes != 1).any():
         stored = [weight * slopes for weight in stored]
-    # Every call of a shared layer must ask for the same results.
-    calls = [user for each in (node, *others) for user in e.graph.users(each.operands[1])]
+    # The calls of a shared layer have one config, which must suit them all.
+    users = (user for each in (node, *others) for user in e.graph.users(each.operands[1]))
+    calls = [user for user in users if isinstance(user.op, ops.Recurrent)]
+    masking = [op] if op.has_mask else map(_op_of, calls)
     config: dict[str, Any] = {
         "activation": _activation(cell.activation),
         "use_bias": bool(biases),
         "return_sequences": op.sequences,
         "return_state": any(e.graph.is_used(x) for call in calls for x in call.results[1:]),
         "go_backwards": op.reverse,
-        "zero_output_for_mask": op.zero_masked,
+        "zero_output_for_mask": any(each.zero_masked for each in masking),
         **rates,
     }
     if not isinstance(cell, ops.SimpleCell):

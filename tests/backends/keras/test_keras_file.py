@@ -48,6 +48,10 @@ def test_a_keras_file_that_kcc_did_not_write_stays(name, tmp_path):
     assert (tmp_path / name).read_bytes() == REAL.read_bytes()
 
 
+def test_a_name_that_keras_would_not_load_is_warned_of():
+    assert "rename out.h5" in kcc_command(DIGITS, "--target", "keras", "-o", "out.h5").err
+
+
 def test_verify_says_so_if_keras_is_not_installed(monkeypatch):
     monkeypatch.setitem(sys.modules, "keras", None)
     outcome = kcc_command(DIGITS, "--target", "keras", "--verify")

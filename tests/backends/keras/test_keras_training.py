@@ -63,6 +63,33 @@ def test_a_weight_outside_any_layer_still_trains():
     assert stored(written) == 12
 
 
+def test_a_product_a_sum_and_a_function_of_one_layer_make_a_dense():
+    g = Sketch()
+    x, b = g.batch(4, 3), Builder(g.graph, ("own",))
+    y = b.plus(b.matmul(x, g.weight(3, 2, name="w")), g.weight(2, name="b"))
+    written = Written(g.finish(b.unary("tanh", y)), train=True)
+    assert (written.classes["own"], written["own"]["activation"]) == ("Dense", "tanh")
+    assert written["own"]["use_bias"] and stored(written) == 8
+
+
+def test_the_matrix_in_a_formula_does_not_train():
+    case = case_named("tfkeras/tf222-ops-array-constants")
+    layers = case.load().info.layers.values()
+    assert stored(Written.of_case(case)) == sum(each.parameters for each in layers)
+
+
+def test_a_kernel_that_is_derived_from_weights_is_stored_as_it_comes_out():
+    g = Sketch()
+    kernel = g.unary("tanh", g.constant(g.weight(2, 3, 4)))
+    graph = g.finish(
+        g.layer("c", ops.Conv((1,), ((0, 0),), (1,)), g.batch(5, 3), kernel, Weight.zeros(4))
+    )
+    with pytest.raises(kcc.UnsupportedError, match="the formula that derives its weights"):
+        kcc.compile(graph, "keras", train=True)
+    written = Written(graph)
+    assert written["c"]["trainable"] and "derives its weights" in written.artifact.warnings[0]
+
+
 def test_frozen_layers_stay_frozen_and_the_model_does_not_thaw_them():
     base = sequential(dense("a"), layer("BatchNormalization", "norm"), name="base", trainable=False)
     written = Written(model(base, dense("head")), train=True)

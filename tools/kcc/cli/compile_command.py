@@ -167,6 +167,8 @@ def _save(
     written = artifact.save(path, check=check)
     if path.suffix == ".bc" and entry and entry.suffix == ".nn":
         console.warn(f"Unity imports only the extension .nn; rename {path} to use it as an asset")
+    if entry and entry.suffix == ".keras" != path.suffix and path.is_file():
+        console.warn(f"Keras loads only the extension .keras; rename {path} to load it")
     console.say(listings.outcome(result, path, size, len(written)))
     return {**artifact.report, "output": {"path": str(path), "bytes": size, "files": len(written)}}
 
