@@ -43,7 +43,8 @@ def run_script(folder: Path, case: dict[str, Any]) -> Any:
 
 def record(folder: Path, case: dict[str, Any]) -> None:
     tf.keras.backend.clear_session()
-    model = run_script(folder, case)
+    # A saved Lambda holds the path of its file, so the script runs from a copy.
+    model = run_script(Path(shutil.copytree(folder, folder.name)), case)
     random = np.random.default_rng(0)
     (shape,) = case["inputs"]
     if "ids_below" in case:

@@ -89,7 +89,6 @@ def _load(
     from kcc.compiler.keras.bytecode.decode import code_bytes, decode
     from kcc.compiler.keras.bytecode.interpreter import load_function
 
-    c.defines = layer.defines
     if function_type != "lambda":
         return named_function(module=None, name=stored)  # refused, since its module is unknown
     parts = restored(stored)
@@ -101,7 +100,9 @@ def _load(
     data = code_bytes(text(code))
     if known := _saved_preprocess_input(module, data):
         return known
-    return load_function(c, decode(data), tuple(defaults or ()), tuple(closure or ()))
+    decoded = decode(data)
+    c.defines = layer.globals_of(decoded.code.filename)
+    return load_function(c, decoded, tuple(defaults or ()), tuple(closure or ()))
 
 
 def _saved_preprocess_input(module: Any, code: bytes) -> Name | None:

@@ -72,5 +72,5 @@ def _lowering_remedy(spec: LayerSpec) -> Remedy:
     """A plugin can take the place of any layer's lowering, but not of a known op's."""
     from kcc.compiler.keras.functions.table import is_keras_op
 
-    is_fixed = spec.model or (spec.is_op and is_keras_op(spec.class_name))
+    is_fixed = spec.model or spec.traced or (spec.is_op and is_keras_op(spec.class_name))
     return Remedy.NONE if is_fixed else Remedy.PLUGIN

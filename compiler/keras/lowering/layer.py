@@ -95,11 +95,10 @@ class Layer:
         found = (*self._masks, *self.keyword_masks.values())
         return [] if "mask" in self._read_keywords else list(filter(None, found))
 
-    @property
-    def defines(self) -> Mapping[str, object]:
-        """The globals of the user's program, from `--source` and `--define`."""
+    def globals_of(self, filename: str) -> Mapping[str, object]:
+        """The globals of a file of the user's program, from `--source` and `--define`."""
         code = self.parser.code
-        return code.globals_for(self) if code else self.parser.options.defines
+        return code.globals_for(self, filename) if code else self.parser.options.defines
 
     def view(self, spec: LayerSpec, training: bool | None) -> Layer:
         """A call of another layer, by traced code."""

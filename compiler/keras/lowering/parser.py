@@ -46,8 +46,8 @@ class Code(Protocol):
     def complete(self, spec: LayerSpec, given: dict[str, Any], resolved: dict[str, Any]) -> None:
         """Ties a parsed layer to its object."""
 
-    def globals_for(self, layer: Any) -> Mapping[str, object]:
-        """What the globals of a saved function are, in this call of a layer."""
+    def globals_for(self, layer: Any, filename: str) -> Mapping[str, object]:
+        """What the globals of a function from that file are, in this call of a layer."""
 
 
 class Parser:

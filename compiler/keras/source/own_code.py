@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -118,10 +119,10 @@ class OwnCode(Session):
     def handle_of(self, entry: dict[str, Any]) -> int | None:
         return None if object_of(entry) is None else entry["object_id"]
 
-    def globals_for(self, layer: Layer) -> Mapping[str, object]:
+    def globals_for(self, layer: Layer, filename: str) -> Mapping[str, object]:
         if self.program is None:
             return layer.parser.options.defines
-        return LambdaGlobals(self.program.lookup, layer)
+        return LambdaGlobals(partial(self.program.lookup, written_in=filename), layer)
 
     as_model = staticmethod(as_model)
     settle = staticmethod(storage.settle)

@@ -14,6 +14,7 @@ def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+_HOLD_STATEMENTS = (ast.stmt, ast.excepthandler, ast.match_case)
 CHANGING_METHODS = words("""
     add add_variable add_weight append appendleft clear difference_update discard extend extendleft
     fill insert intersection_update itemset move_to_end pop popitem popleft put remove reverse
@@ -264,12 +265,12 @@ def local_names(function: Function | ast.Lambda) -> set[str]:
     if isinstance(function, ast.Lambda):
         return names
     names.update(*map(bound_names, function.body))
-    return names - _declared(function, ast.Global) - _declared(function, ast.Nonlocal)
+    return names - _declared(function, ast.Global, ast.Nonlocal)
 
 
-def _declared(function: Definition, kind: type[ast.Global | ast.Nonlocal]) -> set[str]:
-    nodes = (node for statement in function.body for node in in_scope(statement))
-    return {name for node in nodes if isinstance(node, kind) for name in node.names}
+def _declared(function: Definition, *kinds: type[ast.Global | ast.Nonlocal]) -> set[str]:
+    nodes = (node for statement in function.body for node in in_scope(statement, _HOLD_STATEMENTS))
+    return {name for node in nodes if isinstance(node, kinds) for name in node.names}
 
 
 def read_names(node: ast.AST) -> set[str]:

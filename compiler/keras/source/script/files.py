@@ -65,12 +65,13 @@ class SourceFile:
         return [node for node in nodes if isinstance(node, Definition)]
 
 
-def in_scope(node: ast.AST) -> Iterator[ast.AST]:
-    """`node` and all under it, but for the insides of functions and classes."""
+def in_scope(node: ast.AST, kinds: tuple[type, ...] = (ast.AST,)) -> Iterator[ast.AST]:
+    """`node` and all of these kinds under it, but for the insides of functions and classes."""
     yield node
     if not isinstance(node, Definition | ast.Lambda):
         for child in ast.iter_child_nodes(node):
-            yield from in_scope(child)
+            if isinstance(child, kinds):
+                yield from in_scope(child, kinds)
 
 
 def read_source(path: Path, is_main: bool) -> SourceFile:

@@ -35,9 +35,14 @@ class Program:
         for file in self._project.named:
             self._importer.module(file)
 
-    def lookup(self, name: str) -> Any:
-        """A global, which may be unknown. Raises KeyError if there is none."""
-        if (module := self._home_of(name)) is not None:
+    def lookup(self, name: str, written_in: str = "") -> Any:
+        """A global, which may be unknown. Raises KeyError if there is none.
+
+        `written_in` is the path, on any machine, of the file whose code asks for it.
+        """
+        file = self._project.file_like(written_in)
+        own = self._importer.module(file, [name]) if file else None
+        if (module := own if own and name in own.globals else self._home_of(name)) is not None:
             return self._settled(module.hooks.seen(module.globals[name]))
         return self._state.given(name)
 

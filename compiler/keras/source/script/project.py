@@ -4,7 +4,7 @@ import ast
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from kcc.compiler.errors import InputError
 from kcc.compiler.keras.source.script.files import SourceFile, read_source
@@ -28,6 +28,15 @@ class Project:
             self.files[key] = read_source(path, False) if path.exists() else SourceFile(path)
             self._read_imports(self.files[key])
         return self.files[key]
+
+    def file_like(self, path: str) -> SourceFile | None:
+        """The file of this name, in the folders that are most like those of the path."""
+        ending = PureWindowsPath(path).parts[::-1]  # it splits at either kind of slash
+        shared = {
+            file: len(os.path.commonprefix([ending, key.parts[::-1]]))
+            for key, file in self.files.items()
+        }
+        return max((file for file in shared if shared[file]), key=shared.__getitem__, default=None)
 
     def find(self, importer: SourceFile, name: str, level: int) -> list[Path]:
         """The packages and the module that an import goes through; none if they are not here."""

@@ -139,7 +139,7 @@ class BuiltIn(Layer):
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         if (trace := current().trace) is None:
-            return Unknown("compute_output_shape(), outside build()")
+            return super().compute_output_shape(input_shape)
         trial = replace(self._spec(trace), variables={}, sublayers={})
         results = build_lowered(trial, trace.layer, input_shape)
         shapes = [TensorShape(n if isinstance(n, int) else None for n in y.shape) for y in results]

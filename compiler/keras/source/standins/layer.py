@@ -12,7 +12,7 @@ from kcc.compiler.keras.model import map_leaves
 from kcc.compiler.keras.source.script.unknown import Unknown, find_unknown, require_known
 from kcc.compiler.keras.source.standins import tracking
 from kcc.compiler.keras.source.standins.calling import call_own
-from kcc.compiler.keras.source.standins.lowered import call_lowered, shape_given
+from kcc.compiler.keras.source.standins.lowered import call_lowered, output_shape, shape_given
 from kcc.compiler.keras.source.standins.session import Handle, Trace, current, refuse
 from kcc.compiler.keras.source.standins.tensor import first_symbolic, plain
 from kcc.compiler.keras.source.standins.types import ElementType
@@ -172,7 +172,11 @@ class Layer(tracking.Trackable):
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**config)
 
-    compute_output_shape = _inert("compute_output_shape")
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        if (trace := current().trace) is None:
+            return Unknown("compute_output_shape(), outside build()")
+        return output_shape(self, trace, input_shape)
+
     count_params = _inert("count_params")
     get_weights = _inert("get_weights")
     set_weights = _inert("set_weights")

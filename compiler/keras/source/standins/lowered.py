@@ -15,7 +15,7 @@ from kcc.compiler.ir.types import BATCH, DType, Sym, TensorType
 from kcc.compiler.keras.functions.values import is_tensor
 from kcc.compiler.keras.model import ConfigError, LayerSpec, leaves, map_leaves
 from kcc.compiler.keras.source.script.unknown import require_known
-from kcc.compiler.keras.source.standins.calling import mode_of
+from kcc.compiler.keras.source.standins.calling import mode_of, shapes_of
 from kcc.compiler.keras.source.standins.session import Trace, current, fail, refuse
 from kcc.compiler.keras.source.standins.tensor import Tensor, plain, tensors_in, unwrap
 
@@ -73,17 +73,30 @@ def call_lowered(
 def build_lowered(spec: LayerSpec, caller: Any, input_shape: Any) -> list[Value]:
     """Finds the weights of a layer that is built and not called, by a call in a scratch graph."""
     b = Builder(Graph())
-
-    def example(shape: Any) -> Any:
-        if any(isinstance(item, list | tuple) for item in shape):
-            return [example(item) for item in shape]
-        sizes = [size or Sym((f"D{axis}",)) for axis, size in enumerate(shape[1:], 1)]
-        return b.add(ops.Input(TensorType((BATCH, *sizes))))
-
-    inputs = example(require_known(input_shape, f"the shape that {spec} is built for"))
+    inputs = _example(b, require_known(input_shape, f"the shape that {spec} is built for"))
     spread = inputs if "HeadAttention" in spec.class_name else [inputs]
     results: list[Value] = caller.view(spec, False).call(b, *spread)
     return results
+
+
+def output_shape(layer: Any, trace: Trace, input_shape: Any) -> Any:
+    """The shapes that a layer gives, found by a call in a scratch graph, which builds it too."""
+    session, b = current(), Builder(Graph())
+    inputs = _example(
+        b, require_known(input_shape, f"the shape that {layer.name!r} is asked about")
+    )
+    session.trace = Trace(trace.layer, b, trace.spec, False, refusals=trace.refusals)
+    try:
+        return shapes_of(layer(map_leaves(Tensor, inputs)))
+    finally:
+        session.trace = trace
+
+
+def _example(b: Builder, shape: Any) -> Any:
+    if any(isinstance(item, list | tuple) for item in shape):
+        return [_example(b, item) for item in shape]
+    sizes = [size or Sym((f"D{axis}",)) for axis, size in enumerate(shape[1:], 1)]
+    return b.add(ops.Input(TensorType((BATCH, *sizes))))
 
 
 def shape_given(structure: Any) -> Any:
