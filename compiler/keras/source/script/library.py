@@ -2,6 +2,7 @@
 
 import builtins
 import importlib
+import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -142,6 +143,9 @@ def top_module(name: str, search_path: list[object], given: arguments.Given) -> 
             return _random(importlib.import_module(name))
         case "argparse":
             return arguments.module(given)
+        case "inspect":
+            tests = {each: getattr(inspect, each) for each in ("isclass", "Parameter")}
+            return _only(name, tests | {"signature": signature})
         case "os":
             path = _only("os.path", {each: getattr(os.path, each) for each in _PATH_TEXT})
             return _only(name, {"path": path, "sep": os.sep, "pardir": os.pardir})
@@ -158,6 +162,14 @@ def top_module(name: str, search_path: list[object], given: arguments.Given) -> 
             bars: dict[str, object] = {"tqdm": _items, "trange": lambda *a, **k: range(*a)}
             return _only(name, bars | {"auto": _only(name, dict(bars))})
     return None
+
+
+def signature(function: Any) -> inspect.Signature:
+    """A built-in layer's `call` takes the mode and a mask, and ignores what it has no use for."""
+    is_ours = getattr(function, "__module__", "").startswith("kcc.compiler.")
+    if is_ours and function.__name__ != "call":
+        raise UnknownError(Origin(f"the signature of {function.__name__}", current_location()))
+    return inspect.signature((lambda inputs, mask=None, training=None: 0) if is_ours else function)
 
 
 def _items(iterable: object = None, *args: object, **kwargs: object) -> object:

@@ -4,6 +4,8 @@ import ast
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import takewhile
+from operator import eq
 from pathlib import Path, PureWindowsPath
 
 from kcc.compiler.errors import InputError
@@ -33,7 +35,7 @@ class Project:
         """The file of this name, in the folders that are most like those of the path."""
         ending = PureWindowsPath(path).parts[::-1]  # it splits at either kind of slash
         shared = {
-            file: len(os.path.commonprefix([ending, key.parts[::-1]]))
+            file: len(list(takewhile(bool, map(eq, ending, key.parts[::-1]))))
             for key, file in self.files.items()
         }
         return max((file for file in shared if shared[file]), key=shared.__getitem__, default=None)

@@ -12,6 +12,7 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.keras.functions import table
 from kcc.compiler.keras.layers import all_lowerings
 from kcc.compiler.keras.model import leaves, map_leaves
+from kcc.compiler.keras.source.script.library import signature
 from kcc.compiler.keras.source.script.unknown import Unknown
 from kcc.compiler.keras.source.standins import parameters, serialization
 from kcc.compiler.keras.source.standins.builtin import builtin_class
@@ -182,6 +183,11 @@ def _normalize_tuple(value: Any, count: int, *args: Any, **kwargs: Any) -> tuple
     return (value,) * count if isinstance(value, int) else tuple(value)
 
 
+def _has_arg(function: Any, name: str, accept_all: bool = False) -> bool:
+    parameters = signature(function).parameters.values()
+    return any(p.name == name or (accept_all and p.kind is p.VAR_KEYWORD) for p in parameters)
+
+
 def _get_initializer(identifier: Any = None, *args: Any, **kwargs: Any) -> Any:
     return Initializer()
 
@@ -246,6 +252,7 @@ _BY_NAME: dict[str, Any] = {
     "KerasTensor": Tensor,
     "Wrapper": Wrapper,
     "shape_type_conversion": _as_it_is,
+    "has_arg": _has_arg,
     "normalize_tuple": _normalize_tuple,
     "normalize_data_format": _data_format,
     "InputSpec": lambda dtype=None, shape=None, **rest: SimpleNamespace(shape=shape, **rest),

@@ -1,5 +1,7 @@
 """Builds each part itself, and follows the shapes with compute_output_shape."""
 
+import inspect
+
 from tensorflow import keras
 from tensorflow.keras import layers
 
@@ -23,9 +25,10 @@ class Stack(layers.Layer):
             self.parts.append(part)
         self.mix = self.add_weight(name="mix", shape=(shape[-1], 2))
 
-    def call(self, x):
+    def call(self, x, training=None):
         for part in self.parts:
-            x = part(x)
+            takes_mode = "training" in inspect.signature(part.call).parameters
+            x = part(x, training=training) if takes_mode else part(x)
         return x @ self.mix
 
 
