@@ -108,6 +108,8 @@ def _read_location(location: str) -> tuple[str, Contents]:
         return location, read_file(Blob.of_file(location, location), beside)
     if contents := read_folder(LocalFolder(location)):
         return location, contents
+    if latest := _latest_checkpoint(location):
+        return location, _read_location(latest)[1]
     raise bad_file(
         location,
         "a folder with neither config.json nor saved_model.pb, so not a Keras model; "
@@ -122,6 +124,14 @@ def _checkpoint_index(location: str) -> str | None:
         return None
     index = Blob.of_file(f"{prefix}.index", f"{prefix}.index")
     return index.label if sniff.is_checkpoint_index(index) else None
+
+
+def _latest_checkpoint(folder: str) -> str | None:
+    """A file named "checkpoint" says which is the latest, often by a path on another machine."""
+    state = LocalFolder(folder).find("checkpoint")
+    text = decode(state.head(sniff.HEAD_BYTES), "replace") if state else ""
+    named = re.match(r'model_checkpoint_path: "(?:.*[/\\])?([^"/\\\0\n]+)"', text)
+    return _checkpoint_index(os.path.join(folder, f"{named[1]}.index")) if named else None
 
 
 def _weights_alone(location: str) -> str:

@@ -131,22 +131,23 @@ class _Run:
     def lower_built(self, names: Mapping[str, str]) -> _Build:
         stored = self.stored
         with self.code.active(), self._scratch.active():
-            model, config = self._built()
-            weights = pairing.by_position(stored.weights, model)
+            config = self._built()
+            weights = pairing.by_position(stored.weights)
             graph = lower_model(replace(stored, config=config, weights=weights), self.options)
         pairing.check_roles(self.code.root, stored.weights_source or stored.source)
         doubt = "" if self.options.by_name else pairing.doubt(self.code.root, names)
         return _Build(stored.keras_version, graph, doubt)
 
-    def _built(self) -> tuple[Model, dict[str, Any]]:
-        """The model that the sources give, and its config."""
+    def _built(self) -> dict[str, Any]:
+        """The config of the model that the sources give."""
         build, files = self.options.build, ", ".join(self.options.sources)
         what = f"--build {build!r}" if build else "the global 'model'"
         try:
             model = self._program.evaluate(build) if build else self._global_model(files)
             if not isinstance(require_known(model, "the model"), Model):
                 raise InputError(f"{files}: {_why_no_model(model, what)}")
-            return model, model.entry()
+            config: dict[str, Any] = model.entry()
+            return config
         except InternalError:
             raise
         except KccError as error:

@@ -29,7 +29,9 @@ from kcc.compiler.keras.weights.places import (
     first_leftover,
     flat_variables,
     follow,
+    held_model,
     holds_any,
+    operations_of,
     own_group,
     trainable_first,
     with_inner_whole,
@@ -63,7 +65,7 @@ class Binder:
         elif isinstance(weights, PairedWeights):
             self._bind_paired(weights)
         elif isinstance(weights, ObjectWeights):
-            self._bind_object(root, weights)
+            self._bind_object(root, held_model(weights) if root.model else weights)
         elif isinstance(weights, NamedWeights) and weights.objects and _has_traced(root):
             self._bind_object(root, weights.objects())
         elif isinstance(weights, NamedWeights):
@@ -299,6 +301,9 @@ class Binder:
             self._bind_object(child, follow(stored, attributes.get(child, path)))
 
     def _bind_model_object(self, spec: LayerSpec, stored: ObjectWeights) -> None:
+        if operations := operations_of(stored):
+            self._bind_operations(spec, operations)
+            return
         count = sum(name.startswith("layer_with_weights-") for name in stored.children)
         layers = [child for child in spec.children if any(map(_has_variables, child.walk()))]
         if not _is_known(spec) or (spec.idle and not layers):
@@ -310,6 +315,16 @@ class Binder:
             )
         for number, child in enumerate(layers):
             self._bind_object(child, follow(stored, f"layer_with_weights-{number}"))
+
+    def _bind_operations(self, spec: LayerSpec, operations: ObjectWeights) -> None:
+        first = 0 if any(child.is_input for child in spec.children) else 1
+        layers = {str(n): x for n, x in enumerate(spec.children, first) if not x.is_op}
+        if operations.children.keys() - {"0"} != layers.keys() - {"0"}:
+            raise InputError(
+                f"{self._file}: its layers are not those of {spec.name!r}. Is it of another model?"
+            )
+        for number, child in layers.items():
+            self._bind_object(child, follow(operations, number))
 
     def _assign(self, spec: LayerSpec, variables: list[Variable], stored: list[Weight]) -> None:
         weights = normalize_weights(spec, variables, stored, self._dialect) if variables else stored

@@ -56,8 +56,24 @@ def with_inner_whole(wrapper: LayerSpec, tree: WeightTree) -> WeightTree:
 
 def follow(stored: ObjectWeights, path: str) -> ObjectWeights:
     for step in filter(None, path.split("/")):
-        stored = stored.children.get(step) or stored.children.get(f"_{step}", ObjectWeights())
+        found = (stored.children.get(prefix + step) for prefix in ("", "_", "adapt_"))
+        stored = next(filter(None, found), ObjectWeights())
     return stored
+
+
+def operations_of(model: ObjectWeights) -> ObjectWeights | None:
+    """Keras 3 keeps a model's layers and ops in one list, in the order of the config."""
+    return model.children.get("_functional", model).children.get("_operations")
+
+
+def held_model(root: ObjectWeights) -> ObjectWeights:
+    """`tf.train.Checkpoint(model=model, optimizer=...)` holds the model under a name."""
+
+    def is_model(stored: ObjectWeights) -> bool:
+        return "layer_with_weights-0" in stored.children or operations_of(stored) is not None
+
+    held = [child for child in root.children.values() if is_model(child)]
+    return held[0] if len(held) == 1 and not is_model(root) else root
 
 
 def holds_any(tree: WeightTree) -> bool:

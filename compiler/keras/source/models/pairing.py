@@ -14,21 +14,15 @@ from typing import Any
 from kcc.compiler.errors import InputError
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.model import LayerSpec
-from kcc.compiler.keras.stored import NamedWeights, ObjectWeights, StoredWeights
+from kcc.compiler.keras.stored import NamedWeights, StoredWeights
 
-_FIRST_LAYER = "layer_with_weights-0"
 _ROLES = {"kernel", "bias", "gamma", "beta", "moving_mean", "moving_variance"}
 
 
-def by_position(weights: StoredWeights | None, model: Any) -> StoredWeights | None:
+def by_position(weights: StoredWeights | None) -> StoredWeights | None:
     """The weights in a form that needs no names, since those depend on all that a program made."""
     if isinstance(weights, NamedWeights) and weights.objects:
-        weights = weights.objects()
-    if isinstance(weights, ObjectWeights) and model.is_graph:
-        # tf.train.Checkpoint(model=model, optimizer=...) holds the model under a name.
-        held = [child for child in weights.children.values() if _FIRST_LAYER in child.children]
-        if len(held) == 1 and _FIRST_LAYER not in weights.children:
-            return held[0]
+        return weights.objects()
     return weights
 
 
