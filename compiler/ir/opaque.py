@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from kcc.compiler import ops
-from kcc.compiler.errors import Refusal, UnsupportedError
+from kcc.compiler.errors import Refusal, UnsupportedError, printable
 from kcc.compiler.ir.graph import Graph, Node, Value, operands_first
 from kcc.compiler.ir.types import DType
 
@@ -35,10 +35,34 @@ def refuse_opaque(graph: Graph, results: Iterable[Value]) -> None:
             'Define a layer of your own with @kcc.lowers("ClassName") in a file given with '
             "--plugin."
         )
+    if texts := [node for node, op in faults.items() if op.remedy is ops.Remedy.START]:
+        hints += _start_advice(texts, needed)
     if pattern := _trim_pattern(graph, list(faults)):
         hints.append(f"To compile only what comes before, give --trim {shlex.quote(pattern)}.")
     headline = f"{graph.info.source}: kcc cannot tell what these layers compute"
     raise UnsupportedError(headline, refusals, "\n".join(hints))
+
+
+def _start_advice(texts: Sequence[Node], needed: Sequence[Node]) -> list[str]:
+    """How to leave the layers on strings out, if any layer comes after the last of them."""
+    earlier = set(operands_first(x.node for node in texts for x in node.operands))
+    last = {node: None for node in texts if node not in earlier}
+    readers = [node for node in needed if any(x.node in last for x in node.operands)]
+    if not readers:
+        return []
+    advice = [
+        f"To compile what comes after, give --start-at {_naming(readers)}. Your program then does "
+        "the work on strings, and --report has the vocabulary and the settings for it."
+    ]
+    if any(x.node not in last and x.node.operands for node in readers for x in node.operands):
+        advice.append(f"--start-after {_naming(last)} keeps the layers on numbers before it too.")
+    return advice
+
+
+def _naming(nodes: Iterable[Node]) -> str:
+    names = list(dict.fromkeys(node.origin for node in nodes))
+    wanted = names[0] if len(names) == 1 else f"({'|'.join(map(re.escape, names))})$"
+    return printable(shlex.quote(wanted))
 
 
 def _trim_pattern(graph: Graph, faults: Sequence[Node]) -> str:

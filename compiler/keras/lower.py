@@ -54,7 +54,12 @@ def lower_model(stored: StoredModel, options: LoadOptions) -> Graph:
         raise UsageError(
             f"{stored.source}: --signature is for a SavedModel, without --weights or --source"
         )
-    if stored.traced is None or options.code:
+    if options.starts_later and (stored.config is None or options.signature is not None):
+        raise UsageError(
+            f"{stored.source}: --start-at and --start-after name a layer of a Keras config, and "
+            "a signature has none; save the model with model.save()"
+        )
+    if stored.traced is None or options.code or options.starts_later:
         return _from_config(stored, options)
     if stored.config is None or options.signature is not None:
         return _from_signature(stored, options, for_config=False)
@@ -162,7 +167,13 @@ def _build(
     names = Names()
     states = StatePorts(options.stateful, names)
     inliner = Inliner(graph, parser, states, options.inference, _traced_lowering(stored))
-    add_inputs(graph, root.model.inputs, options, names)
+    starts = None
+    if options.starts_later:
+        from kcc.compiler.keras.lowering.starts import Starts
+
+        starts = Starts(graph, root, options, names)
+        inliner.cut = starts.cut
+    add_inputs(graph, root.model.inputs, starts.other_options if starts else options, names)
     inputs = [Result(port.value) for port in graph.inputs]
     for end, result in zip(root.model.inputs, inputs, strict=True):
         result.keras_type = declared_type(end.ref.call.layer)
@@ -179,9 +190,11 @@ def _build(
         outputs = [(name, x) for name, (_, x) in zip(root.wraps.result_names, outputs, strict=True)]
     trimmed = _trimmed_outputs(root, pattern, inliner) if pattern else []
     _add_outputs(graph, root, trimmed or outputs, names)
-    if shapeless := [x.value for x in inputs if x.is_unknown]:
+    if starts:
+        starts.add_ports()
+    elif shapeless := [x.value for x in inputs if x.is_unknown]:
         refuse_opaque(graph, [*shapeless, *(port.value for port in graph.outputs)])
-    _close_ports(graph, inliner.states, bool(trimmed))
+    _close_ports(graph, inliner.states, bool(trimmed or starts))
     return graph, root, inliner
 
 
@@ -293,7 +306,7 @@ def _add_outputs(graph: Graph, root: LayerSpec, outputs: _Outputs, names: Names)
 
 
 def _close_ports(graph: Graph, states: StatePorts, trimmed: bool) -> None:
-    """Adds the ports of states, and drops the inputs that `--trim` has left without a use."""
+    """Adds the ports of states, and drops the inputs that `--trim` or a start leaves unused."""
     if not trimmed and not states.first:
         states.close(graph, set())
         return

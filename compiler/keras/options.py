@@ -29,3 +29,9 @@ class LoadOptions:
     """The user's classes and functions, as a `lowering.parser.Code`, if there are any."""
     signature: str | None = None
     """Which of a SavedModel's signatures to compile."""
+    start_at: str | None = None
+    start_after: str | None = None
+
+    @property
+    def starts_later(self) -> bool:
+        return self.start_at is not None or self.start_after is not None

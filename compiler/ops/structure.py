@@ -16,6 +16,7 @@ class Remedy(Enum):
 
     PLUGIN = auto()
     SIZES = auto()
+    START = auto()
     NONE = auto()
 
 

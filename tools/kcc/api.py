@@ -53,6 +53,8 @@ def load(
     define: Mapping[str, object] | None = None,
     rename: Mapping[str, str] | None = None,
     signature: str | None = None,
+    start_at: str | None = None,
+    start_after: str | None = None,
 ) -> Graph:
     """Lowers a path, a URL, a JSON string or a live Keras model to a graph, not yet optimised.
 
@@ -71,6 +73,8 @@ def load(
         dim_ordering=dim_ordering,
         input_shape=input_shape,
         trim=trim,
+        start_at=start_at,
+        start_after=start_after,
         stateful=stateful,
         init_weights=init_weights,
         keras_version=keras_version,

@@ -15,7 +15,7 @@ from kcc.backends.target import PortInfo, Program, Target
 from kcc.compilation import Result
 from kcc.compiler.ir.graph import Graph
 from kcc.loading import Source
-from kcc.reporting import describe_model, describe_passes, describe_port
+from kcc.reporting import describe_model, describe_passes, describe_port, describe_text
 from kcc.survey import warn_of_cost
 
 if TYPE_CHECKING:
@@ -72,6 +72,7 @@ class Artifact:
             "target": self._target.name,
             "inputs": [describe_port(port) for port in self.inputs],
             "outputs": [describe_port(port) for port in self.outputs],
+            **describe_text(self._result.graph, self.inputs),
             **self._program.details,
             **({"quantization": quantization.as_json()} if quantization else {}),
             "cost": self._result.overhead.as_json(),

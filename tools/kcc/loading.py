@@ -28,6 +28,8 @@ LOAD_KEYWORDS = (
     "dim_ordering",
     "input_shape",
     "trim",
+    "start_at",
+    "start_after",
     "init_weights",
     "inference",
     "source",
@@ -107,6 +109,8 @@ def _open_container(
     )
     if options.build is not None and not isinstance(options.build, str):
         raise UsageError(f"build is an expression as text, not {options.build!r}")
+    if not all(isinstance(x, str | None) for x in (options.start_at, options.start_after)):
+        raise UsageError("a layer to start at, or after, is given by its name")
     if not isinstance(options.signature, str | None):
         raise UsageError(f"a signature is given by its name, not {options.signature!r}")
     if options.build is not None and not options.sources:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from kcc.backends.target import PortInfo
+from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.model_info import ModelInfo
 from kcc.passes.manager import PassRecord
 
@@ -26,6 +27,19 @@ def describe_port(port: PortInfo) -> dict[str, Any]:
     state = {"state": port.state} if port.state else {}
     grid = {"scale": port.scale, "zero_point": port.zero_point} if port.scale else {}
     return {**described, "axes": list(port.axes), "shape": list(port.shape), **state, **grid}
+
+
+def describe_text(graph: Graph, inputs: Iterable[PortInfo]) -> dict[str, Any]:
+    """Under "text", the layers on strings, each with the input that takes its result."""
+    if all(x.dtype != "unknown" for layer in graph.info.layers.values() for x in layer.outputs):
+        return {}
+    from kcc.compiler.keras.dialects import text_layers
+
+    found = text_layers.described(graph.info)
+    feeds = {
+        own.value.node.origin: port.name for own, port in zip(graph.inputs, inputs, strict=False)
+    }
+    return {"text": [{**x, "input": feeds.get(x["layer"])} for x in found]} if found else {}
 
 
 def describe_passes(records: Iterable[PassRecord]) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from kcc.compiler.ir.model_info import ModelInfo
 from kcc.compiler.ir.types import BATCH, DType, Shape, Sym, TensorType
 from kcc.compiler.keras.dialects.values import plain_setting
 from kcc.compiler.keras.model import dicts_in
@@ -16,6 +17,23 @@ _SETTINGS = {
 }
 CLASSES = tuple(_SETTINGS)
 """Those that may read strings."""
+
+
+def string_inputs(info: ModelInfo) -> set[str]:
+    entries = entries_by_name(info.source_config).items()
+    return {name for name, entry in entries if entry["config"].get("dtype") == "string"}
+
+
+def described(info: ModelInfo) -> list[dict[str, Any]]:
+    """Each layer that was left out for reading strings, in the model's order."""
+    entries, found = entries_by_name(info.source_config), []
+    for path, layer in info.layers.items():
+        entry = entries.get(path) or entries.get(path.rpartition("/")[2])
+        is_left_out = any(result.dtype is DType.UNKNOWN for result in layer.outputs)
+        if entry and is_left_out and layer.class_name in CLASSES:
+            about = {"layer": path, "class": layer.class_name, "reads": first_source(entry)}
+            found.append(about | describe(layer.class_name, entry["config"]))
+    return found
 
 
 def describe(class_name: str, config: dict[str, Any]) -> dict[str, Any]:

@@ -30,11 +30,21 @@ from kcc.compiler.keras.lowering.modes import Modes
 from kcc.compiler.keras.lowering.parser import Parser
 from kcc.compiler.keras.lowering.ports import StatePorts, conform
 from kcc.compiler.keras.lowering.precision import KerasTypes, declared_type
-from kcc.compiler.keras.model import Call, ConfigError, LayerSpec, Names, Ref, leaves, map_leaves
+from kcc.compiler.keras.model import (
+    TEXT_LAYERS,
+    Call,
+    ConfigError,
+    LayerSpec,
+    Names,
+    Ref,
+    leaves,
+    map_leaves,
+)
 
 TracedLowering = Callable[[LayerSpec, Builder, list[Any], dict[str, Any], bool], list[Value] | None]
 """Lowers a call from the layer's function in a SavedModel. The flag says that a mask reaches it."""
 
+_READS_TEXT = Fault("it reads text, and kcc compiles only what reads numbers", ops.Remedy.START)
 _FIRST_PARAMETERS = ("inputs", "sequences")
 _MAIN_OPS = (ops.Linear, ops.SpatialOp, ops.Recurrent, ops.Attention, ops.BatchNorm, ops.Normalize)
 _TRIAL_SHAPES: list[Shape] = [(BATCH, *[32] * axes) for axes in (1, 2, 3, 4)]
@@ -70,6 +80,10 @@ class Inliner:
         self.returned: dict[LayerSpec, list[Any]] = {}
         """Each layer's results through all its calls; layers inside wrappers are left out."""
         self.keras_types = KerasTypes()
+        self.cut: Callable[[Call, list[Result]], list[Result]] = lambda call, results: results
+        """Puts new inputs in the place of the results that the model is to start at."""
+        self._strings: set[Value] = set()
+        """The IR has no strings, so these inputs pass for floats."""
         self._calls = 0
         self._modes = Modes(parser.dialect, inference)
 
@@ -84,6 +98,9 @@ class Inliner:
         model = spec.model
         assert model is not None
         results = {end.ref.call: [x] for end, x in zip(model.inputs, inputs, strict=True)}
+        for call, (x,) in results.items():
+            if call.layer.config.get("dtype") == "string" and isinstance(x.value, Value):
+                self._strings.add(x.value)
 
         def fetch(item: Any) -> Any:
             return _fetch(results, item) if isinstance(item, Ref) else item
@@ -94,7 +111,8 @@ class Inliner:
             if wrapper:
                 results[call] = self._lower_inside(layer, wrapper, arguments, keywords)
             else:
-                results[call] = self._lower_outside(layer, call, arguments, keywords)
+                found = self._lower_outside(layer, call, arguments, keywords)
+                results[call] = self.cut(call, found)
         return [list(leaves(fetch(end.ref))) for end in model.outputs]
 
     def call_sublayer(
@@ -129,6 +147,11 @@ class Inliner:
         inputs = [x for item in given for x in (item.value, item.mask) if isinstance(x, Value)]
         unknown = [x for x in inputs if x.type.dtype is DType.UNKNOWN]
         fault = fault_of_class(spec)
+        is_text = spec.class_name in TEXT_LAYERS or not self._strings.isdisjoint(inputs)
+        if is_text and (
+            spec.lowering.built_in if spec.lowering else spec.class_name in TEXT_LAYERS
+        ):
+            fault = _READS_TEXT
         results = None
         try:
             if not fault and (spec.model or not unknown):
@@ -139,7 +162,7 @@ class Inliner:
             if spec.model and isinstance(error, ConfigError):
                 raise  # it names a layer inside already
             fault = fault_of_call(spec, error, self.graph, self.parser.dialect)
-        if fault and self._traced and not unknown and _is_left_to_kcc(spec):
+        if fault and self._traced and not (unknown or is_text) and _is_left_to_kcc(spec):
             b = Builder(self.graph, (spec.path,))
             try:
                 results = self._lower_traced(layer, b, arguments, keywords)

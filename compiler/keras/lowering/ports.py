@@ -118,7 +118,7 @@ def _input_shape(graph: Graph, spec: LayerSpec, given: InputShape | None) -> Inp
     if given is None:
         assert declared is not None
         return declared
-    if not _is_shape(given):
+    if not is_shape(given):
         raise UsageError(f"--input-shape needs positive sizes, not {brief(given)}")
     if declared is None:
         return given
@@ -137,12 +137,12 @@ def _declared_shape(spec: LayerSpec) -> InputShape | None:
     shape = spec.config.get("batch_shape") or spec.config.get("batch_input_shape")
     if shape is None:
         return None
-    if not isinstance(shape, list) or not shape or not _is_shape(shape[1:]):
+    if not isinstance(shape, list) or not shape or not is_shape(shape[1:]):
         raise ConfigError(f"{spec} has the impossible shape {brief(shape)}")
     return shape[1:]
 
 
-def _is_shape(sizes: Any) -> bool:
+def is_shape(sizes: Any) -> bool:
     return (
         isinstance(sizes, list | tuple)
         and len(sizes) < _MAX_RANK

@@ -196,6 +196,8 @@ def _reading(parser: _Parser) -> None:
         metavar="OLD=NEW",
         help="give an input or an output another name; repeatable",
     )
+    add("--start-at", metavar="LAYER", help="make that layer's inputs the model's")
+    add("--start-after", metavar="LAYER", help="make that layer's results the model's inputs")
     add("--inference", action="store_true", help="pass over a saved training=True")
     add("--stateful", action="store_true", help="carry recurrent state from call to call")
     add("--plugin", action="append", default=[], metavar="FILE", help="your own layers or passes")
