@@ -9,18 +9,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kcc.compiler import ops
+from kcc.compiler.errors import TypeRuleError, UnsupportedError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import DType, Sym, known, product, static
-from kcc.compiler.ir.weights import Origin, Weight
+from kcc.compiler.ir.types import DType, Sym, product
+from kcc.compiler.ir.weights import Origin
 from kcc.compiler.keras.layers.attention_core import ScoreMask, attend
-from kcc.compiler.keras.traced import normalizations
+from kcc.compiler.keras.traced import framing, normalizations
 from kcc.compiler.keras.traced.patterns import (
     either_way,
     filling,
@@ -30,6 +32,7 @@ from kcc.compiler.keras.traced.patterns import (
     unreshaped,
     with_number,
 )
+from kcc.compiler.keras.traced.time_distributed import all_steps_at_once
 
 _MASKED_SCORE = -1e9
 
@@ -184,10 +187,21 @@ def _with_all_true(b: Builder, y: Value) -> Value | None:
     return None
 
 
-def _times_ones(b: Builder, y: Value) -> Value | None:
-    """At inference, a cell's dropout is a mask of ones."""
-    pairs = either_way(y, "mul")
-    return next((x for x, ones in pairs if x.shape == y.shape and filling(ones) == 1), None)
+def _without_neutral(b: Builder, y: Value) -> Value | None:
+    """At inference a cell's dropout is a mask of ones, and so is a mask that is absent."""
+    pairs = [(*pair, n) for fn, n in (("mul", 1), ("add", 0)) for pair in either_way(y, fn)]
+    return next((x for x, other, n in pairs if x.shape == y.shape and filling(other) == n), None)
+
+
+def _mean_by_ones(b: Builder, y: Value) -> Value | None:
+    """`divide_no_nan(sum(x), sum(ones_like(x)))`, from tf.keras's GroupNormalization."""
+    parts = operands_of(y.node.operands[-1], "div")
+    if not parts or not isinstance(op := parts[0].op, ops.Reduce) or op.fn != "sum":
+        return None
+    (x,), count = parts[0].node.operands, parts[1].node.operands[-1:]
+    ones = count[0].node.operands[0] if count and count[0].op == op else None
+    is_mean = ones and ones.shape == x.shape and filling(ones) == 1
+    return b.add(replace(op, fn="mean"), x) if is_mean else None
 
 
 def _attention(b: Builder, y: Value) -> Value | None:
@@ -230,61 +244,25 @@ def _unscaled(y: Value) -> tuple[Value, float]:
     return with_number(y, "mul") or (y, 1.0)
 
 
-def _frames(b: Builder, y: Value) -> Value | None:
-    """`tf.signal.frame` gathers overlapping runs of samples, which a convolution does as well."""
-    picked = unreshaped(y)
-    if picked.op != ops.Gather(1) or y.rank != 3 or y.type.dtype is not DType.FLOAT32:
-        return None
-    blocks, order = picked.node.operands
-    sizes = known((*blocks.shape[1:], *y.shape[1:]))
-    if not sizes or len(sizes) != 4 or filling(order) is not None or not order.is_constant:
-        return None
-    count, width, frames, span = sizes
-    if order.shape != (frames, span // width) or order.weight.origin is Origin.MODEL:
-        return None
-    indices = order.weight.read()
-    hop = int(indices[-1, 0]) // max(frames - 1, 1)
-    if hop < 1 or not np.array_equal(
-        indices, np.add.outer(np.arange(frames) * hop, np.arange(span // width))
-    ):
-        return None
-    signal = b.reshape(blocks, (y.shape[0], count * width, 1))
-    signal = b.slice(_one_reshape(b, signal) or signal, 1, 0, (frames - 1) * hop * width + span)
-    picks = Weight.synthetic((span, 1, span), lambda: np.eye(span)[:, None])
-    return b.add(ops.Conv((hop * width,), ((0, 0),), (1,)), signal, picks, Weight.zeros(span))
-
-
-def _of_frames(b: Builder, y: Value) -> Value | None:
-    """A matrix times windowed frames is one convolution, as in Keras's spectrogram layers."""
-    if y.op != ops.Linear():
-        return None
-    x, matrix, bias = y.node.operands
-    pairs = [
-        (v, w)
-        for v, w in either_way(x, "mul")
-        if w.is_constant and w.weight.size == x.shape[-1] == w.shape[-1]
-    ]
-    frames, window = pairs[0] if pairs else (x, None)
-    if not isinstance(frames.op, ops.Conv) or not matrix.is_constant:
-        return None
-    signal, picks, zeros = frames.node.operands
-    span = static(picks.shape)[0]
-    if (
-        picks.shape != (span, 1, span)
-        or not picks.is_constant
-        or picks.weight.origin is Origin.MODEL
-    ):
-        return None
-    if filling(zeros) != 0 or not np.array_equal(picks.weight.read()[:, 0], np.eye(span)):
-        return None
-    kernel = matrix.weight * window.weight.reshape(-1, 1) if window else matrix.weight
-    return b.add(frames.op, signal, kernel.reshape(span, 1, -1), bias)
-
-
 Idiom = Callable[[Builder, Value], Value | None]
-_PRODUCTS = (_times_ones, normalizations.scaled_by_deviation, normalizations.into_normalization)
-_SUMS = (_bias, normalizations.batch_normalization, normalizations.into_normalization, _prelu)
-_RESHAPES = (_dense_on_last_axis, normalizations.normalization_of_rows, _up_sampling, _frames)
+_PRODUCTS = (
+    _without_neutral,
+    normalizations.scaled_by_deviation,
+    normalizations.into_normalization,
+)
+_SUMS = (
+    _without_neutral,
+    _bias,
+    normalizations.batch_normalization,
+    normalizations.into_normalization,
+    _prelu,
+)
+_RESHAPES = (
+    _dense_on_last_axis,
+    normalizations.normalization_of_rows,
+    _up_sampling,
+    framing.frames,
+)
 _IDIOMS: Mapping[str, Sequence[Idiom]] = {
     "Reshape": (*_RESHAPES, _one_reshape, _flatten),
     "Squeeze": (_in_one_dimension, _one_reshape),
@@ -292,7 +270,9 @@ _IDIOMS: Mapping[str, Sequence[Idiom]] = {
     **dict.fromkeys(("Add", "AddV2", "BiasAdd"), _SUMS),
     **dict.fromkeys(("Mul", "RealDiv"), _PRODUCTS),
     **dict.fromkeys(("Einsum", "BatchMatMulV2"), (_attention,)),
-    "RFFT": (_of_frames,),
+    "Pack": (all_steps_at_once,),
+    "DivNoNan": (_mean_by_ones,),
+    "RFFT": (framing.product_with_frames,),
     "Maximum": (_clip,),
     "Erfc": (_complementary_error,),
     "GatherV2": (_embedding,),
@@ -303,5 +283,6 @@ _IDIOMS: Mapping[str, Sequence[Idiom]] = {
 def recognized(b: Builder, op: str, y: Value) -> Value:
     """The result of one of TensorFlow's ops, in the simplest form that is known."""
     for idiom in _IDIOMS.get(op, ()):
-        y = (not y.is_constant and idiom(b, y)) or y
+        with suppress(TypeRuleError, UnsupportedError):  # the simpler op may take less
+            y = (not y.is_constant and idiom(b, y)) or y
     return y

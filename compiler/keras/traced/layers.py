@@ -56,7 +56,7 @@ class TracedLayers:
         b.added += translator.added
         if not spec.built:
             spec.variables, spec.sublayers = {}, {}
-            spec.captured = sum(variable.weight.size for variable in translator.readers)
+            spec.captured = sum(weight.size for weight in translator.readers)
         return results or None
 
     def _trace(

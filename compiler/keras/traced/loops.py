@@ -115,6 +115,11 @@ def lower_loop(
 ) -> list[Any]:
     """The last values of the loop's variables."""
     expect(len(first) == len(body.parameters) == len(body.results), "its body does not fit it")
+    if any("/pfor/" in name for name in body.nodes):
+        refuse(
+            "it is a loop of `vectorized_map`, as Keras 3 writes for TimeDistributed over a "
+            "dynamic number of steps; fix that number before you export, or save as .keras"
+        )
     own = zip(body.parameters, body.results, strict=True)
     changing = [i for i, (name, end) in enumerate(own) if body.origin(end) != Endpoint(name)]
     counters = [i for i in changing if _counts(body, i) and is_number(first[i]) and first[i] == 0]
@@ -137,7 +142,7 @@ def lower_loop(
 
 def _constant(function: Function, end: Endpoint) -> Any:
     node = function.nodes.get(function.origin(end).node)
-    return array_of(node.attributes["value"]) if node and node.op == "Const" else None
+    return array_of(node) if node and node.op == "Const" else None
 
 
 def _counts(body: Function, position: int) -> bool:

@@ -152,7 +152,7 @@ class Function:
 
     def origin(self, end: Endpoint) -> Endpoint:
         """What a result is a copy of."""
-        for _ in self.nodes:
+        for _ in range(limits.MAX_NESTING):
             node = self.nodes.get(end.node)
             if node is None or node.op != "Identity" or not node.inputs:
                 break
@@ -198,8 +198,11 @@ def _attribute(message: Any) -> Any:
     return values if is_list else next(iter(values), None)
 
 
-def array_of(tensor: Any) -> Array:
+def array_of(node: Node) -> Array:
     """A constant's elements. A list of them that stops short repeats its last."""
+    tensor = node.attributes.get("value")
+    if not isinstance(tensor, graphs.Tensor):
+        raise ValueError(f"the constant {node.name!r} has no value")
     name, shape = _type_name(tensor.dtype), tuple(dim.size for dim in tensor.tensor_shape.dim)
     if name not in _VALUE_FIELDS:
         raise UnsupportedError(f"kcc has no element type {name!r}")

@@ -109,12 +109,13 @@ class Program:
 
     def has_op(self, function: Function, pattern: str) -> bool:
         """Whether it, or any function that it calls, has such an op."""
-        reached = [function]
-        for each in reached:
-            for node in each.nodes.values():
+        reached, pending = {function}, [function]
+        while pending:
+            for node in pending.pop().nodes.values():
                 if re.fullmatch(pattern, node.op):
                     return True
-                reached += [callee for callee in self.callees(node) if callee not in reached]
+                pending += [callee for callee in self.callees(node) if callee not in reached]
+                reached.update(self.callees(node))
         return False
 
     def signature_names(self) -> list[str]:

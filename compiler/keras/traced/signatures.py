@@ -33,6 +33,7 @@ def lower_signature(
     for_config: bool = False,
 ) -> Graph:
     """With `for_config`, it must compute what the model's config describes."""
+    info = replace(info, container=f"{info.container} (traced graph)")
     program, graph, names = Program(stored), Graph(info), Names()
     signature = program.signature(KERAS_CALL) if for_config else None
     signature = signature or _chosen(program, options.signature, graph, for_config)
@@ -127,8 +128,8 @@ def _trimmed(translator: Translator, pattern: re.Pattern[str]) -> list[tuple[str
 def _layers(translator: Translator) -> dict[str, KerasLayerInfo]:
     """Each scope stands for a layer, whose class is the op that gives its result."""
     parameters: Counter[str] = Counter()
-    for variable, scope in translator.readers.items():
-        parameters[scope] += variable.weight.size
+    for weight, scope in translator.readers.items():
+        parameters[scope] += weight.size
     layers = {
         x.name: KerasLayerInfo(x.name, "InputLayer", (x.value.type,))
         for x in translator.graph.inputs

@@ -61,8 +61,8 @@ class Translator:
         """For all the steps of a recurrence, the twin node that gives only the last."""
         self.bearers: dict[Sym, Value] = {}
         """The first tensor to have each dynamic size, from which a run can read it."""
-        self.readers: dict[Variable, str] = {}
-        """The first scope to read each variable."""
+        self.readers: dict[Weight, str] = {}
+        """For each variable, the first scope to compute with it."""
         self._fixed_batch = fixed_batch
         if fixed_batch:
             graph.warn(
@@ -124,7 +124,8 @@ class Translator:
                 layer = _INNER_SCOPES.sub("", "/".join(filter(None, (scope, inner))))
                 ends = [] if node.op == "NextIteration" else node.inputs
                 operands = [self._result(made, end) for end in ends]
-                made[node.name] = self._step(node, operands, layer, nests)
+                short = node._replace(name=node.name.removeprefix(root))
+                made[node.name] = self._step(short, operands, layer, nests)
         finally:
             self._depth -= 1
         return [self._result(made, end) for end in function.results]
@@ -207,6 +208,9 @@ class Translator:
         operands = [self._operand(c.b, x) for x in operands]
         if op in ("ReadVariableOp", _AS_TENSOR.op):
             return [c.tensor(operands[0]) if op == _AS_TENSOR.op else operands[0]]
+        for x in operands:
+            if isinstance(x, Value) and x.is_constant and self.readers.get(x.weight) == "":
+                self.readers[x.weight] = c.b.prefix
         if op in loops.LIST_OPS:
             return [loops.LIST_OPS[op](self, c, *operands)]
         if op in dilation.OPS:
@@ -242,7 +246,7 @@ class Translator:
                 f"it reads the variable {x.weight.name!r}, which the model changes as it runs "
                 f"({printable(op)}); for a stateful layer, save as .keras and give --stateful"
             )
-        self.readers.setdefault(x, b.prefix)
+        self.readers.setdefault(x.weight, "")
         weight = x.weight
         if weight.dtype.kind == "f":
             return b.constant(weight)
@@ -266,7 +270,7 @@ class Translator:
 
     def _constant(self, b: Builder, node: messages.Node) -> Any:
         with damage_reported(self.program.label):
-            data = messages.array_of(node.attributes["value"])
+            data = messages.array_of(node)
         if data.dtype.kind == "c":
             return Complex(data.real, data.imag)
         is_matrix = sum(size > 1 for size in data.shape) > 1
@@ -285,7 +289,7 @@ class Translator:
         if any(map(is_unknown, tensors)) and node.op in (*_CONTROL, *_OWN_OPS):
             reason = ""
         dynamic = cause_of(error, DynamicSizeError)
-        reads_sizes = any(isinstance(x, Sizes) or _is_count(x) for x in operands)
+        reads_sizes = node.op not in _CONTROL and any(map(_is_size, operands))
         can_fix = any(known(port.value.shape[1:]) is None for port in self.graph.inputs)
         if reason and can_fix and (dynamic or reads_sizes):
             reason, remedy = (
@@ -311,8 +315,10 @@ _AS_TENSOR = messages.Node("output", "Output", [], {})
 _OWN_OPS = ("ReadVariableOp", _AS_TENSOR.op, *loops.LIST_OPS, *dilation.OPS)
 
 
-def _is_count(x: Any) -> bool:
-    """Whether it is a few integers that are computed at run time, as sizes are."""
+def _is_size(x: Any) -> bool:
+    """Whether it is a few integers that only a run can tell."""
+    if isinstance(x, Sizes):
+        return True
     return isinstance(x, Value) and x.type.dtype is DType.INT32 and known(x.shape) is not None
 
 

@@ -63,7 +63,13 @@ def any_size():
 def temporal():
     layers = [L.Conv1D(4, 3, padding="causal", dilation_rate=2), L.BatchNormalization(), L.PReLU(shared_axes=[1])]
     layers += [L.SeparableConv1D(4, 2), L.MaxPooling1D(), L.UpSampling1D(), L.Conv1DTranspose(3, 2, 2)]
-    return sequence((None, 3), *layers, L.LayerNormalization(), L.TimeDistributed(L.Dense(2)))
+    return sequence((None, 3), *layers, L.LayerNormalization(), L.Dense(2))
+
+
+@case([K3, TF])
+def distributed():
+    frame = keras.Sequential([keras.Input((4, 4, 2)), L.Conv2D(2, 3), L.BatchNormalization(), L.Flatten()])
+    return sequence((STEPS, 4, 4, 2), L.TimeDistributed(frame), L.TimeDistributed(L.Dense(2, activation="relu")))
 
 
 @case([K3, TF, OLD])
@@ -223,6 +229,20 @@ def shapes():
     return module(serving_default=(shape_arithmetic, spec(None, None, 4, name="x")))
 
 
+def assorted(m, x):
+    rows = tf.concat([x, tf.eye(4)[None, :2] + 0 * x[:, :2]], 1) @ m.w
+    best = tf.math.top_k(rows, 2)
+    picked = tf.gather(rows, best.indices, batch_dims=2)
+    frames = tf.abs(tf.signal.stft(tf.reshape(rows, [-1, 20]), 6, 4))
+    totals = tf.scan(lambda total, step: total * 0.5 + step, tf.transpose(rows, [1, 0, 2]), tf.zeros_like(x[:, 0]))
+    return picked + best.values, frames, tf.transpose(totals, [1, 0, 2]), tf.argmax(rows, -1)
+
+
+@case([K3, OLD], "module")
+def operations():
+    return module(serving_default=(assorted, spec(None, 3, 4, name="x")))
+
+
 @case([K3], "module")
 def fixed_batch():
     return module(serving_default=(lambda m, x: tf.reshape(x, [1, 4]) @ m.w, spec(1, 2, 2, name="x")))
@@ -251,6 +271,26 @@ def counter():
         return x @ m.w
 
     return module(serving_default=(count, spec(None, 4, name="x")))
+
+
+def first_generation(path, rng):
+    """TensorFlow 1's one graph, with both kinds of variable and a learning phase."""
+    v1 = tf.compat.v1
+    inputs = [sample(rng, (None, 4), "float32")]
+    with v1.Session(graph=tf.Graph()) as session:
+        v1.disable_control_flow_v2()
+        x = v1.placeholder("float32", (None, 4))
+        kernel = v1.Variable(sample(rng, (4, 2), "float32"), name="kernel", use_resource=False)
+        bias = v1.Variable(sample(rng, (2,), "float32"), name="bias", use_resource=True)
+        h = x @ kernel + bias
+        y = v1.cond(v1.placeholder_with_default(False, ()), lambda: tf.nn.dropout(h, 0.5), lambda: tf.tanh(h))
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, path, {"x": x}, {"y": y})
+        v1.enable_control_flow_v2()
+        return inputs, session.run(y, {x: inputs[0]})
+
+
+CASES["first-generation"] = first_generation, [K3], "graph", {}
 
 
 def sample(rng, shape, dtype):
@@ -292,7 +332,12 @@ def make(name, folder):
     rng = np.random.RandomState(zlib.crc32(name.encode()))
     keras.backend.clear_session()
     with tempfile.TemporaryDirectory() as path:
-        inputs, outputs = run_module(*build(), path, rng) if form == "module" else run_model(build(), form, path, rng)
+        if form == "graph":
+            inputs, outputs = build(path, rng)
+        elif form == "module":
+            inputs, outputs = run_module(*build(), path, rng)
+        else:
+            inputs, outputs = run_model(build(), form, path, rng)
         folder.mkdir(parents=True, exist_ok=True)
         shutil.make_archive(str(folder / "model"), "zip", path)
     arrays = {"in_%d" % i: x for i, x in enumerate(inputs)}

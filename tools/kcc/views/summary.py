@@ -114,6 +114,8 @@ def _headline(model: dict[str, Any]) -> str:
     if model["container"] == syntax.CONTAINER:
         advice = "" if model["has_weights"] else "; no weights, so compile with --init-weights"
         return f"{model['source']}: {model['container']}{advice}"
+    if model["container"].endswith("(traced graph)") and not model["keras"]:
+        return f"{model['source']}: {model['container']}"
     writer = f"Keras {model['keras']}" if model["keras"] else "a Keras that left no version"
     backend = f" on {model['backend']}" if model["backend"] else ""
     weights = (
