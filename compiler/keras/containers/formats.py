@@ -67,7 +67,8 @@ def read_folder(folder: Folder, container: str = ".keras folder") -> Contents | 
         weights = read_file(stored, folder, _MAX_ARCHIVE_DEPTH)
         if isinstance(weights.weights, WeightTree):
             files += add_vocabularies(contents.config, weights.weights, folder)
-        return replace(contents, weights=weights.weights, files=files + weights.files)
+        contents = replace(contents, weights=weights.weights, files=files + weights.files)
+        return _with_task(contents, folder)
     if "model.weights.npz" in folder.names():
         raise bad_file(
             folder.label,
@@ -84,6 +85,22 @@ def _read_tfjs_folder(folder: Folder) -> Contents | None:
     blobs = [found] if found else [folder.file(name) for name in names[:_MAX_CANDIDATES]]
     models = [blob for blob in blobs if _TFJS_KEY.search(blob.head(sniff.HEAD_BYTES))]
     return read_file(models[0], folder, _MAX_ARCHIVE_DEPTH) if len(models) == 1 else None
+
+
+def _with_task(backbone: Contents, folder: Folder) -> Contents:
+    """A preset of KerasHub keeps a task, such as a classifier, apart from its backbone."""
+    is_hub = text_of(backbone.config, "module").startswith(("keras_hub.", "keras_nlp."))
+    config = folder.find("task.json") if is_hub else None
+    if config is None:
+        return backbone
+    from kcc.compiler.keras.containers.presets import joined
+
+    task = architecture(_json_in(config), config.label, "KerasHub preset")
+    task = replace(task, files=config.local_files)
+    if stored := folder.find("task.weights.h5"):
+        head = read_file(stored, folder, _MAX_ARCHIVE_DEPTH)
+        task = replace(task, weights=head.weights, files=task.files + head.files)
+    return joined(task, backbone, folder.label)
 
 
 def _json_in(blob: Blob) -> Any:

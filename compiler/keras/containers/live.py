@@ -14,6 +14,7 @@ import numpy as np
 from kcc.compiler.errors import UnsupportedError, printable
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.containers.contents import Contents, architecture
+from kcc.compiler.keras.containers.libraries import definition_of
 from kcc.compiler.keras.containers.tensors import non_numeric_weight
 from kcc.compiler.keras.containers.text import parse_json
 from kcc.compiler.keras.model import is_keras_module
@@ -56,8 +57,19 @@ def has_own_code(model: Any) -> bool:
         or type(layer).__name__ == "Lambda"
         or replaced_methods(layer)
         or own_activations(layer)
-        for layer in model._flatten_layers()
+        for layer in _outside_libraries(model._flatten_layers())
     )
+
+
+def _outside_libraries(layers: Sequence[Any]) -> list[Any]:
+    """Without the layers that kcc has definitions of, and their parts."""
+    defined = {
+        id(part)
+        for layer in layers
+        if definition_of({"class_name": type(layer).__name__, "module": type(layer).__module__})
+        for part in layer._flatten_layers()
+    }
+    return [layer for layer in layers if id(layer) not in defined or replaced_methods(layer)]
 
 
 def own_activations(layer: Any) -> dict[str, Any]:

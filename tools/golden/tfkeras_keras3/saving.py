@@ -13,6 +13,9 @@ def save(model, form: str, folder: Path) -> Dict[str, str]:
     if form in ("savedmodel", "directory"):
         model.save(str(folder / "model"), **({"zipped": False} if form == "directory" else {}))
         return {"model": "model"}
+    if form.startswith("preset"):
+        model.save_to_preset(str(folder / "model"), max_shard_size=800 / 2**30 if form == "preset-sharded" else None)
+        return {"model": "model"}
     weights, options = {
         "json": ("weights.h5" if LEGACY else "model.weights.h5", {}),
         "json-v3": ("model.weights.h5", {}),  # tf.keras 2.13 and later choose the new layout by this suffix

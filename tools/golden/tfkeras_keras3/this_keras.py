@@ -17,4 +17,4 @@ if VERSION.startswith("2.3."):
 
 # The key by which the tables choose an environment, and the prefix of that environment's case names.
 GENERATION = ".".join((tf.__version__ if LEGACY else VERSION).split(".")[:2])
-PREFIX = {"2.3": "tf23-", "2.8": "tf28-", "2.13": "tf213-", "2.22": "tf222-", "3.0": "k30-", "3.16": ""}[GENERATION]
+PREFIX = {"2.3": "tf23-", "2.8": "tf28-", "2.13": "tf213-", "2.22": "tf222-", "3.0": "k30-"}.get(GENERATION, "")

@@ -134,8 +134,8 @@ class BuiltIn(Layer):
             self.keras_name == "MultiHeadAttention" and session.dialect.version < (3,)
         )
         if not reads_tensors:
-            args, kwargs = map_leaves(_unmasked, plain((args, kwargs)))
-        return map_leaves(_unmasked, self._lower(trace, args, kwargs))
+            args, kwargs = map_leaves(unmasked, plain((args, kwargs)))
+        return map_leaves(unmasked, self._lower(trace, args, kwargs))
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         if (trace := current().trace) is None:
@@ -228,7 +228,7 @@ def _both_directions(layer: Layer, backward: Any) -> dict[str, Any]:
     return {"layer": forward, "backward_layer": backward}
 
 
-def _unmasked(x: Any) -> Any:
+def unmasked(x: Any) -> Any:
     has_mask = isinstance(x, Tensor) and x._keras_mask is not None
     return Tensor(x.held(current().context())) if has_mask else x
 

@@ -12,6 +12,7 @@ from kcc.compiler.keras.model import map_leaves
 from kcc.compiler.keras.source.script.unknown import Unknown, find_unknown, require_known
 from kcc.compiler.keras.source.standins import tracking
 from kcc.compiler.keras.source.standins.calling import call_own
+from kcc.compiler.keras.source.standins.libraries import DEFINITIONS
 from kcc.compiler.keras.source.standins.lowered import call_lowered, output_shape, shape_given
 from kcc.compiler.keras.source.standins.session import Handle, Trace, current, refuse
 from kcc.compiler.keras.source.standins.tensor import first_symbolic, plain
@@ -24,7 +25,8 @@ _INPUT_KEYS = ("input_shape", "batch_input_shape", "batch_size", "input_dim")
 
 
 def is_users(cls: type) -> bool:
-    return not cls.__module__.startswith("kcc.compiler.")
+    """A library's layer, as kcc defines it, is run like the user's own."""
+    return not cls.__module__.startswith("kcc.compiler.") or cls.__module__.startswith(DEFINITIONS)
 
 
 def overrides(layer: Any, name: str) -> bool:

@@ -18,6 +18,7 @@ from kcc.compiler.keras.source.standins import parameters, serialization
 from kcc.compiler.keras.source.standins.builtin import builtin_class
 from kcc.compiler.keras.source.standins.functions import Function, get_activation
 from kcc.compiler.keras.source.standins.layer import Lambda, Layer, Model, Wrapper
+from kcc.compiler.keras.source.standins.libraries import library_module
 from kcc.compiler.keras.source.standins.session import current
 from kcc.compiler.keras.source.standins.signatures import class_name_of, is_layer_class
 from kcc.compiler.keras.source.standins.tensor import Tensor, plain
@@ -96,7 +97,7 @@ class Name(Function):
 
 def stand_in_for(import_path: str) -> object | None:
     root, dot, rest = import_path.partition(".")
-    return Name(_ROOTS[root] + dot + rest) if root in _ROOTS else None
+    return Name(_ROOTS[root] + dot + rest) if root in _ROOTS else library_module(import_path)
 
 
 def resolve(path: str) -> Any:

@@ -13,6 +13,7 @@ from kcc.compiler.keras.source.script.unknown import Unknown, require_known
 from kcc.compiler.keras.source.standins.builtin import stored_builtin
 from kcc.compiler.keras.source.standins.functions import get_activation
 from kcc.compiler.keras.source.standins.layer import Layer, StoredGraph, is_users, overrides
+from kcc.compiler.keras.source.standins.libraries import library_class
 from kcc.compiler.keras.source.standins.session import current, object_of, refuse
 from kcc.compiler.keras.source.standins.signatures import is_layer_class
 
@@ -31,14 +32,17 @@ def register(package: str = "Custom", name: str | None = None) -> Callable[[Any]
 
 
 def users_class(entry: dict[str, Any]) -> Any:
-    """The class of this entry if a source has it, or an `Unknown` if it fails to define it."""
+    """The class of this entry, from a source or else from a library that kcc knows.
+
+    It is an `Unknown` if a source fails to define it.
+    """
     if is_keras_module(entry.get("module")):
-        return None
+        return library_class(entry)
     names = (entry.get("registered_name"), entry.get("class_name"))
     found = current().find(*(name for name in names if isinstance(name, str)))
     found = getattr(found, "__unknown_base__", found)
     is_class = isinstance(found, type) and issubclass(found, Layer) and is_users(found)
-    return found if is_class or isinstance(found, Unknown) else None
+    return found if is_class or isinstance(found, Unknown) else library_class(entry)
 
 
 def instantiate(cls: Any, entry: dict[str, Any]) -> Layer:
