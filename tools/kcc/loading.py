@@ -97,6 +97,7 @@ def _open_container(
     define: Any = None,
     **keywords: Any,
 ) -> Source:
+    from kcc.compiler.keras.containers.libraries import uses_library
     from kcc.compiler.keras.containers.read import read_source, stored_model
     from kcc.compiler.keras.dialects.detect import with_given_version
     from kcc.compiler.keras.lower import lower_model
@@ -143,6 +144,10 @@ def _open_container(
         return partial(lower_with_source, stored, options, keras_version)
     with naming_sources(label):
         stored = with_given_version(stored_model(label, contents, weights), keras_version)
+    if uses_library(stored.config):
+        from kcc.compiler.keras.source.loading import lower_with_libraries
+
+        return naming_sources(label)(partial(lower_with_libraries, stored, options))
     return naming_sources(label)(partial(lower_model, stored, options))
 
 

@@ -56,6 +56,14 @@ def lower_with_source(stored: StoredModel, options: LoadOptions, release: str | 
     return graph
 
 
+def lower_with_libraries(stored: StoredModel, options: LoadOptions) -> Graph:
+    """For a model that needs no code but kcc's own definitions of a library's layers."""
+    code = OwnCode(detect_dialect(stored, options), EXPORTS)
+    options = replace(options, code=code)
+    with Scratch(stored, replace(options, input_shapes=())).active():
+        return lower_model(stored, options)
+
+
 class _Build(NamedTuple):
     release: str
     graph: Graph
