@@ -1,9 +1,14 @@
+# These run the ruff of .venv, so that a commit meets the same release as `make lint`.
 repos:
   - repo: local
     hooks:
-      - id: lint
-        name: ruff, mypy and the import check
-        entry: make lint
+      - id: ruff-check
+        name: ruff check
+        entry: .venv/bin/ruff check --fix --force-exclude
         language: system
         types: [python]
-        pass_filenames: false
+      - id: ruff-format
+        name: ruff format
+        entry: .venv/bin/ruff format --force-exclude
+        language: system
+        types: [python]

@@ -6,7 +6,7 @@ READY := .venv/.installed
 export OMP_NUM_THREADS ?= 1
 export OPENBLAS_NUM_THREADS ?= 1
 
-.PHONY: demo test lint test-engines coverage fuzz bench
+.PHONY: demo test lint line-coverage test-engines coverage fuzz bench
 
 demo: $(READY)
 	$(BIN)/kcc examples/digits.h5
@@ -22,6 +22,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/mypy examples
 	$(BIN)/lint-imports
+
+line-coverage: $(READY)
+	$(BIN)/pytest -q -n auto --cov=kcc --cov-report=term:skip-covered --cov-report=html:build/coverage $(ARGS)
 
 # The targets below install real Keras or real engines under $KCC_ENVS (default ~/.cache/kcc-envs).
 test-engines: $(READY)

@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from kcc.verification.verifier import Verification
     from kcc.views.layer_table import LayerSummary
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BATCH",
