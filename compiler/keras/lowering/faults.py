@@ -18,6 +18,9 @@ class Fault(NamedTuple):
     remedy: Remedy
 
 
+READS_TEXT = Fault("it reads text, and kcc compiles only what reads numbers", Remedy.START)
+
+
 class MisfitError(ConfigError):
     """A layer's config or call does not fit the class that kcc takes it for."""
 
@@ -31,11 +34,7 @@ def fault_of_class(spec: LayerSpec) -> Fault | None:
     if spec.model:
         return None
     if spec.lowering is None and spec.class_name in TEXT_LAYERS:
-        return Fault(
-            "it reads text, and kcc compiles only what reads numbers; "
-            "save a model that starts after this layer",
-            Remedy.NONE,
-        )
+        return READS_TEXT
     if spec.lowering is None:
         return Fault(
             "kcc does not know this class, and the file holds only its name", Remedy.PLUGIN

@@ -23,7 +23,7 @@ from kcc.compiler.ir.graph import Graph, LayerOutput, Value
 from kcc.compiler.ir.types import BATCH, DType, Shape, TensorType, expect
 from kcc.compiler.ir.weights import Origin, Weight
 from kcc.compiler.keras.dialects.namesakes import suspicion
-from kcc.compiler.keras.lowering.faults import Fault, fault_of_call, fault_of_class
+from kcc.compiler.keras.lowering.faults import READS_TEXT, Fault, fault_of_call, fault_of_class
 from kcc.compiler.keras.lowering.invocation import invoke
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.lowering.modes import Modes
@@ -31,7 +31,6 @@ from kcc.compiler.keras.lowering.parser import Parser
 from kcc.compiler.keras.lowering.ports import StatePorts, conform
 from kcc.compiler.keras.lowering.precision import KerasTypes, declared_type
 from kcc.compiler.keras.model import (
-    TEXT_LAYERS,
     Call,
     ConfigError,
     LayerSpec,
@@ -44,7 +43,6 @@ from kcc.compiler.keras.model import (
 TracedLowering = Callable[[LayerSpec, Builder, list[Any], dict[str, Any], bool], list[Value] | None]
 """Lowers a call from the layer's function in a SavedModel. The flag says that a mask reaches it."""
 
-_READS_TEXT = Fault("it reads text, and kcc compiles only what reads numbers", ops.Remedy.START)
 _FIRST_PARAMETERS = ("inputs", "sequences")
 _MAIN_OPS = (ops.Linear, ops.SpatialOp, ops.Recurrent, ops.Attention, ops.BatchNorm, ops.Normalize)
 _TRIAL_SHAPES: list[Shape] = [(BATCH, *[32] * axes) for axes in (1, 2, 3, 4)]
@@ -147,11 +145,9 @@ class Inliner:
         inputs = [x for item in given for x in (item.value, item.mask) if isinstance(x, Value)]
         unknown = [x for x in inputs if x.type.dtype is DType.UNKNOWN]
         fault = fault_of_class(spec)
-        is_text = spec.class_name in TEXT_LAYERS or not self._strings.isdisjoint(inputs)
-        if is_text and (
-            spec.lowering.built_in if spec.lowering else spec.class_name in TEXT_LAYERS
-        ):
-            fault = _READS_TEXT
+        is_text = not self._strings.isdisjoint(inputs)
+        if is_text and spec.lowering and spec.lowering.built_in:
+            fault = READS_TEXT
         results = None
         try:
             if not fault and (spec.model or not unknown):

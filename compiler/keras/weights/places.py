@@ -7,6 +7,11 @@ from kcc.compiler.keras.model import LayerSpec, Variable
 from kcc.compiler.keras.stored import Dialect, ObjectWeights, WeightTree
 
 EMPTY = WeightTree()
+_KERAS_3_ATTRIBUTES = {
+    "depthwise_kernel": "kernel",
+    "mean": "adapt_mean",
+    "variance": "adapt_variance",
+}
 _HOLD_A_CELL = ("SimpleRNN", "LSTM", "GRU", "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D")
 
 
@@ -56,8 +61,8 @@ def with_inner_whole(wrapper: LayerSpec, tree: WeightTree) -> WeightTree:
 
 def follow(stored: ObjectWeights, path: str) -> ObjectWeights:
     for step in filter(None, path.split("/")):
-        found = (stored.children.get(prefix + step) for prefix in ("", "_", "adapt_"))
-        stored = next(filter(None, found), ObjectWeights())
+        names = (step, f"_{step}", _KERAS_3_ATTRIBUTES.get(step, step))
+        stored = next(filter(None, map(stored.children.get, names)), ObjectWeights())
     return stored
 
 

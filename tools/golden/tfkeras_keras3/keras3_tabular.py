@@ -1,4 +1,4 @@
-"""Keras 3 cases for hashes and FeatureSpace."""
+"""Keras 3 cases for hashes and FeatureSpace, and for a checkpoint of a small model."""
 
 import numpy as np
 import tensorflow as tf
@@ -100,6 +100,13 @@ CASES = [
         "A hashed feature, crossed with another",
         *feature_space({"ward": "integer_categorical", "zip": "integer_hashed"}, [("ward", "zip")]),
         gain=None,
+    ),
+    Case(
+        "managed",
+        "Held by name in a tf.train.Checkpoint, which only its folder names",
+        floats(5, 3),
+        lambda x: L.Dense(2)(L.DepthwiseConv1D(2)(L.Normalization()(x) * 2)),
+        form="checkpoint",
     ),
 ]
 

@@ -14,8 +14,9 @@ from kcc.compiler.errors import KccError, UnsupportedError, printable
 from kcc.compiler.ir import syntax
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import DType
+from kcc.compiler.keras.dialects.text_layers import string_inputs
 from kcc.overhead import Overhead, likeliest_native_first, tally_model
-from kcc.reporting import describe_model, describe_port, format_bytes
+from kcc.reporting import describe_model, describe_port, describe_text, format_bytes
 from kcc.survey import attempt, is_native
 from kcc.views.layer_table import LayerSummary, layer_table
 
@@ -28,13 +29,19 @@ def summarize(graph: Graph, request: Request) -> dict[str, Any]:
         "parameters": sum(layer.parameters for layer in layers),
         "multiply_adds": None if None in costs else sum(cost or 0 for cost in costs),
     }
+    strings = string_inputs(graph.info)
+    inputs = [
+        PortInfo.of(port, dtype="string" * (port.value.node.origin in strings))
+        for port in graph.inputs
+    ]
     model = tally_model(graph)
     outcomes = {n: attempt(graph.copy(), replace(request, target=n), model) for n in targets()}
     native = next((name for name in likeliest_native_first() if is_native(outcomes[name])), None)
     return {
         "model": {**describe_model(graph.info), **totals},
         "layers": list(map(_describe_layer, layers)),
-        "inputs": [describe_port(PortInfo.of(port)) for port in graph.inputs],
+        "inputs": list(map(describe_port, inputs)),
+        **describe_text(graph, inputs),
         "outputs": [describe_port(PortInfo.of(port)) for port in graph.outputs],
         "targets": {name: _verdict(outcome) for name, outcome in outcomes.items()},
         "costs": {

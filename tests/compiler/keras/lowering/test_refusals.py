@@ -104,10 +104,10 @@ def test_no_plugin_is_offered_where_none_could_help():
 
 
 def test_a_plugin_can_define_an_op_that_kcc_lacks(plugin):
-    op = {**layer("Hamming", "op", "x"), "module": "keras.src.ops.numpy", "config": {"name": "op"}}
+    op = {**layer("Unheard", "op", "x"), "module": "keras.src.ops.numpy", "config": {"name": "op"}}
     config = functional(source(4), op)
     assert "--plugin" in refusal(config, version="3.10.0").hint
-    plugin("Hamming")
+    plugin("Unheard")
     assert lowered(config, version="3.10.0").outputs[0].value.op.fn == "relu"
 
 

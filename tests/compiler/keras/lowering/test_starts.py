@@ -112,3 +112,7 @@ def test_the_refusal_leads_to_a_model_and_its_vocabulary(tmp_path):
     assert (text["standardize"], text["split"]) == ("lower_and_strip_punctuation", "whitespace")
     assert text["vocabulary"][:2] == ["", "[UNK]"]
     assert set(text["vocabulary"][2:]) == {"red", "fox", "sky"}
+
+
+def test_the_summary_shows_a_string_as_one():
+    assert ": string (None, 1)" in kcc_command(TEXT).out
