@@ -61,6 +61,17 @@ def for_depthwise(kernel: Weight, bias: Weight) -> Weight:
     return matrix.map(lambda data: np.pad(data, pads), (rows, whole_panels(channels)))
 
 
+def for_dot_products(kernel: Weight, bias: Weight, run: int) -> Weight:
+    channels = bias.size
+
+    def pack(matrix: Array, biases: Array) -> Array:
+        runs = matrix.reshape(-1, run, channels).swapaxes(1, 2)
+        padded = np.pad(runs, ((0, 0), (0, 0), (0, whole_panels(run) - run)))
+        return np.concatenate([np.pad(biases, (0, PANEL - channels)), padded.ravel()])[None]
+
+    return Weight.compute(pack, (1, PANEL + kernel.size // run * whole_panels(run)), kernel, bias)
+
+
 def for_winograd(kernel: Weight, bias: Weight) -> Weight:
     inputs, channels = kernel.shape[-2:]
     transform = np.kron(_WINOGRAD_TRANSFORM, _WINOGRAD_TRANSFORM)

@@ -116,6 +116,10 @@ void {prefix}_run({parameters}, void *arena) {{
 #endif
     baseline_forward({arguments}, aligned);
 }}
+
+#ifdef CHANGES_OPTIONS
+#pragma GCC pop_options
+#endif
 #endif
 """
 

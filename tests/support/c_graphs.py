@@ -35,7 +35,7 @@ def products(g):
         g.batch(13, 5, name="r"),
         g.batch(301, 3, name="m"),
     )
-    results = [dense(g, x, units) for x in (row, rows) for units in (1, 3, 7, 24, 41, 83, 150)]
+    results = [dense(g, x, units) for x in (row, rows) for units in (1, 2, 3, 7, 24, 41, 83, 150)]
     for x in (row, rows, many):
         first = dense(g, x, 115)
         results.append(g.unary("clip", g.plus(first, dense(g, x, 115)), -0.5, 1.5))
@@ -57,6 +57,7 @@ def convolutions(g):
         conv(g, x, (3, 2), 34, groups=2),
         conv(g, x, (1, 1), 70, stride=2),
         conv(g, x, (5, 5), 2),
+        g.unary("clip", g.plus(conv(g, x, (3, 9), 1), g.slice(x, 3, 0, 1)), -1.0, 2.0),
         conv(g, x, (23, 19), 9, padded=False),
         g.unary("relu", g.plus(x, conv(g, x, (3, 3), 18))),
         conv(g, x, (3, 3), 67, padded=False),

@@ -31,8 +31,8 @@ KERNEL void depthwise_tile(const Window s, const Epilogue e, const int cells, in
 
 KERNEL void depthwise(const Window s, const Epilogue e, float *y, const float *x, const float *w,
                       const float *residual) {
-    const int tiles = PARTS(s.out_width, LANES == 16 ? 8 : LANES == 8 ? 7 : 4), cells = PARTS(s.out_width, tiles);
-    const int whole = s.channels / LANES * LANES;
+    const int tiles = PARTS(s.out_width, LANES == 16 ? 8 : LANES == 8 ? 7 : IS_FALLBACK ? 2 : 4);
+    const int cells = PARTS(s.out_width, tiles), whole = s.channels / LANES * LANES;
     for (int row = 0; row < s.out_height; row++)
         for (int tile = 0; tile < tiles; tile++) {
             const int cell = LESSER(tile * cells, s.out_width - cells), to = (row * s.out_width + cell) * s.channels;

@@ -57,15 +57,29 @@
 #endif
 
 #if defined(__clang__)
+#define DO_NOT_UNROLL _Pragma("clang loop unroll(disable)")
 #pragma clang diagnostic ignored "-Wpass-failed"
 #undef UNROLL
 #define UNROLL _Pragma("clang loop unroll(full)")
 #define LAYER static __attribute__((noinline)) TARGET
 #elif defined(__GNUC__)
+#define DO_NOT_UNROLL _Pragma("GCC unroll 1")
 #define LAYER static __attribute__((noinline, noclone)) TARGET
 #else
+#define DO_NOT_UNROLL
 #define LAYER static
 #endif
+
+/* These passes of GCC take a third of the build, and gain nothing on code that is already vectorised. */
+#if X86 && BASELINE_LANES > 1 && defined(__OPTIMIZE__) && !defined(__clang__)
+#define CHANGES_OPTIONS
+#pragma GCC push_options
+#pragma GCC optimize("no-tree-pre", "no-code-hoisting", "no-tree-vrp", "no-thread-jumps", "no-tree-pta")
+#pragma GCC optimize("no-tree-vectorize", "no-tree-loop-distribute-patterns", "no-gcse", "no-schedule-insns2")
+#endif
+
+/* The variant for processors without AVX2 is seldom run, so it has small tiles, which build quickly. */
+#define IS_FALLBACK (DISPATCH && LANES == 4)
 
 #if BASELINE_LANES > 1
 #define ALIGNED __attribute__((aligned(64)))

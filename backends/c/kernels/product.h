@@ -23,7 +23,8 @@ KERNEL void product_tile(const Product p, const Epilogue e, const int cells, con
     for (int down = 0; down < p.taps_down; down++)
         for (int across = 0; across < p.taps_across; across++) {
             const float *in = x + down * p.x_down + across * p.x_across;
-            for (const float *end = in + p.run; in != end; in++, w += width) {
+            const float *end = in + p.run;
+            DO_NOT_UNROLL for (; in != end; in++, w += width) {
                 vec weight[4];
                 UNROLL for (int v = 0; v < vectors; v++) weight[v] = v_load(w + panel_offset(v * LANES, rows));
                 UNROLL for (int i = 0; i < cells; i++) {
@@ -51,7 +52,7 @@ KERNEL int tile_vectors(int channels) {
 /* The most cells that then fit in registers, beside the weights and an input. */
 KERNEL int tile_cells(int vectors) {
     if (REGISTERS == 32) return vectors == 1 ? 16 : 24 / vectors;
-    return (LANES == 8 ? 12 : LANES == 4 ? 10 : 8) / vectors;
+    return (LANES == 8 ? 12 : LANES == 4 && !IS_FALLBACK ? 10 : 8) / vectors;
 }
 
 /* The tiles from `first` to `last`, counted along the rows, for one block of channels. Where a row
@@ -60,7 +61,7 @@ KERNEL int tile_cells(int vectors) {
 KERNEL void product_block(const Product p, const Epilogue e, const int per_row, const int channels, int first,
                           int last, float *y, const float *x, const float *w, const float *residual) {
     const int cells = PARTS(p.cells, per_row), surplus = per_row * cells - p.cells;
-    const int is_even = surplus * 24 <= p.cells || (DISPATCH && LANES == 4), longer = per_row - surplus;
+    const int is_even = surplus * 24 <= p.cells || IS_FALLBACK, longer = per_row - surplus;
     int row = first / per_row, tile = first % per_row;
     for (int left = last - first; left > 0; left--) {
         const int cell = is_even ? LESSER(tile * cells, p.cells - cells) : tile * cells - GREATER(tile - longer, 0);

@@ -18,6 +18,9 @@ from kcc.passes.decompose.linear import matmul_as_linear
 
 table = OpTable()
 
+_MOST_DOT_PRODUCTS = 8
+_STEPS_TO_SUM_LANES = 10
+
 
 class Product(NamedTuple):
     """As in `product.h`."""
@@ -49,23 +52,36 @@ def packed(e: CEmitter, kernel: Value, bias: Value | None = None, groups: int = 
     return e.store(packing.in_panels(*parts), ("panels", *parts))
 
 
+class Packed(NamedTuple):
+    """Weights, with a row for each group, and the kernel that takes a Product of them."""
+
+    w: Tensor
+    kernel: str = "product"
+    biased: bool = True
+
+
+def pack_layer(e: CEmitter, kernel: Value, bias: Value, run: int, groups: int = 1) -> Packed:
+    """A tile takes a step for each input. Dot products take a vector of them, for each channel."""
+    channels = bias.weight.size
+    depth = kernel.weight.size // channels
+    dot_steps = channels * (depth / run * (run // 16 + 1) + _STEPS_TO_SUM_LANES)
+    if groups > 1 or channels > _MOST_DOT_PRODUCTS or dot_steps > depth:
+        return Packed(packed(e, kernel, bias, groups))
+    parts = (kernel.weight, bias.weight, run)
+    return Packed(e.store(packing.for_dot_products(*parts), ("dots", *parts)), "dot_product")
+
+
 def multiply(
-    f: Function,
-    epilogue: str,
-    y: Tensor,
-    x: Tensor,
-    w: Tensor,
-    residual: Tensor,
-    biased: bool = True,
+    f: Function, epilogue: str, y: Tensor, x: Tensor, weights: Packed, residual: Tensor
 ) -> None:
     """The matrix `x`, whose rows are dense, times packed weights."""
-    (cells, run), channels = x.shape, y.shape[1]
-    if cells == 1:
+    (cells, run), channels, (w, kernel, biased) = x.shape, y.shape[1], weights
+    if cells == 1 and kernel == "product":
         shape = f.declare("shape", RowProduct(run, channels, biased))
         f.call("row_product", shape, epilogue, 0, f.out(y), x, w, residual)
     else:
         sizes = Product(cells, channels, biased, 1, 1, run, 0, x.strides[0], 0, 0, 0, y.strides[0])
-        f.call("product", f.declare("shape", sizes), epilogue, 1, f.out(y), x, w, residual)
+        f.call(kernel, f.declare("shape", sizes), epilogue, 1, f.out(y), x, w, residual)
 
 
 def _multiply_computed(
@@ -84,7 +100,7 @@ def _multiply_computed(
         f.copy(
             last.view((rows, rest), (width, 1)), right.slice(1, range(channels - rest, channels))
         )
-    multiply(f, epilogue, y, x, w, residual, biased=False)
+    multiply(f, epilogue, y, x, Packed(w, biased=False), residual)
 
 
 @table.op(ops.Linear, why_illegal=why_not_plain_layer)
@@ -93,7 +109,7 @@ def linear(op: ops.Linear, e: CEmitter, x: Value, kernel: Value, bias: Value) ->
     rows = e.dense(x).reshape(-1, inputs)
     with summing(e) as (f, y, epilogue, residual):
         sums, added = y.reshape(-1, channels), residual.reshape(-1, channels)
-        multiply(f, epilogue, sums, rows, packed(e, kernel, bias), added)
+        multiply(f, epilogue, sums, rows, pack_layer(e, kernel, bias, inputs), added)
     return y
 
 

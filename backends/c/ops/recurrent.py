@@ -9,7 +9,7 @@ from kcc.backends.c import packing
 from kcc.backends.c.emitter import CEmitter, Repeat
 from kcc.backends.c.function import Function
 from kcc.backends.c.ops.fusion import Epilogue, unary_formula
-from kcc.backends.c.ops.products import multiply, packed
+from kcc.backends.c.ops.products import multiply, pack_layer, packed
 from kcc.backends.c.tensors import Tensor
 from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
@@ -80,7 +80,8 @@ def recurrent(op: ops.Recurrent, e: CEmitter, *operands: Value) -> list[Tensor]:
     with e.function() as f:
         rows = sums.reshape(batch * steps, -1)
         plain = f.declare("epilogue", Epilogue())
-        multiply(f, plain, rows, x.reshape(batch * steps, -1), packed(e, w.kernel, w.bias), rows)
+        projection = pack_layer(e, w.kernel, w.bias, x.shape[2])
+        multiply(f, plain, rows, x.reshape(batch * steps, -1), projection, rows)
         cell = f.declare("cell", Cell(units, *numbers))
         _start(f, states, first, [x, *masks])
         with f.each(1, sums, outputs, *states, *masks) as (projected, results, *others):

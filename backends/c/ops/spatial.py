@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kcc.backends.c import packing
 from kcc.backends.c.emitter import CEmitter
 from kcc.backends.c.ops.fusion import Summing, apply_in_place, summing, take_followers
-from kcc.backends.c.ops.products import Product, multiply, packed
+from kcc.backends.c.ops.products import Product, multiply, pack_layer
 from kcc.backends.c.tensors import Tensor
 from kcc.backends.common.checks import why_not_plain_layer
 from kcc.backends.common.op_table import OpTable, Query
@@ -107,12 +107,12 @@ def conv(op: ops.Conv, e: CEmitter, x: Value, kernel: Value, bias: Value) -> Ten
             _depthwise(e, layer, s._replace(channels=channels), images, kernel, bias)
         elif op.groups == 1 and s.is_pointwise:
             y, residual = (t.reshape(-1, channels) for t in (layer.y, layer.residual))
-            rows = images.reshape(-1, inputs)
-            multiply(layer.f, layer.epilogue, y, rows, packed(e, kernel, bias), residual)
+            rows, weights = images.reshape(-1, inputs), pack_layer(e, kernel, bias, inputs)
+            multiply(layer.f, layer.epilogue, y, rows, weights, residual)
         elif op.groups == 1 and _suits_winograd(s, channels) and not e.settings.options.no_winograd:
             _winograd(e, layer, s, images, kernel, bias)
         else:
-            _direct(e, layer, s, images, packed(e, kernel, bias, op.groups))
+            _direct(e, layer, s, images, kernel, bias)
     return layer.y
 
 
@@ -129,10 +129,10 @@ def _depthwise(
         f.call("depthwise", window, epilogue, f.out(result), image, w, added)
 
 
-def _direct(e: CEmitter, layer: Summing, s: Window, x: Tensor, w: Tensor) -> None:
+def _direct(e: CEmitter, layer: Summing, s: Window, x: Tensor, kernel: Value, bias: Value) -> None:
     """Where a kernel's row covers neighbouring floats, it is read as one run."""
     f, y, epilogue, residual = layer
-    groups, channels = w.shape[0], y.shape[-1]
+    groups, channels = s.channels // kernel.weight.shape[-2], y.shape[-1]
     row = (s.columns_read if s.is_padded else s.width) * s.channels
     is_one_run = groups == 1 and s.dilation_across == 1
     product = Product(
@@ -150,13 +150,14 @@ def _direct(e: CEmitter, layer: Summing, s: Window, x: Tensor, w: Tensor) -> Non
         y_cell=channels,
     )
     shape = f.declare("shape", product)
+    w, multiplier, _ = pack_layer(e, kernel, bias, product.run, groups)
     by_group = (y.shape[0], -1, groups, channels // groups)
     results, added = (t.reshape(*by_group).transpose(0, 2, 1, 3) for t in (y, residual))
 
     def convolve(rows: object, result: Tensor, image: Tensor, residual: Tensor) -> None:
         parts = image.view((groups,), (s.channels // groups,))
         with f.each(1, result, parts, w, residual) as (out, source, weights, extra):
-            f.call("product", shape, epilogue, rows, f.out(out), source, weights, extra)
+            f.call(multiplier, shape, epilogue, rows, f.out(out), source, weights, extra)
 
     with f.each(1, results, x, added) as (result, image, extra):
         if not s.is_padded:
