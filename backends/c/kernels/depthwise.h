@@ -29,18 +29,30 @@ KERNEL void depthwise_tile(const Window s, const Epilogue e, const int cells, in
         finish(e, sum[i], v_splat(e.low), v_splat(e.high), y + i * s.channels, residual + i * s.channels, lanes);
 }
 
+#define DEPTHWISE_BAND 3
+
+/* The tiles of a few rows, one below the other, so that each finds most of its inputs in the cache. */
+KERNEL void depthwise_column(const Window s, const Epilogue e, const int cells, int lanes, int first, int cell,
+                             float *y, const float *x, const float *w, const float *residual) {
+    const int last = LESSER(first + DEPTHWISE_BAND, s.out_height);
+    DO_NOT_UNROLL for (int row = first; row < last; row++) {
+        const int to = (row * s.out_width + cell) * s.channels;
+        depthwise_tile(s, e, cells, lanes, row * s.stride_down - s.top, cell * s.stride_across - s.left, y + to, x, w,
+                       residual + to);
+    }
+}
+
 KERNEL void depthwise(const Window s, const Epilogue e, float *y, const float *x, const float *w,
                       const float *residual) {
     const int tiles = PARTS(s.out_width, LANES == 16 ? 8 : LANES == 8 ? 7 : IS_FALLBACK ? 2 : 4);
     const int cells = PARTS(s.out_width, tiles), whole = s.channels / LANES * LANES;
-    for (int row = 0; row < s.out_height; row++)
+    for (int row = 0; row < s.out_height; row += DEPTHWISE_BAND)
         for (int tile = 0; tile < tiles; tile++) {
-            const int cell = LESSER(tile * cells, s.out_width - cells), to = (row * s.out_width + cell) * s.channels;
-            const int top = row * s.stride_down - s.top, start = cell * s.stride_across - s.left;
+            const int cell = LESSER(tile * cells, s.out_width - cells);
             for (int c = 0; c < whole; c += LANES)
-                depthwise_tile(s, e, cells, LANES, top, start, y + to + c, x + c, w + c, residual + to + c);
+                depthwise_column(s, e, cells, LANES, row, cell, y + c, x + c, w + c, residual + c);
             if (whole < s.channels)
-                depthwise_tile(s, e, cells, s.channels - whole, top, start, y + to + whole, x + whole, w + whole,
-                               residual + to + whole);
+                depthwise_column(s, e, cells, s.channels - whole, row, cell, y + whole, x + whole, w + whole,
+                                 residual + whole);
         }
 }

@@ -9,12 +9,18 @@ typedef struct {
     int y_row, y_cell;
 } Product;
 
+/* Whether the weights are so many, and so briefly used, that fetching them would hold up the sums.
+ * With narrower vectors the loop has no time to spare for it. */
+KERNEL int streams_weights(const Product p) {
+    return LANES == 16 && p.cells <= 256 && p.taps_down * p.taps_across * p.run * p.channels >= 16384;
+}
+
 /* A tile of cells by channels, whose sums stay in registers from the bias to the epilogue. */
-KERNEL void product_tile(const Product p, const Epilogue e, const int cells, const int channels,
+KERNEL void product_tile(const Product p, const Epilogue e, const int cells, const int channels, int ahead,
                          float *y, const float *x, const float *w, const float *residual) {
     const int vectors = PARTS(channels, LANES), rows = p.biased + p.taps_down * p.taps_across * p.run;
     const int width = panel_width(p.channels);
-    vec sum[16][4];
+    vec sum[12][4];
     UNROLL for (int v = 0; v < vectors; v++) {
         const vec bias = p.biased ? v_load(w + panel_offset(v * LANES, rows)) : v_splat(0);
         UNROLL for (int i = 0; i < cells; i++) sum[i][v] = bias;
@@ -26,6 +32,7 @@ KERNEL void product_tile(const Product p, const Epilogue e, const int cells, con
             const float *end = in + p.run;
             DO_NOT_UNROLL for (; in != end; in++, w += width) {
                 vec weight[4];
+                if (streams_weights(p)) prefetch(w, ahead);
                 UNROLL for (int v = 0; v < vectors; v++) weight[v] = v_load(w + panel_offset(v * LANES, rows));
                 UNROLL for (int i = 0; i < cells; i++) {
                     const vec input = v_splat(in[i * p.x_cell]);
@@ -51,7 +58,7 @@ KERNEL int tile_vectors(int channels) {
 
 /* The most cells that then fit in registers, beside the weights and an input. */
 KERNEL int tile_cells(int vectors) {
-    if (REGISTERS == 32) return vectors == 1 ? 16 : 24 / vectors;
+    if (REGISTERS == 32) return LESSER(24 / vectors, 12);
     return (LANES == 8 ? 12 : LANES == 4 && !IS_FALLBACK ? 10 : 8) / vectors;
 }
 
@@ -63,12 +70,14 @@ KERNEL void product_block(const Product p, const Epilogue e, const int per_row, 
     const int cells = PARTS(p.cells, per_row), surplus = per_row * cells - p.cells;
     const int is_even = surplus * 24 <= p.cells || IS_FALLBACK, longer = per_row - surplus;
     int row = first / per_row, tile = first % per_row;
-    for (int left = last - first; left > 0; left--) {
+    const int panels = PARTS(channels, 16), panel = panel_offset(16, p.biased + p.taps_down * p.taps_across * p.run);
+    for (int done = 0; done < last - first; done++) {
+        const int ahead = done < panels ? (panels + done) * panel : 0; /* each tile fetches a panel of the next block */
         const int cell = is_even ? LESSER(tile * cells, p.cells - cells) : tile * cells - GREATER(tile - longer, 0);
         const int to = row * p.y_row + cell * p.y_cell;
         const float *from = x + row * p.x_row + cell * p.x_cell;
-        if (is_even || tile < longer) product_tile(p, e, cells, channels, y + to, from, w, residual + to);
-        else product_tile(p, e, cells - 1, channels, y + to, from, w, residual + to);
+        if (is_even || tile < longer) product_tile(p, e, cells, channels, ahead, y + to, from, w, residual + to);
+        else product_tile(p, e, cells - 1, channels, ahead, y + to, from, w, residual + to);
         if (++tile == per_row) tile = 0, row++;
     }
 }

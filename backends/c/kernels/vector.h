@@ -144,3 +144,12 @@ KERNEL void v_store_n(float *p, vec v, int n) {
     if (n & 1) p[n - 1] = v[n - 1];
 #endif
 }
+
+/* Starts to fetch the float at `p[ahead]`, which need not exist, into the second cache. */
+KERNEL void prefetch(const float *p, int ahead) {
+#if LANES > 1
+    __builtin_prefetch((const void *)((uintptr_t)p + sizeof(float) * (size_t)ahead), 0, 2);
+#else
+    (void)p, (void)ahead;
+#endif
+}
