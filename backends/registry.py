@@ -38,6 +38,8 @@ class TargetEntry(NamedTuple):
     factory: Callable[[Settings], Target]
     float_integers: bool = False
     """Whether any integer in its files may pass through float32."""
+    successor: str = ""
+    """A better target for the same users, which its refusals and warnings of cost point to."""
 
     def option_fields(self) -> tuple[dataclasses.Field[Any], ...]:
         return dataclasses.fields(self.options) if self.options else ()
@@ -73,6 +75,7 @@ def target(
     suffix: str = "",
     options: type | None = None,
     float_integers: bool = False,
+    successor: str = "",
 ) -> Callable[[Factory], Factory]:
     """Registers a `Target` subclass, or a function from `Settings` to a target, under `name`.
 
@@ -82,7 +85,9 @@ def target(
 
     def register(factory: Factory) -> Factory:
         table = PLUGIN_TARGETS if _rank(factory) == len(_BUILT_IN) else _BUILT_IN_TARGETS
-        table[name] = TargetEntry(name, summary, suffix, options, factory, float_integers)
+        table[name] = TargetEntry(
+            name, summary, suffix, options, factory, float_integers, successor
+        )
         return factory
 
     return register

@@ -129,8 +129,6 @@ class Target(TargetInfo):
     """About what one of the artifact's layers takes up, without its weights and operands."""
     shares_weights: bool = False
     """Whether a tensor that several of its layers list is stored only once."""
-    successor: str = ""
-    """The target for the same users that a refusal or a warning of cost should name first."""
     why_not_run: str = ""
     """What `--verify` says if `execute` gives None."""
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     suffix=".model",
     options=Options,
     float_integers=True,
+    successor="c",
 )
 def _sequential(settings: Settings) -> Target:
     from kcc.backends.kerasify.format import SEQUENTIAL
@@ -32,6 +33,7 @@ def _sequential(settings: Settings) -> Target:
     suffix=".model",
     options=Options,
     float_integers=True,
+    successor="c",
 )
 def _graph(settings: Settings) -> Target:
     from kcc.backends.kerasify.format import GRAPH

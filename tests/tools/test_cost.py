@@ -40,9 +40,9 @@ def test_the_warning_has_the_figures_the_layer_and_a_target_that_takes_it_native
     (warning,) = report["warnings"]
     assert done.err.count(warning) == 1
     assert re.search(r"10\.8 MiB against 1\d\.\d KiB, and 2,8\d\d,\d{3} .* against 11,776", warning)
-    assert warning.endswith("'pool' (MaxPooling2D) adds the most; --target onnx takes it natively")
+    assert warning.endswith("'pool' (MaxPooling2D) adds the most; --target c takes it natively")
     cost = report["cost"]
-    assert (cost["costly"], cost["layer"], cost["native_target"]) == (True, "pool", "onnx")
+    assert (cost["costly"], cost["layer"], cost["native_target"]) == (True, "pool", "c")
     assert cost["bytes"] == report["output"]["bytes"] == Path("m").stat().st_size
     assert not kcc.compile(DIGITS, "onnx").warnings
 

@@ -1,10 +1,10 @@
 """Times kcc's C against ONNX Runtime and LiteRT with XNNPACK, for one sample on one thread.
 
-The models are built once with real Keras, and kept under $KCC_ENVS.
+It prints a table for docs/performance.md, which gives the method. The models are built once
+with real Keras, and kept under $KCC_ENVS.
 """
 
 import argparse
-import itertools
 import json
 import math
 import shlex
@@ -18,6 +18,7 @@ import c_runtimes
 import environments
 import numpy as np
 from c_runtimes import Ready, Repeat
+from page import markdown_row
 
 import kcc
 from kcc.arrays import numbered
@@ -42,15 +43,6 @@ GOALS = {
 """The least ratio of the faster runtime's time to kcc's."""
 COMPILER = "cc -O2"
 HEAD = ("Model", "C, µs", "Of the limit", "ONNX Runtime", "LiteRT", "Ratio", "Goal", "Build, s")
-METHOD = f"""\
-The time of one sample on one thread, built with `{COMPILER}`. Each runtime runs kcc's own file for
-it, or an unrolled one if that is faster. All outputs are first checked against Keras's. A figure is
-the least thread CPU time among interleaved bursts of calls. The C is called from C. From each
-runtime's time, that of an empty model is taken away, which removes Python's share and the runtime's
-own fixed cost. The ratio is the faster runtime's time over kcc's.
-
-The limit is the rate of a loop of nothing but multiply-adds in the same run. A model's share counts
-the multiply-adds of its layers, so Winograd's method can pass 100%."""
 
 _TOLERANCE = 1e-4
 _BURST_SECONDS = 0.001
@@ -169,8 +161,9 @@ def main() -> None:
         "--cc", default=COMPILER, metavar="COMMAND", help="the compiler and its flags"
     )
     args = parser.parse_args()
-    for row in itertools.chain([HEAD], map(Speed.row, measure_all(args.models, args.cc))):
-        print(f"{row[0]:22}" + "".join(f"{cell:>16}" for cell in row[1:]), flush=True)
+    print(markdown_row(HEAD), markdown_row(["---", *["--:"] * (len(HEAD) - 1)]), sep="\n")
+    for speed in measure_all(args.models, args.cc):
+        print(markdown_row(speed.row()), flush=True)
 
 
 if __name__ == "__main__":

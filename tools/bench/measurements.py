@@ -54,6 +54,8 @@ class Results:
     leftovers: dict[str, Counter[str]] = field(default_factory=dict)
     """By model: the Barracuda layers that need not be there."""
     start_up_imports: set[str] = field(default_factory=set)
+    c_speed: str = ""
+    """The table that `c_speed.py` prints."""
 
 
 def compile_bytecode() -> None:
@@ -147,6 +149,10 @@ def measure_growth(results: Results, scratch: Path) -> None:
         costs = interleaved(commands, min(results.repeats, 2))
         for target in ("barracuda", "onnx"):
             results.growth[kind, target] = [costs[target, size] for size in sizes]
+
+
+def measure_c_speed(results: Results) -> None:
+    results.c_speed = _output_of([sys.executable, HERE / "c_speed.py"]).strip()
 
 
 def measure_start_up(results: Results) -> None:

@@ -89,6 +89,20 @@ The same for TFLite files with an open batch, with XNNPACK.
 
 {tflite_latency}
 
+## Speed of C
+
+The time of one sample on one thread, built with `cc -O2`. Each runtime runs kcc's own file for
+it, or an unrolled one if that is faster. All outputs are first checked against Keras's. A figure is
+the least thread CPU time among interleaved bursts of calls. The C is called from C. From each
+runtime's time, that of an empty model is taken away, which removes Python's share and the runtime's
+own fixed cost. The ratio is the faster runtime's time over kcc's.
+
+The limit is the rate of a loop of nothing but multiply-adds in the same run. A model's share counts
+the multiply-adds of its layers, so Winograd's method can pass 100%.
+`python tools/bench/c_speed.py` makes this table alone.
+
+{c_speed}
+
 ## Growth
 
 CPU seconds for a chain of Dense layers, a ladder of residual blocks, and an unrolled GRU. The ratio
@@ -117,6 +131,7 @@ def page(results: Results, command: str) -> str:
         memory=_cost_table(results, lambda cost: f"{cost.memory:.0f}"),
         latency=_latency_table(results.latencies, _MAKERS),
         tflite_latency=_latency_table(results.tflite_latencies, [*_OURS, TFLITE_CONVERTER]),
+        c_speed=results.c_speed or "It was not measured.",
         growth=_growth_table(results),
     )
 
@@ -170,7 +185,11 @@ def _figure(number: float) -> str:
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> str:
     rule = ["---"] * text_columns + ["--:"] * (len(head) - text_columns)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *rows))
+    return "\n".join(map(markdown_row, (head, rule, *rows)))
+
+
+def markdown_row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def _hardware() -> str:

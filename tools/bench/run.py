@@ -31,6 +31,7 @@ def parse() -> argparse.Namespace:
     )
     add("--skip-peers", action="store_true", help="measure only kcc and the floor")
     add("--skip-growth", action="store_true", help="leave out the very long models")
+    add("--skip-c", action="store_true", help="leave out the speed of the C target")
     add("--repeats", type=int, default=3, metavar="N", help="runs of each fast process")
     add("--output", type=Path, default=environments.HERE.parents[1] / "docs", metavar="DIR")
     args = parser.parse_args()
@@ -59,6 +60,9 @@ def main() -> None:
         announce("growth")
         with tempfile.TemporaryDirectory() as scratch:
             measurements.measure_growth(results, Path(scratch))
+    if not args.skip_c:
+        announce("speed of C")
+        measurements.measure_c_speed(results)
     args.output.mkdir(parents=True, exist_ok=True)
     command = shlex.join(["python", "tools/bench/run.py", *sys.argv[1:]])
     (args.output / "performance.md").write_text(page.page(results, command))

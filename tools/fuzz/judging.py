@@ -17,7 +17,7 @@ READING = "reading"
 """The subject that is no target: the lowered graph, in the interpreter."""
 FLOAT16 = {"onnx-f16": "onnx", "barracuda-f16": "barracuda", "tflite-f16": "tflite"}
 """The subjects that are a target with `--compress-f16`."""
-IN_PROCESS = ("onnx", "tflite", "barracuda", "kerasify", "kerasify-graph", *FLOAT16)
+IN_PROCESS = ("onnx", "tflite", "c", "barracuda", "kerasify", "kerasify-graph", *FLOAT16)
 ENGINES = ("caffe", "systemml", "systemds", "bigdl", "keras")
 
 RIGHT, REFUSED, FAULT = "right", "refused", "FAULT"
@@ -52,6 +52,8 @@ def _compile(target: str, case: Case, opt_level: int = 2, **options: Any) -> kcc
     """The options follow from the seed, which a shrunk model keeps. Its low bit picks the Keras."""
     if target == "onnx":
         options["opset"] = (15, 13, 9, 18, 23)[case.info["seed"] // 8 % 5]
+    if target == "c":
+        options["batch_size"] = len(case.inputs[0])
     if target == "tflite":  # an open batch and open sizes, or the ops that suit Micro
         if case.info["seed"] // 8 % 2:
             options["batch_size"] = len(case.inputs[0])

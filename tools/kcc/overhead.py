@@ -127,6 +127,7 @@ class Overhead:
         }
 
 
-def likeliest_native_first() -> list[str]:
-    """ONNX has an op for nearly everything, so the search usually ends with it."""
-    return sorted(targets(), key=lambda name: name != "onnx")
+def likeliest_native_first(costly: str) -> list[str]:
+    """The costly target's successor, and then ONNX, which has an op for nearly everything."""
+    successor = targets()[costly].successor
+    return sorted(targets(), key=lambda name: (name != successor, name != "onnx"))

@@ -61,6 +61,8 @@ def with_other_targets(
     outcomes = _try_others(source(), refused, targets())
     others = [name for name, outcome in outcomes if isinstance(outcome, Overhead)]
     advice = f"Targets that take this model: {', '.join(others)}." if others else ""
+    if refused.target and (successor := targets()[refused.target].successor) in others:
+        advice += f" Try --target {successor}: {targets()[successor].summary}."
     return UnsupportedError(error.headline, error.refusals, error.hint, other_targets=advice)
 
 
@@ -76,7 +78,8 @@ def warn_of_cost(result: Result, source: Source, size: int | None = None) -> Res
     if (outdated := estimate.warning) and outdated in graph.warnings:
         graph.warnings.remove(outdated)
     elif overhead.is_costly:
-        outcomes = _try_others(source(), result.compilation.request, likeliest_native_first())
+        request = result.compilation.request
+        outcomes = _try_others(source(), request, likeliest_native_first(request.target or ""))
         native = next((name for name, outcome in outcomes if is_native(outcome)), None)
         overhead = replace(overhead, native_target=native)
     if warning := overhead.warning:

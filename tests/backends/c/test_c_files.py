@@ -19,6 +19,7 @@ from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import DType, Sym
 from support.c_graphs import conv, dense
 from support.c_programs import NATIVE, check, outputs_of
+from support.cli import DIGITS, kcc_command
 from support.graphs import Sketch, assert_close, sample_inputs
 from support.op_graphs import CELLS, GRAPHS, recurrent_layer
 
@@ -164,3 +165,8 @@ def test_verify_says_that_there_is_no_compiler(monkeypatch, tmp_path):
     verification = kcc.verify(kcc.compile(small_graph(), "c"))
     assert "the written c file" not in verification.checked
     assert "there is no C compiler" in str(verification)
+
+
+def test_a_refusal_of_kerasify_points_here(tmp_path):
+    refusal = kcc_command(DIGITS, "--target", "kerasify", "-o", tmp_path / "m", status=3).err
+    assert "Try --target c: C source" in refusal

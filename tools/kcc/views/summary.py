@@ -36,7 +36,10 @@ def summarize(graph: Graph, request: Request) -> dict[str, Any]:
     ]
     model = tally_model(graph)
     outcomes = {n: attempt(graph.copy(), replace(request, target=n), model) for n in targets()}
-    native = next((name for name in likeliest_native_first() if is_native(outcomes[name])), None)
+
+    def native(costly: str) -> str | None:
+        return next((n for n in likeliest_native_first(costly) if is_native(outcomes[n])), None)
+
     return {
         "model": {**describe_model(graph.info), **totals},
         "layers": list(map(_describe_layer, layers)),
@@ -45,7 +48,7 @@ def summarize(graph: Graph, request: Request) -> dict[str, Any]:
         "outputs": [describe_port(PortInfo.of(port)) for port in graph.outputs],
         "targets": {name: _verdict(outcome) for name, outcome in outcomes.items()},
         "costs": {
-            name: replace(outcome, native_target=native).as_json()
+            name: replace(outcome, native_target=native(name)).as_json()
             for name, outcome in outcomes.items()
             if isinstance(outcome, Overhead)
         },
