@@ -40,7 +40,7 @@ from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.lowering.parser import Parser
 from kcc.compiler.keras.lowering.ports import StatePorts, add_inputs
 from kcc.compiler.keras.lowering.precision import declared_type
-from kcc.compiler.keras.model import ConfigError, LayerSpec, Names
+from kcc.compiler.keras.model import ConfigError, LayerSpec, Names, dicts_in
 from kcc.compiler.keras.options import LoadOptions
 from kcc.compiler.keras.stored import Dialect, StoredModel
 from kcc.compiler.keras.weights.binding import Binder
@@ -109,6 +109,10 @@ def _from_signature(stored: StoredModel, options: LoadOptions, for_config: bool)
 
 
 def _from_config(stored: StoredModel, options: LoadOptions) -> Graph:
+    if stored.traced and any(x.get("vocabulary", ()) is None for x in dicts_in(stored.config)):
+        from kcc.compiler.keras.traced.vocabularies import add_vocabularies
+
+        add_vocabularies(stored.config, stored.traced)
     try:
         with options.code.active() if options.code else nullcontext():
             return _lower(stored, options)

@@ -114,11 +114,13 @@ class Starts:
         spec = self._specs.get(value.node.origin)
         if spec is None or spec.class_name not in text_layers.CLASSES:
             return None
-        if text_layers.describe(spec.class_name, spec.config).get("vocabulary", ()) is None:
-            self._graph.warn(
-                f"kcc cannot read the vocabulary of {spec} from this file, so the report lacks "
-                "it; save the model as .keras, or take it from the layer's get_vocabulary()"
-            )
+        about = text_layers.describe(spec.class_name, spec.config)
+        for key in ("vocabulary", "idf_weights"):
+            if about.get(key, ()) is None:
+                self._graph.warn(
+                    f"kcc cannot read the {key} of {spec} from this file, so the report has null; "
+                    "save the model as .keras, or ask the layer in Keras"
+                )
         known = [x.shape for x in value.node.operands if x.type.dtype is not DType.UNKNOWN]
         type_ = text_layers.result_type(spec.class_name, spec.config, next(iter(known), None))
         return type_ and type_.with_shape(

@@ -63,6 +63,7 @@ graphs = define_messages(
         "float_val": _many(5, "float"),
         "double_val": _many(6, "double"),
         "int_val": _many(7, "int32"),
+        "string_val": _many(8, "bytes"),
         "scomplex_val": _many(9, "float"),
         "int64_val": _many(10, "int64"),
         "bool_val": _many(11, "bool"),

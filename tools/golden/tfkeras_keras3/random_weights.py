@@ -63,7 +63,7 @@ def put(variable, array):
 def randomise(model, rng):
     for layer in all_layers(model):
         for name, variable in own_weights(layer):
-            if "float" in str(variable.dtype):
+            if "float" in str(variable.dtype) and kind(layer) != "Discretization":
                 put(variable, draw(rng, kind(layer), name, tuple(variable.shape)))
         if kind(layer) == "Normalization" and hasattr(layer, "finalize_state"):
             layer.finalize_state()

@@ -116,3 +116,9 @@ def test_the_refusal_leads_to_a_model_and_its_vocabulary(tmp_path):
 
 def test_the_summary_shows_a_string_as_one():
     assert ": string (None, 1)" in kcc_command(TEXT).out
+
+
+def test_a_saved_model_gives_its_vocabulary_too():
+    model = case_named("tfkeras/tf222-refuse-adapted-text").model
+    (text,) = kcc.compile(model, "onnx", start_at="dense").report["text"]
+    assert text["vocabulary"] == ["[UNK]", "sky", "red", "fox"]
