@@ -1,8 +1,8 @@
-"""Exact division of integers, which the IR can divide only as floats."""
+"""Integers that the IR can compute only by way of floats."""
 
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import DType
+from kcc.compiler.ir.types import Array, DType
 
 # A division in float32 gets some 22 bits of the quotient right, and the next divides what is left.
 _DIVISIONS = {DType.INT32: 2, DType.INT64: 3}
@@ -28,3 +28,10 @@ def floor_divide(b: Builder, x: Value, divisor: int) -> Value:
     rest = b.minus(x, b.times(quotient, divisor))
     above, below = b.binary("greater_equal", rest, divisor), b.binary("less", rest, 0)
     return b.minus(b.plus(quotient, b.cast(above, dtype)), b.cast(below, dtype))
+
+
+def bucket_of(b: Builder, x: Value, boundaries: Array) -> Value:
+    """How many of the boundaries are at most `x`."""
+    # Counting down puts a NaN, which is below no boundary, in the last bin, as Keras does.
+    below = b.cast(b.binary("less", b.expand_dims(x, -1), boundaries), DType.FLOAT32)
+    return b.cast(b.minus(len(boundaries), b.reduce("sum", below, [-1])), DType.INT32)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kcc.compiler.keras.builders.integers import bucket_of
 from kcc.compiler.keras.functions import (
     activations,
     arithmetic,
@@ -134,3 +135,4 @@ for _op, _name in (("IsNan", "is_nan"), ("IsInf", "is_inf")):
 for _op, _name in (("Atan2", "atan2"), ("Xlogy", "xlogy"), ("MulNoNan", "multiply_no_nan")):
     _like(_op, "x y", f"tf.{_name}")
 _like("Cross", "x y", "tf.linalg.cross")
+define("raw.Bucketize", "x * boundaries", lambda c, x, at: bucket_of(c.b, c.real(x), c.array(at)))

@@ -13,7 +13,7 @@ from kcc.compiler.ir.types import Array, DType, expect
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.builders.casts import as_ids, floats
 from kcc.compiler.keras.builders.hashing import hashed
-from kcc.compiler.keras.builders.integers import floor_divide
+from kcc.compiler.keras.builders.integers import bucket_of, floor_divide
 from kcc.compiler.keras.layers.common import numbers, tensor_list
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.registry import LayerTable
@@ -56,9 +56,7 @@ def discretization(layer: Layer, b: Builder, x: Value) -> Value:
     if boundaries is None:
         layer.refuse("its config has no boundaries; rebuild it with `bin_boundaries`")
     expect(boundaries.ndim == 1 and boundaries.size > 0, "its boundaries are not a list")
-    # Counting down puts a NaN, which is below no boundary, in the last bin, as Keras does.
-    below = b.binary("less", b.expand_dims(floats(b, x), -1), boundaries)
-    ids = b.cast(b.minus(len(boundaries), b.reduce("sum", floats(b, below), [-1])), DType.INT32)
+    ids = bucket_of(b, floats(b, x), boundaries)
     return _encode(layer, b, ids, len(boundaries) + 1)
 
 

@@ -12,7 +12,17 @@ from typing import Any
 import numpy as np
 
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import BATCH, Dim, Sym, derived_size, has_batch, known, product, quotient
+from kcc.compiler.ir.types import (
+    BATCH,
+    Array,
+    Dim,
+    Sym,
+    derived_size,
+    has_batch,
+    known,
+    product,
+    quotient,
+)
 from kcc.compiler.keras.functions.values import MAX_RANK, Sizes
 
 Dims = Dim | list[Any]
@@ -154,6 +164,18 @@ def resolved(x: Value, shape: Any, fixed_batch: int | None) -> Any:
         if isinstance(size, int) or size in x.shape or size == BATCH:
             dims[dims.index(-1)] = size
     return Sizes(tuple(dims), ())
+
+
+def from_the_end(x: Value, begin: Sizes, masks: Mapping[str, Any]) -> Sizes | Array:
+    """Where a StridedSlice begins, with `size - k` as `-k`."""
+    if masks.get("ellipsis_mask") or masks.get("new_axis_mask"):
+        return begin
+    dims = list(begin.dims)
+    for axis, (start, size) in enumerate(zip(dims, x.shape, strict=False)):
+        if isinstance(start, Sym) and isinstance(size, Sym):
+            back = start.offset - size.offset
+            dims[axis] = back if back < 0 and size + back == start else start
+    return begin.part(dims)
 
 
 def _at_batch(x: Value, batch: int) -> int | None:

@@ -219,12 +219,13 @@ class Translator:
         path, operands, keywords = node_call(op, operands, attributes)
         if (results := shapes.on_shapes(op, operands, keywords)) is not None:
             return results
-        if op == "Reshape" and isinstance(operands[0], Value):
-            operands[1] = self._operand(
-                c.b, shapes.resolved(operands[0], operands[1], self._fixed_batch)
-            )
-        if op == "StridedSlice" and (last := loops.last_step(self, operands, keywords)):
-            return [last]
+        match op, operands:
+            case "Reshape", [Value() as x, shape]:
+                operands[1] = self._operand(c.b, shapes.resolved(x, shape, self._fixed_batch))
+            case "StridedSlice", [Value() as x, Sizes() as begin, *_]:
+                operands[1] = shapes.from_the_end(x, begin, keywords)
+            case "StridedSlice", _ if last := loops.last_step(self, operands, keywords):
+                return [last]
         start = len(self.added)
         result = table.call(c, path, operands, keywords)
         if isinstance(result, Complex) and isinstance(result.real, Value):

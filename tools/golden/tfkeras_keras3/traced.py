@@ -221,7 +221,8 @@ def shape_arithmetic(m, x):
     scores = tf.linalg.band_part(tf.ones((steps, steps)), -1, 0) * tf.matmul(y, y, transpose_b=True)
     y = tf.reshape(scores @ y / tf.sqrt(tf.cast(steps, tf.float32)), [batch, 2, steps, 2])
     first = tf.tile(m.w[None, :1], [batch, 1, 1])
-    return y, tf.concat([first, x + tf.cast(tf.range(steps), tf.float32)[:, None]], 1)[:, : steps - 1]
+    placed = x + tf.cast(tf.range(steps), tf.float32)[:, None]
+    return y, tf.concat([first, placed], 1)[:, : steps - 1], x[:, steps - 2]
 
 
 @case([K3, OLD], "module")
@@ -235,7 +236,8 @@ def assorted(m, x):
     picked = tf.gather(rows, best.indices, batch_dims=2)
     frames = tf.abs(tf.signal.stft(tf.reshape(rows, [-1, 20]), 6, 4))
     totals = tf.scan(lambda total, step: total * 0.5 + step, tf.transpose(rows, [1, 0, 2]), tf.zeros_like(x[:, 0]))
-    return picked + best.values, frames, tf.transpose(totals, [1, 0, 2]), tf.argmax(rows, -1)
+    buckets = tf.raw_ops.Bucketize(input=x, boundaries=[-0.5, 0.0, 1.0])
+    return picked + best.values, frames, tf.transpose(totals, [1, 0, 2]), tf.argmax(rows, -1), buckets
 
 
 @case([K3, OLD], "module")
