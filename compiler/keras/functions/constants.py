@@ -56,6 +56,8 @@ def dtype_name(c: Context, x: Any) -> str:
 
 
 def full(c: Context, shape: Any, fill: Any, dtype: Any = None) -> Any:
+    if sizes(shape).dims == (0, 2):  # the paddings of no axes, which tf.signal.frame joins on
+        return np.zeros((0, 2), np.int32)
     return apply(c, broadcast_to, apply(c, cast, fill, dtype), shape)
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+import numpy as np
+
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import normal_axis
 from kcc.compiler.ir.graph import Value
@@ -114,6 +116,8 @@ def concat(c: Context, parts: Any, axis: Any) -> Any:
     if isinstance(parts, list | tuple) and are_sizes(*parts) and integer(axis) in (0, -1):
         c.count(sum(len(sizes(part).dims) for part in parts))
         return joined([sizes(part) for part in parts])
+    if isinstance(parts, list | tuple):
+        parts = [x for x in parts if not isinstance(x, np.ndarray) or x.size]
     return c.b.concat(c.tensors(parts), integer(axis))
 
 

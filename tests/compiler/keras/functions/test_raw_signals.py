@@ -47,3 +47,9 @@ def test_an_op(op, takes_complex, arguments, expected):
 def test_a_real_signal_is_not_multiplied_by_its_imaginary_part():
     graph = lower_code(code_of("tf.abs(tf.signal.fft(tf.cast(x, tf.complex64)))"), [X])
     assert sum(isinstance(node.op, ops.Linear) for node in graph.nodes()) == 2
+
+
+def test_paddings_are_joined_to_those_of_no_axes():
+    c = Context(Sketch(), Semantics())
+    none, pair = call(c, "raw.Fill", [np.array([0, 2]), 0], {}), np.array([[0, 3]], np.int32)
+    assert call(c, "raw.ConcatV2", [pair, none, 0], {}).tolist() == [[0, 3]]
