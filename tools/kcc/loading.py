@@ -15,7 +15,7 @@ from kcc.compiler.ir.verifier import require_sound
 from kcc.compiler.keras.containers.contents import Contents
 from kcc.compiler.keras.containers.sniff import is_ir_text
 from kcc.compiler.keras.options import InputShape, LoadOptions
-from kcc.missing_code import naming_sources
+from kcc.missing_code import naming_sources, offering_trace
 
 Source = Callable[[], Graph]
 """An opened model. Each call returns a new graph of it, before any pass."""
@@ -141,10 +141,11 @@ def _open_container(
         is_built = contents.config is None or options.build is not None
         stored = stored_model(label, contents, weights, needs_config=False)
         stored = stored if is_built else with_given_version(stored, keras_version)
-        return partial(lower_with_source, stored, options, keras_version)
+        lower = partial(lower_with_source, stored, options, keras_version)
+        return offering_trace()(lower) if stored.traced and contents.config is None else lower
     with naming_sources(label):
         stored = with_given_version(stored_model(label, contents, weights), keras_version)
-    if uses_library(stored.config):
+    if options.signature is None and uses_library(stored.config):
         from kcc.compiler.keras.source.loading import lower_with_libraries
 
         return naming_sources(label)(partial(lower_with_libraries, stored, options))

@@ -26,6 +26,16 @@ def naming_sources(model: str) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def offering_trace() -> Iterator[None]:
+    """For a SavedModel with no config, whose weights seldom say which layers they belong to."""
+    try:
+        yield
+    except KccError as error:
+        _add(error, "This SavedModel needs no code: leave out --source to compile its trace.")
+        raise
+
+
 def _add(error: KccError, advice: str) -> None:
     if advice:
         error.args = (f"{error}\n{advice}",)

@@ -43,7 +43,7 @@ def weights_dialect(stored: StoredModel, options: LoadOptions, model: Dialect) -
 
 def with_given_version(stored: StoredModel, given: str | None) -> StoredModel:
     """The model as if its file recorded the version that the user gives."""
-    if given is None:
+    if given is None or stored.config is None:  # a traced graph means the same in every release
         return stored
     recorded = version_numbers(stored.keras_version)
     major = (recorded or _guess_versions(stored)[-1])[0]

@@ -134,3 +134,11 @@ def test_a_folder_that_has_lost_its_keras_metadata(tmp_path):
     case = traced_case("tf222-own-layers")
     (unpacked(case, tmp_path / "m") / "keras_metadata.pb").unlink()
     case.check(evaluate(kcc.load(tmp_path / "m"), case.inputs))
+
+
+def test_an_export_needs_neither_a_source_nor_a_release(tmp_path):
+    case, source = traced_case("dictionaries"), tmp_path / "model.py"
+    source.write_text("import keras\nmodel = keras.Sequential([keras.layers.Dense(2)])\n")
+    with pytest.raises(kcc.KccError, match="leave out --source"):
+        case.load(source=source)
+    case.check(evaluate(case.load(keras_version="3.5"), case.inputs))
