@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
-from onnx import helper
 
 from kcc.backends.common.emitter import Emitter
 from kcc.backends.common.listing import LayerInfo, tensor_info
 from kcc.backends.common.names import Names
+from kcc.backends.onnx.schema import element_type
 from kcc.backends.target import Target
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Port, Value
@@ -55,10 +55,6 @@ class Call:
 
 
 Source: TypeAlias = Tensor | Value | float | None
-
-
-def element_type(dtype: Any) -> int:
-    return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
 class OnnxEmitter(Emitter[Tensor, Call]):

@@ -10,7 +10,8 @@ from kcc.backends.onnx.emitter import Tensor
 from kcc.backends.onnx.ops import TABLE, int8
 from kcc.backends.onnx.options import OnnxOptions
 from kcc.backends.onnx.rewrites import scale_after_transposing
-from kcc.backends.onnx.writer import Model, newest_opset
+from kcc.backends.onnx.runtime import check_file, run_file
+from kcc.backends.onnx.writer import Model
 from kcc.backends.settings import Settings
 from kcc.backends.target import PortInfo, Program, Target
 from kcc.compiler.errors import UsageError
@@ -32,11 +33,6 @@ class OnnxTarget(Target):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.options: OnnxOptions = settings.options
-        if self.options.opset > newest_opset():
-            raise UsageError(
-                f"the installed onnx package knows opsets up to {newest_opset()}; "
-                "upgrade it, or choose a lower --opset"
-            )
         is_int8 = settings.quantization and settings.quantization.activations
         if is_int8 and self.options.opset < int8.FIRST_OPSET:
             raise UsageError(f"--quantize int8 needs --opset {int8.FIRST_OPSET} or later")
@@ -48,7 +44,6 @@ class OnnxTarget(Target):
     def emit(self, graph: Graph) -> Program:
         e = int8.QdqEmitter(graph, self).run()
         model = Model(e)
-        model.check()
         external = self.options.external_data or model.byte_size() > self.single_file_limit
 
         def describe(port: Port, tensor: Tensor) -> PortInfo:
@@ -64,15 +59,6 @@ class OnnxTarget(Target):
         )
 
     def execute(self, path: Path, program: Program, inputs: Sequence[Array]) -> list[Array]:
-        try:
-            import onnxruntime
-        except ImportError as error:
-            raise UsageError(
-                "running an ONNX file needs ONNX Runtime: install onnxruntime, "
-                "or kcc with its 'verify' extra"
-            ) from error
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4  # it would print to stderr
-        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        check_file(path, self.options.opset)
         feeds = {p.name: x.astype(p.dtype) for p, x in zip(program.inputs, inputs, strict=True)}
-        return list(session.run([port.name for port in program.outputs], feeds))
+        return run_file(path, feeds, [port.name for port in program.outputs])

@@ -1,20 +1,19 @@
-"""Writes a checked ONNX file. Weights are streamed, and never copied into a protobuf message."""
+"""Writes an ONNX file. Weights are streamed, and never copied into a protobuf message."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any
-
-import onnx
-from onnx import helper, numpy_helper
 
 from kcc.backends.common.listing import LayerInfo
 from kcc.backends.common.names import utf8_name
 from kcc.backends.common.protobuf import Chunk, byte_size, nested, write_chunks
 from kcc.backends.common.shapes import with_batch
-from kcc.backends.onnx.emitter import OnnxEmitter, Tensor, element_type
+from kcc.backends.onnx import schema
+from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
+from kcc.backends.onnx.schema import element_type, onnx
 from kcc.backends.output import Destination
-from kcc.compiler.errors import InternalError
 from kcc.compiler.ir.graph import Port
 from kcc.compiler.ir.types import BATCH, Dim
 from kcc.compiler.ir.weights import Weight
@@ -25,12 +24,8 @@ _OPTIONAL_OUTPUTS = ("RNN", "GRU", "LSTM")
 _GRAPH_FIELD, _INITIALIZER_FIELD, _RAW_DATA_FIELD = 7, 5, 9
 
 
-def newest_opset() -> int:
-    return int(onnx.defs.onnx_opset_version())
-
-
 class Model:
-    """Holds the skeleton, a ModelProto without its weights, and the weights by name."""
+    """Holds the skeleton, the model's message without its weights, and the weights by name."""
 
     def __init__(self, e: OnnxEmitter) -> None:
         self.weights: dict[str, Weight] = {}
@@ -38,12 +33,8 @@ class Model:
         """The nodes of a Scan's body come just before it."""
         self._names = e.names
         self._batch_size = e.settings.batch_size
-        imports = [helper.make_opsetid("", e.opset)]
-        self.skeleton = onnx.ModelProto(
-            ir_version=helper.find_min_ir_version_for(imports),
-            opset_import=imports,
-            producer_name="kcc",
-        )
+        self.skeleton = onnx.Model(ir_version=schema.ir_version(e.opset), producer_name="kcc")
+        self.skeleton.opset_import.add(domain="", version=e.opset)
         self._fill(self.skeleton.graph, e, e.graph.info.name)
 
     def size(self, dim: Dim) -> int | str:
@@ -52,21 +43,6 @@ class Model:
         if isinstance(dim, int):
             return dim
         return "batch" if dim == BATCH else utf8_name(str(dim))
-
-    def check(self) -> None:
-        """Runs ONNX's checker and its shape inference, with the weights standing in as inputs."""
-        inputs = self.skeleton.graph.input
-        ports = len(inputs)
-        for name, weight in self.weights.items():
-            inputs.append(
-                helper.make_tensor_value_info(name, element_type(weight.dtype), weight.shape)
-            )
-        try:
-            onnx.checker.check_model(self.skeleton, full_check=True)
-        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-            raise InternalError(f"ONNX's checker rejects the graph: {error}") from error
-        finally:
-            del inputs[ports:]
 
     def byte_size(self) -> int:
         """The size that it would have as a single file."""
@@ -86,13 +62,11 @@ class Model:
         initializers: list[Chunk] = []
         offset = 0
         for name, weight in self.weights.items():
-            header = onnx.TensorProto(
-                name=name, dims=weight.shape, data_type=element_type(weight.dtype)
-            )
+            header = _header(name, weight)
             data: list[Chunk] = []
             if location and _may_be_external(weight):  # in order and with no gaps, for Sentis
                 length = byte_size([weight])
-                header.data_location = onnx.TensorProto.EXTERNAL
+                header.data_location = schema.EXTERNAL
                 for key, value in (("location", location), ("offset", offset), ("length", length)):
                     header.external_data.add(key=key, value=str(value))
                 offset += length
@@ -101,7 +75,7 @@ class Model:
             initializers += nested(_INITIALIZER_FIELD, header.SerializeToString(), *data)
         yield from nested(_GRAPH_FIELD, *initializers)
 
-    def _fill(self, graph: onnx.GraphProto, e: OnnxEmitter, name: str) -> None:
+    def _fill(self, graph: Any, e: OnnxEmitter, name: str) -> None:
         graph.name = utf8_name(name)
         graph.input.extend(map(self._port, e.graph.inputs, e.inputs))
         graph.output.extend(map(self._port, e.graph.outputs, e.outputs))
@@ -117,17 +91,19 @@ class Model:
                 op_type=call.op_type, name=next(filter(None, outputs)), input=inputs, output=outputs
             )
             for key, value in call.attributes.items():
-                _set_attribute(node.attribute.add(name=key), value)
+                node.attribute.add(name=key, **_attribute_fields(value))
             if call.body:
-                nested_graph = node.attribute.add(name="body", type=onnx.AttributeProto.GRAPH).g
+                nested_graph = node.attribute.add(name="body", type=schema.GRAPH).g
                 self._fill(nested_graph, call.body, f"{node.name}/step")
             self.layers.append(e.describe(call))
 
-    def _port(self, port: Port, tensor: Tensor) -> onnx.ValueInfoProto:
+    def _port(self, port: Port, tensor: Tensor) -> Any:
         tensor.hint = port.name
         dtype = "int8" if tensor.grid else port.value.type.dtype
-        sizes = [self.size(dim) for dim in port.value.shape]
-        return helper.make_tensor_value_info(self._name(tensor), element_type(dtype), sizes)
+        sizes = map(self.size, port.value.shape)
+        dims = [{"dim_value" if isinstance(size, int) else "dim_param": size} for size in sizes]
+        type_ = onnx.TensorType(elem_type=element_type(dtype), shape=onnx.Shape(dim=dims))
+        return onnx.ValueInfo(name=self._name(tensor), type=onnx.Type(tensor_type=type_))
 
     def _name(self, tensor: Tensor) -> str:
         """Names a tensor when it is first written, and stores its data if it has any."""
@@ -137,7 +113,8 @@ class Model:
         hint = f"{call.label}/{call.op_type}" if call and not tensor.hint else tensor.hint
         name = tensor.name = self._names.fresh(hint)
         if tensor.weight and tensor.is_literal:
-            initializer = numpy_helper.from_array(tensor.weight.read(), name)
+            initializer, data = _header(name, tensor.weight), tensor.weight.read()
+            initializer.raw_data = data.astype(data.dtype.newbyteorder("<")).tobytes()
             self.skeleton.graph.initializer.append(initializer)
         elif tensor.weight:
             self.weights[name] = tensor.weight
@@ -148,10 +125,20 @@ def _may_be_external(weight: Weight) -> bool:
     return byte_size([weight]) >= _SMALLEST_EXTERNAL_BYTES
 
 
-def _set_attribute(attribute: onnx.AttributeProto, value: Any) -> None:
-    """Sizes and axes are most of the attributes, and `make_attribute` is slow to recognise them."""
-    if isinstance(value, tuple) and all(type(item) is int for item in value):
-        attribute.type = onnx.AttributeProto.INTS
-        attribute.ints.extend(value)
-    else:
-        attribute.CopyFrom(helper.make_attribute(attribute.name, value))
+def _header(name: str, weight: Weight) -> Any:
+    return onnx.Tensor(name=name, dims=weight.shape, data_type=element_type(weight.dtype))
+
+
+def _attribute_fields(value: Any) -> dict[str, Any]:
+    """The attribute's type, and the field for that type."""
+    if isinstance(value, str):
+        return {"type": schema.STRING, "s": value}
+    if isinstance(value, Integral):
+        return {"type": schema.INT, "i": int(value)}
+    if not isinstance(value, tuple):
+        return {"type": schema.FLOAT, "f": value}
+    if all(isinstance(item, int | Integral) for item in value):
+        return {"type": schema.INTS, "ints": value}
+    if isinstance(value[0], str):
+        return {"type": schema.STRINGS, "strings": value}
+    return {"type": schema.FLOATS, "floats": value}

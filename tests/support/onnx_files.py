@@ -21,7 +21,6 @@ def compiled(graph, inputs=None, tolerance=1e-4, opt_level=0, **options):
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "model.onnx")
         artifact.save(path)
-        onnx.checker.check_model(path, full_check=True)
         feeds = [x.transpose(port.axes) for port, x in zip(artifact.inputs, inputs, strict=True)]
         wanted = [
             y.transpose(port.axes) for port, y in zip(artifact.outputs, expected, strict=True)

@@ -8,13 +8,14 @@ import onnx
 import pytest
 
 import kcc
+from kcc.backends.onnx import schema
 from kcc.backends.onnx.target import OnnxTarget
 from kcc.compiler import ops
-from kcc.compiler.errors import UsageError
+from kcc.compiler.errors import InternalError, UsageError
 from kcc.compiler.ir.types import DType, Sym
 from kcc.compiler.ir.weights import Weight
 from support.graphs import Sketch
-from support.onnx_files import compiled, op_types
+from support.onnx_files import NEWEST_OPSET, compiled, op_types
 
 SAME = ops.Conv((1, 1), ((1, 1), (1, 1)), (1, 1))
 
@@ -141,6 +142,28 @@ def test_running_without_onnxruntime_says_what_to_install(monkeypatch):
     g, y = small_cnn()
     with pytest.raises(UsageError, match="install onnxruntime"):
         compiled(g.finish(y))
+
+
+def test_a_compile_does_not_import_onnx(tmp_path):
+    g, y = small_cnn()
+    g.finish(y).save(tmp_path / "net.kcc")
+    code = "import sys, kcc; kcc.compile('net.kcc', 'onnx').save('x'); print('onnx' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"False\n"
+
+
+def test_the_schema_agrees_with_the_onnx_package():
+    for opset in range(9, NEWEST_OPSET + 1):
+        imports = [onnx.helper.make_opsetid("", opset)]
+        assert schema.ir_version(opset) == onnx.helper.find_min_ir_version_for(imports)
+    for dtype in map(np.dtype, "?bBhHiIqQefd"):
+        assert schema.element_type(dtype) == onnx.helper.np_dtype_to_tensor_dtype(dtype)
+
+
+def test_verifying_runs_the_checker(monkeypatch):
+    monkeypatch.setattr(schema, "INTS", schema.FLOATS)
+    g, y = small_cnn()
+    with pytest.raises(InternalError, match="ONNX's checker rejects the graph"):
+        kcc.compile(g.finish(y), "onnx").verify()
 
 
 def test_the_options_import_nothing_heavy():
