@@ -147,6 +147,5 @@ def test_take_counts_from_the_end_since_keras_3_3():
     assert_close(run(take, version="3.2.1", backend="jax"), [X[:, [3, 0]]])
 
 
-def test_an_output_that_is_a_product_of_open_sizes_is_refused_with_its_layer():
-    with pytest.raises(kcc.UnsupportedError, match=r"'layer1'.*N\*N is used as a number"):
-        kcc.compile(load(lambda_("tf.shape(x) * tf.shape(x)")), "onnx")
+def test_an_output_that_is_a_product_of_open_sizes_is_computed():
+    assert_close(run(lambda_("tf.shape(x) * tf.shape(x)")), [np.square(X.shape)])
