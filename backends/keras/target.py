@@ -10,13 +10,14 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from kcc.backends.keras.emitter import KerasEmitter
+from kcc.backends.keras.model import Tensor
 from kcc.backends.keras.ops import TABLE
 from kcc.backends.keras.training import fold_kernels, lost_in_training, report_lost, stored_twice
 from kcc.backends.keras.writer import Model, is_written_by_kcc
 from kcc.backends.target import PortInfo, Program, Target
 from kcc.compiler.errors import InputError, UsageError
-from kcc.compiler.ir.graph import Graph
-from kcc.compiler.ir.types import Array
+from kcc.compiler.ir.graph import Graph, Port
+from kcc.compiler.ir.types import BATCH, Array
 
 _BACKENDS = ("tensorflow", "jax", "torch")
 
@@ -48,10 +49,14 @@ class KerasTarget(Target):
                 "the model has a mask, which Keras 3 may not pass on to the loss; "
                 "to leave padded steps out when you fine-tune, give `fit` a sample_weight"
             )
-        inputs, outputs = (
-            [PortInfo.of(port, model.name_of(tensor)) for port, tensor in zip(*side, strict=True)]
-            for side in ((graph.inputs, e.inputs), (graph.outputs, e.outputs))
-        )
+
+        def describe(port: Port, tensor: Tensor) -> PortInfo:
+            batch = self.settings.batch_size
+            shape = [batch if batch and size == BATCH else size for size in port.value.shape]
+            return PortInfo.of(port, model.name_of(tensor), shape)
+
+        inputs = list(map(describe, graph.inputs, e.inputs))
+        outputs = list(map(describe, graph.outputs, e.outputs))
         return Program(inputs, outputs, model.write, model.listing())
 
     def check_output(self, path: Path) -> None:

@@ -80,7 +80,7 @@ def lost_in_training(e: KerasEmitter, model: Model) -> Iterator[Refusal]:
     for node in e.graph.nodes():
         if isinstance(node.op, ops.TrainingEffect) and node not in e.kept_effects:
             yield node.refusal(node.op.what)
-    if e.graph.info.training.is_stateful and not e.settings.stateful:
+    if e.graph.info.training.is_stateful and not any(port.state for port in e.graph.inputs):
         runs = (node for node in e.graph.nodes() if isinstance(node.op, ops.Recurrent))
         yield from (x.refusal("a state that lasts from batch to batch") for x in islice(runs, 1))
     untied = stored_twice(model)

@@ -97,7 +97,6 @@ class Model:
                         group[str(position)] = weight.read()
 
     def _config(self) -> dict[str, Any]:
-        # "trainable" is left out, since Keras would set it on every layer, the frozen ones too.
         config = {
             "name": legal_name(self._e.graph.info.name),
             "layers": list(map(self._entry, self.entries)),

@@ -117,6 +117,15 @@ def test_outputs_have_the_names_of_the_ports():
     assert [port.name for port in written.artifact.outputs] == ["y", "y1", "y2"]
 
 
+def test_states_become_ports_and_the_batch_can_be_fixed():
+    graph = case_named("keras3/rnn-stateful").load(stateful=True)
+    written = Written(graph, stateful=True, train=True, batch_size=3)
+    ports = written.artifact.inputs
+    assert [bool(port.state) for port in ports] == [False, True, True, True]
+    assert [written[port.name]["batch_shape"] for port in ports] == [[*p.shape] for p in ports]
+    assert {port.shape[0] for port in ports} == {3}
+
+
 def test_several_dynamic_sizes_are_unfolded_without_reading_them():
     graph = case_named("keras3/dynamic-image").load()
     (x,) = (port.value for port in graph.inputs)

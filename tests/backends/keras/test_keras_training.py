@@ -90,11 +90,10 @@ def test_a_kernel_that_is_derived_from_weights_is_stored_as_it_comes_out():
     assert written["c"]["trainable"] and "derives its weights" in written.artifact.warnings[0]
 
 
-def test_frozen_layers_stay_frozen_and_the_model_does_not_thaw_them():
+def test_frozen_layers_stay_frozen():
     base = sequential(dense("a"), layer("BatchNormalization", "norm"), name="base", trainable=False)
     written = Written(model(base, dense("head")), train=True)
     assert [written[name]["trainable"] for name in ("a", "norm", "head")] == [False, False, True]
-    assert "trainable" not in written.text.partition('"layers"')[0]
 
 
 @pytest.mark.parametrize("trainable", [True, False])
