@@ -103,9 +103,11 @@ class Int8Emitter(TfliteEmitter):
 
     def as_int8(self, reals: Tensor, grid: ops.FakeQuantize) -> Tensor:
         source = self._integers.get(reals, reals)
-        if (before := grid_of(source)) == grid:
+        if grid_of(source) == grid:
             return source
-        is_near = before and 1 / _MOST_GAIN < before.scale / grid.scale < _MOST_GAIN
+        if reals.producer and reals.producer.kind == "DEQUANTIZE":  # of uint8 pixels, too
+            source = reals.producer.inputs[0] or source
+        is_near = source.quantization and 1 / _MOST_GAIN < _scale(source) / grid.scale < _MOST_GAIN
         rounded = _on_grid(self.tensor(reals.shape, "int8"), grid)
         return super().add_many("QUANTIZE", [source if is_near else reals], [rounded])[0]
 

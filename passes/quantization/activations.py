@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node, Value
-from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import Array, DType
 from kcc.passes.analysis.int8 import fixed_grid
 from kcc.passes.quantization.ranges import UNBOUNDED, Bounds, Histogram, Span, grid_over
@@ -25,11 +24,18 @@ from kcc.passes.quantization.selection import (
     only_selects,
     target_lacks,
 )
-from kcc.passes.quantization.session import Session, layer_of
+from kcc.passes.quantization.session import Session
 from kcc.passes.quantization.weights import symmetric_scale
 
 # Past these, the function is flat to within a small part of an int8 step.
-_SATURATES_AT: dict[Op, float] = {ops.Unary("sigmoid"): 10.0, ops.Unary("tanh"): 5.0}
+_FLAT_BEYOND = {
+    "sigmoid": (-10.0, 10.0),
+    "tanh": (-5.0, 5.0),
+    "hard_swish": (-3.0, math.inf),
+    **dict.fromkeys(("gelu", "gelu_tanh"), (-5.0, math.inf)),
+    **dict.fromkeys(("elu", "selu"), (-7.0, math.inf)),
+    **dict.fromkeys(("swish", "mish", "softplus"), (-10.0, math.inf)),
+}
 # A constant that widens a range this much leaves its operand under four bits.
 _DROWNS = 16
 
@@ -65,9 +71,9 @@ def calibrate(graph: Graph, session: Session) -> None:
 
 def _note_floats(graph: Graph, session: Session, reasons: dict[Node, str]) -> None:
     """Leaves out mere moves, and what is float only because another op of its layer is."""
-    explained = {layer_of(node) for node, reason in reasons.items() if reason != BESIDE_FLOAT}
+    explained = {node.layer for node, reason in reasons.items() if reason != BESIDE_FLOAT}
     for node, reason in reasons.items():
-        is_minor = reason == BESIDE_FLOAT and layer_of(node) in explained
+        is_minor = reason == BESIDE_FLOAT and node.layer in explained
         is_move = isinstance(node.op, ops.DataMovement) and reason in (
             BESIDE_FLOAT,
             KEPT,
@@ -85,7 +91,10 @@ def _note_floats(graph: Graph, session: Session, reasons: dict[Node, str]) -> No
 def clip_ranges(session: Session) -> None:
     for span in session.spans:
         if span.seen:
-            span.grid = grid_over(*span.seen.best_range(), span.bounds)
+            span.grid = grid_over(
+                *span.seen.best_range(span.may_clip, _intersection(span.limits, span.bounds)),
+                span.bounds,
+            )
             for node in span.nodes:
                 node.op = span.grid
 
@@ -143,13 +152,13 @@ class _Placer:
         clips = (clip_bounds(x.node) for x in chain if x.node in self._roles)
         bounds = _intersection(*filter(None, clips))
         readers = graph.users(last)
-        flat = [_SATURATES_AT.get(reader.op, math.inf) for reader in readers]
-        reach = math.inf if graph.is_output(last) else max(flat, default=math.inf)
-        grid = grid_over(max(seen.low, -reach), min(seen.high, reach), bounds)
+        lows, highs = zip(*(_limits(node, last, seen) for node in readers), (0, 0), strict=True)
+        limits = UNBOUNDED if graph.is_output(last) else (min(lows), max(highs))
+        grid = grid_over(*_intersection((seen.low, seen.high), limits), bounds)
         # An outlier among inputs, logits or results is the very thing that the user wants.
         is_inner = first.node in self._roles and not graph.is_output(last)
         may_clip = is_inner and all(self._roles.get(n) not in (None, Role.FIXED) for n in readers)
-        self._spans |= dict.fromkeys(chain, Span(grid, seen if may_clip else None, bounds))
+        self._spans |= dict.fromkeys(chain, Span(grid, seen, bounds, may_clip, limits))
 
     def _selects(self, node: Node) -> bool:
         return node in self._roles and only_selects(node)
@@ -161,7 +170,7 @@ class _Placer:
             own = self._spans.get(x)
             if (
                 not own
-                or not own.seen
+                or not own.may_clip
                 or not self._graph.has_one_use(x)
                 or x.node not in self._roles
             ):
@@ -195,6 +204,16 @@ class _Placer:
             graph.replace(after.result, x)
         else:
             graph.replace(clip.result, x)
+
+
+def _limits(reader: Node, x: Value, seen: Histogram) -> Bounds:
+    """Beyond these, one value of `x` is as good as another to this reader."""
+    if isinstance(reader.op, ops.Softmax) and not reader.op.log:
+        return seen.low, math.inf
+    if isinstance(reader.op, ops.Unary):
+        return _FLAT_BEYOND.get(reader.op.fn, UNBOUNDED)
+    is_gated = any(v.op == ops.Unary("sigmoid") and x in v.node.operands for v in reader.operands)
+    return _FLAT_BEYOND["swish"] if is_gated and reader.op == ops.Binary("mul") else UNBOUNDED
 
 
 def _intersection(*bounds: Bounds) -> Bounds:

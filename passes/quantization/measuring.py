@@ -15,7 +15,7 @@ from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import Array
 from kcc.passes.quantization.report import OutputError
-from kcc.passes.quantization.session import Session, layer_of
+from kcc.passes.quantization.session import Session
 
 _POOR_DB, _EXACT_DB = 12, 150.0
 _SUSPECTS = 16
@@ -132,7 +132,7 @@ def _costliest_layers(graph: Graph, session: Session) -> dict[str, float]:
     for node in graph.nodes():
         is_kept = reference.has_name(node.name) and type(reference[node.name].op) is type(node.op)
         if is_kept and (rounded := _rounded(node, session)):
-            layers[layer_of(node)][node.name] = rounded
+            layers[node.layer][node.name] = rounded
     probes = {
         name: _Probe(reference[name].op, op) for own in layers.values() for name, op in own.items()
     }

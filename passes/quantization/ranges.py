@@ -19,39 +19,70 @@ _STEPS = HIGHEST - LOWEST
 # Runtimes multiply scales together in float32, and refuse a product that underflows.
 SMALLEST_SCALE = 1e-15
 _DROPPED_BITS = 17
-_SHRINKS = np.linspace(1, 0.3, 36)
+_STRETCHES = np.arange(30, 151, 2) / 100
+_EXTREME_ROWS = 9
 
 
 class Histogram:
     """Counts numbers by the first bits of their float32 form, so it needs no range in advance."""
 
     def __init__(self) -> None:
-        self.low = self.high = 0.0
         self._counts = np.zeros(1 << 32 - _DROPPED_BITS, np.float32)
+        self._extremes = np.zeros((2, 0))
+        """How far the most extreme rows reach below 0 and above it, farthest last."""
 
     def add(self, x: Array) -> None:
-        self.low = float(np.minimum(self.low, x.min()))
-        self.high = float(np.maximum(self.high, x.max()))
+        inner = tuple(range(1, x.ndim))
+        reaches = np.maximum([-x.min(inner), x.max(inner)], 0).reshape(2, -1)
+        self._extremes = np.sort(np.hstack([self._extremes, reaches]))[:, -_EXTREME_ROWS:]
         bins = x.ravel("K").view(np.uint32) >> _DROPPED_BITS
         self._counts += np.bincount(bins, minlength=len(self._counts))
+
+    @property
+    def low(self) -> float:
+        return -float(self._extremes[0].max(initial=0))
+
+    @property
+    def high(self) -> float:
+        return float(self._extremes[1].max(initial=0))
 
     @property
     def width(self) -> float:
         return self.high - self.low
 
-    def best_range(self) -> Bounds:
-        """The range with the least squared error, from rounding inside it and clipping outside."""
+    def best_range(self, may_clip: bool = True, limits: Bounds = UNBOUNDED) -> Bounds:
+        """The range with the least squared error, from rounding inside it and clipping outside.
+
+        It may be wider than what was seen, where rows to come are likely to go beyond that.
+        """
         bins = np.flatnonzero(self._counts).astype(np.uint32)
         middles = (bins << _DROPPED_BITS | 1 << _DROPPED_BITS - 1).view(np.float32)
         numbers = middles.astype(np.float64).clip(self.low, self.high)
         counts = self._counts[bins] * (np.abs(numbers) > SMALLEST_SCALE)  # zero is always exact
-        lows, highs = self.low * _SHRINKS[:, None], self.high * _SHRINKS[:, None]
-        below = np.maximum(lows - numbers, 0) ** 2 @ counts
-        above = np.maximum(numbers - highs, 0) ** 2 @ counts
-        rounding = ((highs.T - lows) / _STEPS) ** 2 / 12 * counts.sum()
-        errors = below[:, None] + above + rounding
-        low, high = np.unravel_index(errors.argmin(), errors.shape)
-        return lows[low].item(), highs[high].item()
+        stretches = _STRETCHES if may_clip else _STRETCHES[_STRETCHES >= 1]
+        ends, losses = [], []
+        for sign, extremes, limit in zip((-1, 1), self._extremes, limits, strict=True):
+            ends.append(np.minimum(extremes[-1] * stretches, sign * limit))
+            clipped = np.maximum(sign * numbers - ends[-1][:, None], 0)
+            losses.append(clipped**2 @ counts + _unseen_loss(extremes, ends[-1]))
+        rounding = (np.add.outer(*ends) / _STEPS) ** 2 / 12 * counts.sum()
+        errors = np.add.outer(*losses) + rounding
+        below, above = np.unravel_index(errors.argmin(), errors.shape)
+        return -float(ends[0][below]), float(ends[1][above])
+
+
+def _unseen_loss(extremes: Array, ends: Array) -> Array | float:
+    """The squared error of clipping, at each end, one row that goes beyond all those seen.
+
+    As many rows again would hold about one such. Its excess is taken to be exponential, with the
+    mean by which the most extreme rows exceed the next.
+    """
+    excess = float(np.mean(extremes[1:] - extremes[0])) if len(extremes) > 1 else 0
+    if not excess:
+        return 0.0
+    room = ends - extremes[-1]
+    beyond = 2 * excess**2 * np.exp(-np.maximum(room, 0) / excess)
+    return np.asarray(np.where(room < 0, (excess - room) ** 2 + excess**2, beyond))
 
 
 def grid_over(low: float, high: float, bounds: Bounds = UNBOUNDED) -> ops.FakeQuantize:
@@ -76,7 +107,10 @@ class Span:
 
     grid: ops.FakeQuantize
     seen: Histogram | None = None
-    """None if the grid is not to be clipped."""
+    """None if the grid is fixed."""
     bounds: Bounds = UNBOUNDED
     """Those of a ReLU that the grid stands in for."""
+    may_clip: bool = False
+    limits: Bounds = UNBOUNDED
+    """Past these, no reader tells one value from another."""
     nodes: list[Node] = field(default_factory=list)

@@ -167,6 +167,9 @@ class Selection:
             else:
                 able[node] = role
         inputs, outputs = ({p.value for p in side} for side in int8_ports(graph, session))
+        if session.options.int8_ports:  # pixels are as good as int8
+            pixels = (p.value for p in graph.inputs if p.value.type.dtype is DType.UINT8)
+            inputs.update(user.result for x in pixels for user in graph.users(x))
         self.roles = _leading_to_int8(_fed_by_int8(able, inputs), outputs)
         self.reasons |= {node: BESIDE_FLOAT for node in able if node not in self.roles}
 

@@ -86,12 +86,7 @@ class Session:
     def note_float(self, node: Node, reason: str) -> None:
         """Says in the report that a node stays float."""
         kind = node.op.fn if isinstance(node.op, ops.Unary | ops.Binary) else type(node.op).__name__
-        self.report.in_float.setdefault((layer_of(node), kind.lower()), reason)
-
-
-def layer_of(node: Node) -> str:
-    """Of the layers that were fused into a node, the one that it is named after."""
-    return node.name if node.name in node.layers else node.origin
+        self.report.in_float.setdefault((node.layer, kind.lower()), reason)
 
 
 def _is_quantized(node: Node) -> bool:

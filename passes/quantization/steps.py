@@ -50,7 +50,7 @@ def calibrate(graph: Graph, context: Context) -> None:
 
 @Pass.of("clip-ranges", changes_results=True)
 def clip_ranges(graph: Graph, context: Context) -> None:
-    """Narrows each range to where finer steps gain more than the clipped outliers lose."""
+    """Moves the ends of each range to where rounding and clipping together lose least."""
     from kcc.passes.quantization import activations
 
     activations.clip_ranges(_session(context))

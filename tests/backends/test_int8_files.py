@@ -92,6 +92,27 @@ def test_verify_passes_a_sound_file_and_fails_a_wrong_one(target, monkeypatch):
         kcc.compile(graph, target, quantize="int8", calibrate=data).verify()
 
 
+@each_target
+@pytest.mark.parametrize(
+    ("name", "layer"), [("residual", "^depthwise"), ("shared", "head"), ("signal", "second")]
+)
+def test_a_spared_layer_between_int8_ones_runs_in_float(name, layer, target, tmp_path):
+    graph, data = model(name, rows=20)
+    options = {"quantize": "int8", "calibrate": data, "keep_float": layer, "int8_ports": True}
+    artifact = kcc.compile(graph, target, **options)
+    artifact.save(tmp_path / "m")
+    if target == "onnx":
+        assert fused_ops(tmp_path / "m") & {"Conv", "FusedConv", "Gemm"}
+    else:
+        assert "DEQUANTIZE" in kinds(artifact)
+
+
+def test_pixels_reach_int8_without_a_float():
+    graph, data = model("pixels")
+    artifact = kcc.compile(graph, "tflite", quantize="int8", calibrate=data, int8_ports=True)
+    assert artifact.inputs[0].dtype == "uint8" and "DEQUANTIZE" not in kinds(artifact)
+
+
 def test_micro_is_not_left_to_misread_scales():
     graph, _ = model("shared")
     (lack,) = kcc.compile(graph, "tflite", quantize="weights").report["micro"]["lacks"]

@@ -79,6 +79,13 @@ def branches(g):
     return [g.conv("head", g.layer("up", ops.Resize("nearest", (2, 2)), joined), 2, None)]
 
 
+def pixels(g):
+    """uint8, with a shift that cannot be folded across the padding."""
+    x = g.feed(g.random.integers(0, 256, (g.rows, 6, 6, 3)), dtype=DType.UINT8)
+    x = g.minus(g.divide(g.cast(x, DType.FLOAT32), 127.5), 1.0)
+    return [g.conv("only", x, 4)]
+
+
 def signal(g, length=ANY_LENGTH):
     """1-D, of any length, with a Dense at every step."""
     x = g.feed(g.random.normal(size=(g.rows, 12, 3)), shape=(length, 3))
@@ -157,7 +164,7 @@ def shared(g):
     return [g.dense("head", g.layer("add", ops.Binary("add"), *twins), 4)]
 
 
-_ALL = [residual, branches, signal, tabular, unscaled, uneven, wide_and_deep]
+_ALL = [residual, branches, pixels, signal, tabular, unscaled, uneven, wide_and_deep]
 _ALL += [attention, recurrent, shared]
 MODELS = {function.__name__: function for function in _ALL}
 

@@ -30,6 +30,11 @@ def test_the_command_reports_the_error_and_verifies(tmp_path):
     assert json.loads(done.out)["quantization"]["outputs"][0]["top1_agreement"] == 1
 
 
+def test_the_command_prints_the_grids_of_int8_ports(tmp_path):
+    flags = "--calibrate", RECORDING, "--int8-ports", "-o", tmp_path / "m.onnx"
+    assert "scale 0.00390625 and zero point -128" in kcc_command(DIGITS, *INT8, *flags).err
+
+
 def test_each_step_can_be_dumped_with_no_target():
     flags = "--quantize", "int8", "--calibrate", RECORDING, "--dump-after"
     assert "FakeQuantize" not in kcc_command(DIGITS, *flags, "equalize").out

@@ -6,6 +6,7 @@ two readers unfused, and its kernels for uint8 times int8 overflow on x86 withou
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,6 +27,7 @@ from kcc.passes.analysis.int8 import (
     port_grid,
     result_grid,
 )
+from kcc.passes.decompose.activations import Activated
 
 table = OpTable()
 
@@ -44,6 +46,24 @@ class QdqEmitter(OnnxEmitter):
                 tensor.grid, self.base_name = grid, port.name
                 reals = self.add("DequantizeLinear", tensor, *_parameters(self, grid, np.int8))
                 self.tensors[port.value] = views.shaped(reals, port.value.shape)
+
+    def emit_node(self, node: Node) -> Sequence[Tensor]:
+        """ONNX Runtime itself quantises a float kernel that reads a DequantizeLinear, and crudely.
+
+        A Max that changes nothing keeps them apart.
+        """
+        x = source = node.operands[0]
+        if not isinstance(node.op, Activated) or _has_int8_kernel(node):
+            return super().emit_node(node)
+        while isinstance(source.op, ops.DataMovement | ops.Pool):
+            source = source.node.operands[0]
+        if not isinstance(source.op, ops.FakeQuantize):
+            return super().emit_node(node)
+        plain = self[x]
+        self.tensors[x] = views.shaped(self.add("Max", plain, -math.inf), x.shape)
+        results = super().emit_node(node)
+        self.tensors[x] = plain
+        return results
 
     def emit_output(self, port: Port) -> Tensor:
         if not (self.settings.int8_ports and (grid := port_grid(port, is_output=True))):
@@ -90,6 +110,12 @@ def grids_of(node: Node) -> tuple[ops.FakeQuantize, ops.FakeQuantize] | None:
     return (before, after) if (after := result_grid(node.result)) else None
 
 
+def _has_int8_kernel(node: Node) -> bool:
+    _, kernel, bias = node.operands
+    is_stored = kernel.is_constant and bias.is_constant and has_int8_form(kernel.weight)
+    return is_stored and has_kernel(node) and grids_of(node) is not None
+
+
 def _why_not_round(op: ops.FakeQuantize, query: Query, x: Value) -> str | None:
     return needs_opset(query, FIRST_OPSET, "int8")
 
@@ -116,7 +142,7 @@ def kernel_and_bias(
 ) -> tuple[Tensor, Tensor | None] | None:
     """The operands of an int8 node, with the kernel transposed. None if it runs in float."""
     grids = grids_of(e.node)
-    if not (grids and kernel.is_constant and bias.is_constant and has_int8_form(kernel.weight)):
+    if not (grids and _has_int8_kernel(e.node)):
         return None
     form = int8_form(kernel.weight)
     if (scales := form.scales_along(-1)) is None:

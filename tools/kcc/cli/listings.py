@@ -168,4 +168,5 @@ def _port(port: PortInfo) -> str:
     moved = port.axes != tuple(range(len(port.axes)))
     layout = f"Keras's axes in the order {list(port.axes)}" if moved else "Keras's layout"
     state = ", a recurrent state" if port.state else ""
-    return f"{port.name}: {port.dtype} {list(port.shape)}, {layout}{state}"
+    grid = f", scale {port.scale} and zero point {port.zero_point}" if port.scale else ""
+    return f"{port.name}: {port.dtype} {list(port.shape)}, {layout}{state}{grid}"
