@@ -17,7 +17,8 @@ def test_the_tables_in_the_docs_are_current():
 
 def test_every_class_has_a_golden_case_or_a_direct_test():
     info = [json.loads(path.read_text()) for path in TESTS.rglob("case.json")]
-    saved = {name for case in info if case.get("expect") == "match" for name in case["layers"]}
+    info = [case for case in info if "layers" in case]  # a recorded script lists none
+    saved = {name for case in info if case["expect"] == "match" for name in case["layers"]}
     saved |= {CLASSES.get(name) for name in saved}
     direct = "".join(path.read_text() for path in (HERE / "layers").glob("test_*.py"))
     registered = {name for names in TOOL["built_in_classes"]().values() for name in names}
