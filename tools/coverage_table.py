@@ -19,6 +19,9 @@ from support.golden import Case, cases  # noqa: E402
 COLUMNS = {"all": None, "dense and 2-D": "core", "recurrent": "rnn", "attention": "attention"}
 TARGETS = {
     "onnx": "[ONNX](docs/onnx.md) runtimes, Unity Sentis",
+    "tflite": "[LiteRT and TFLite Micro](docs/tflite.md)",
+    "c": "any [C or C++](docs/c.md) program",
+    "keras": "[Keras 3](docs/keras.md)",
     "barracuda": "[Unity Barracuda](docs/barracuda.md)",
     "bigdl": "[BigDL](docs/bigdl.md), on [Spark](docs/spark.md)",
     "systemds": "[SystemDS](docs/systemds.md) and SystemML, as plain DML",
