@@ -114,6 +114,11 @@ class CEmitter(Emitter[Tensor, Call | Repeat]):
 
     # For the functions of the op table.
 
+    @property
+    def last_result(self) -> Value:
+        """That of the current node with all that has been fused into it."""
+        return self.fused[-1].result if self.fused else self.result
+
     def new(self, shape: Sequence[int], dtype: DType = DType.FLOAT32, role: str = "") -> Tensor:
         name = self.names.fresh(f"t_{self.base_name}_{role}")
         return _whole(Buffer(name, dtype, math.prod(shape), role=role), shape)
@@ -128,7 +133,7 @@ class CEmitter(Emitter[Tensor, Call | Repeat]):
         """A constant array. Those with the same `key` are stored once."""
 
         def make() -> Tensor:
-            name = self.names.fresh(f"w_{weight.name or self.base_name}")
+            name = self.names.fresh(f"weight_{weight.name or self.base_name}")
             buffer = Buffer(name, dtype, weight.size, weight.astype(dtype), role="w")
             return _whole(buffer, weight.shape)
 

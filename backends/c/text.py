@@ -7,9 +7,11 @@ import numpy as np
 
 
 def name(text: str) -> str:
-    """An identifier, if `text` starts with a letter. It is never that of the function to call."""
+    """An identifier for a prefix and a name. It is never the prefix alone, which a kernel may use,
+    nor the name of the function to call.
+    """
     cleaned = re.sub(r"[^A-Za-z0-9]+", "_", text)[:60].rstrip("_")
-    return f"{cleaned}_" if cleaned.endswith("_run") else cleaned
+    return f"{cleaned}_" if cleaned.endswith("_run") or "_" not in cleaned else cleaned
 
 
 def comment(text: str) -> str:

@@ -71,12 +71,12 @@ _VARIANTS = """
 #define WIDER_VARIANT
 #define LANES 8
 #define VARIANT(name) avx2_##name
-#define TARGET __attribute__((target("avx2,fma")))
+#define INSTRUCTIONS __attribute__((target("avx2,fma")))
 #include "{file}"
 #if KCC_MAX_LANES >= 16
 #define LANES 16
 #define VARIANT(name) avx512_##name
-#define TARGET __attribute__((target("avx512f,avx2,fma")))
+#define INSTRUCTIONS __attribute__((target("avx512f,avx2,fma")))
 #include "{file}"
 #endif
 #undef WIDER_VARIANT
@@ -84,7 +84,7 @@ _VARIANTS = """
 
 #define LANES BASELINE_LANES
 #define VARIANT(name) baseline_##name
-#define TARGET
+#define INSTRUCTIONS
 #endif
 
 {code}
@@ -99,7 +99,7 @@ LAYER void forward({parameters}, unsigned char *arena) {{
 
 #undef LANES
 #undef VARIANT
-#undef TARGET
+#undef INSTRUCTIONS
 
 #ifndef WIDER_VARIANT
 void {prefix}_run({parameters}, void *arena) {{

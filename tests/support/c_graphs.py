@@ -59,6 +59,7 @@ def convolutions(g):
         conv(g, x, (5, 5), 2),
         g.unary("clip", g.plus(conv(g, x, (3, 9), 1), g.slice(x, 3, 0, 1)), -1.0, 2.0),
         conv(g, x, (23, 19), 9, padded=False),
+        conv(g, x, (2, 18), 33, padded=False),
         g.unary("relu", g.plus(x, conv(g, x, (3, 3), 18))),
         conv(g, x, (3, 3), 67, padded=False),
         g.unary("relu", g.plus(x, conv(g, x, (3, 3), 18, groups=18))),

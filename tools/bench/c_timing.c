@@ -12,7 +12,7 @@ void repeat(long count, void **p) {
 
 #include "platform.h"
 #define LANES BASELINE_LANES
-#define TARGET
+#define INSTRUCTIONS
 #include "vector.h"
 
 enum { CHAINS = 12 };

@@ -5,18 +5,18 @@
 #endif
 
 #if (defined(__x86_64__) || defined(__i386__)) && defined(__SSE2__)
-#define X86 1
+#define IS_X86 1
 #else
-#define X86 0
+#define IS_X86 0
 #endif
 
 #if !(defined(__GNUC__) || defined(__clang__)) || KCC_MAX_LANES < 4
 #define BASELINE_LANES 1
-#elif X86 && defined(__AVX512F__) && KCC_MAX_LANES >= 16
+#elif IS_X86 && defined(__AVX512F__) && KCC_MAX_LANES >= 16
 #define BASELINE_LANES 16
-#elif X86 && defined(__AVX2__) && defined(__FMA__) && KCC_MAX_LANES >= 8
+#elif IS_X86 && defined(__AVX2__) && defined(__FMA__) && KCC_MAX_LANES >= 8
 #define BASELINE_LANES 8
-#elif X86 || defined(__ARM_NEON) || defined(__wasm_simd128__)
+#elif IS_X86 || defined(__ARM_NEON) || defined(__wasm_simd128__)
 #define BASELINE_LANES 4
 #else
 #define BASELINE_LANES 1
@@ -28,7 +28,7 @@
 
 /* Whether to build for wider vectors too, and choose at run time. Not on Windows, where GCC does
  * not align the stack for them, and Clang's check of the processor needs another library. */
-#if X86 && BASELINE_LANES == 4 && KCC_MAX_LANES >= 8 && !defined(_WIN32)
+#if IS_X86 && BASELINE_LANES == 4 && KCC_MAX_LANES >= 8 && !defined(_WIN32)
 #define DISPATCH 1
 #else
 #define DISPATCH 0
@@ -43,10 +43,10 @@
 /* A KERNEL is inlined into each LAYER, where its sizes are constants, so that its short loops are
  * unrolled and its sums stay in registers. In a build for debugging that would only take stack. */
 #if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
-#define KERNEL static inline __attribute__((always_inline, unused)) TARGET
+#define KERNEL static inline __attribute__((always_inline, unused)) INSTRUCTIONS
 #define UNROLL _Pragma("GCC unroll 16")
 #elif defined(__GNUC__) || defined(__clang__)
-#define KERNEL static inline __attribute__((unused)) TARGET
+#define KERNEL static inline __attribute__((unused)) INSTRUCTIONS
 #define UNROLL
 #elif defined(_MSC_VER)
 #define KERNEL static __forceinline
@@ -61,17 +61,17 @@
 #pragma clang diagnostic ignored "-Wpass-failed"
 #undef UNROLL
 #define UNROLL _Pragma("clang loop unroll(full)")
-#define LAYER static __attribute__((noinline)) TARGET
+#define LAYER static __attribute__((noinline)) INSTRUCTIONS
 #elif defined(__GNUC__)
 #define DO_NOT_UNROLL _Pragma("GCC unroll 1")
-#define LAYER static __attribute__((noinline, noclone)) TARGET
+#define LAYER static __attribute__((noinline, noclone)) INSTRUCTIONS
 #else
 #define DO_NOT_UNROLL
 #define LAYER static
 #endif
 
 /* These passes of GCC take a third of the build, and gain nothing on code that is already vectorised. */
-#if X86 && BASELINE_LANES > 1 && defined(__OPTIMIZE__) && !defined(__clang__)
+#if IS_X86 && BASELINE_LANES > 1 && defined(__OPTIMIZE__) && !defined(__clang__)
 #define CHANGES_OPTIONS
 #pragma GCC push_options
 #pragma GCC optimize("no-tree-pre", "no-code-hoisting", "no-tree-vrp", "no-thread-jumps", "no-tree-pta")

@@ -75,7 +75,7 @@ KERNEL vec v_fma(vec a, vec b, vec c) {
 /* A product that GCC may not fuse into a sum. Keras rounds it, which shows when the sum cancels. */
 KERNEL vec v_mul(vec a, vec b) {
     vec ab = a * b;
-#if defined(__GNUC__) && !defined(__clang__) && X86
+#if defined(__GNUC__) && !defined(__clang__) && IS_X86
     __asm__("" : "+x"(ab));
 #elif defined(__GNUC__) && !defined(__clang__) && defined(__aarch64__)
     __asm__("" : "+w"(ab));
@@ -95,7 +95,7 @@ KERNEL vec v_at_most(vec bound, vec x) { return __builtin_ia32_minps512_mask(bou
 #elif LANES == 8
 KERNEL vec v_at_least(vec bound, vec x) { return __builtin_ia32_maxps256(bound, x); }
 KERNEL vec v_at_most(vec bound, vec x) { return __builtin_ia32_minps256(bound, x); }
-#elif LANES == 4 && X86
+#elif LANES == 4 && IS_X86
 KERNEL vec v_at_least(vec bound, vec x) { return __builtin_ia32_maxps(bound, x); }
 KERNEL vec v_at_most(vec bound, vec x) { return __builtin_ia32_minps(bound, x); }
 #else

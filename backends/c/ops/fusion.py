@@ -59,7 +59,7 @@ def take_followers(e: CEmitter) -> list[Node]:
     """Claims the chain of elementwise nodes that alone read the current result, as far as their
     other operands are ready.
     """
-    value, graph = e.result, e.node.graph
+    value, graph, first = e.last_result, e.node.graph, len(e.fused)
     while graph.has_one_use(value):
         (user,) = graph.users(value)
         is_ready = all(x is value or x.is_constant or x in e.tensors for x in user.operands)
@@ -67,7 +67,7 @@ def take_followers(e: CEmitter) -> list[Node]:
             break
         e.fused.append(user)
         value = user.result
-    return list(e.fused)
+    return e.fused[first:]
 
 
 def compute_chain(
@@ -124,20 +124,32 @@ class Summing(NamedTuple):
     """It is `y` if nothing is added."""
 
 
-@contextmanager
-def summing(e: CEmitter) -> Iterator[Summing]:
-    """A residual and then a clamp go into the epilogue. Other followers get a second pass."""
-    y, followers = e.new_result(), take_followers(e)
-    epilogue, residual = Epilogue(), y
+class Ending(NamedTuple):
+    """What follows a sum. A residual and a clamp are its epilogue; others need a second pass."""
+
+    epilogue: Epilogue
+    residual: Value | None
+    others: list[Node]
+
+
+def take_ending(e: CEmitter) -> Ending:
+    sums, followers = e.last_result, take_followers(e)
+    epilogue, residual = Epilogue(), None
     if followers and followers[0].op == ops.Binary("add"):
-        (other,) = (x for x in followers[0].operands if x is not e.result)
-        if e[other].shape == y.shape:
-            epilogue, residual = Epilogue(adds=True), e.dense(other)
+        (other,) = (x for x in followers[0].operands if x is not sums)
+        if other.shape == sums.shape:
+            epilogue, residual = Epilogue(adds=True), other
             del followers[0]
     if followers and isinstance(op := followers[0].op, ops.Unary) and op.fn in ("relu", "clip"):
         low, high = (0.0, math.inf) if op.fn == "relu" else (float(op.alpha), float(op.beta))
         epilogue = Epilogue(epilogue.adds, low > -math.inf, high < math.inf, low, high)
         del followers[0]
+    return Ending(epilogue, residual, followers)
+
+
+@contextmanager
+def summing(e: CEmitter, y: Tensor, ending: Ending) -> Iterator[Summing]:
+    residual = e.dense(ending.residual) if ending.residual else y
     with e.function() as f:
-        yield Summing(f, y, f.declare("epilogue", epilogue), residual)
-        apply_in_place(e, f, y, followers)
+        yield Summing(f, y, f.declare("epilogue", ending.epilogue), residual)
+        apply_in_place(e, f, y, ending.others)

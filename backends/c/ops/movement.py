@@ -94,7 +94,7 @@ def gather(op: ops.Gather, e: CEmitter, x: Value, indices: Value) -> Tensor:
         f.each(len(outer), y.reshape(*outer, ids.size, *inner), source) as (targets, entries),
         f.each(1, targets, ids) as (target, id_),
     ):
-        if entries.shape[0] > 1:
+        if entries.shape[0] > 1 and entries.strides[0]:
             f.line(f"const int entry = valid_index({f.element(id_)}, {entries.shape[0]});")
         f.copy(target, entries.at("entry"))
     return y

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kcc.backends.c import packing
 from kcc.backends.c.emitter import CEmitter
 from kcc.backends.c.function import Function
-from kcc.backends.c.ops.fusion import summing
+from kcc.backends.c.ops.fusion import summing, take_ending
 from kcc.backends.c.tensors import Tensor
 from kcc.backends.common.checks import why_not_plain_layer
 from kcc.backends.common.op_table import OpTable, Query
@@ -37,6 +37,12 @@ class Product(NamedTuple):
     x_across: int
     y_row: int
     y_cell: int
+
+    def transposed(self, rows: int) -> Product:
+        """With its rows as cells, and its cells as rows."""
+        return self._replace(
+            cells=rows, x_row=self.x_cell, x_cell=self.x_row, y_row=self.y_cell, y_cell=self.y_row
+        )
 
 
 class RowProduct(NamedTuple):
@@ -107,7 +113,7 @@ def _multiply_computed(
 def linear(op: ops.Linear, e: CEmitter, x: Value, kernel: Value, bias: Value) -> Tensor:
     inputs, channels = kernel.weight.shape
     rows = e.dense(x).reshape(-1, inputs)
-    with summing(e) as (f, y, epilogue, residual):
+    with summing(e, e.new_result(), take_ending(e)) as (f, y, epilogue, residual):
         sums, added = y.reshape(-1, channels), residual.reshape(-1, channels)
         multiply(f, epilogue, sums, rows, pack_layer(e, kernel, bias, inputs), added)
     return y
@@ -122,7 +128,7 @@ def _why_not_matmul(op: ops.MatMul, query: Query, left: Value, right: Value) -> 
 def matmul(op: ops.MatMul, e: CEmitter, left: Value, right: Value) -> Tensor:
     has_rows = e[left].strides[-1] == 1 or e[left].shape[-1] == 1
     operands = (e[left] if has_rows else e.dense(left), e[right])
-    with summing(e) as (f, y, epilogue, residual):
+    with summing(e, e.new_result(), take_ending(e)) as (f, y, epilogue, residual):
         stacks = (x.broadcast((*y.shape[:-2], *x.shape[-2:])) for x in operands)
         with f.each(len(y.shape) - 2, y, *stacks, residual) as matrices:
             _multiply_computed(e, f, epilogue, *matrices)

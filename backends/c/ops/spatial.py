@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 from kcc.backends.c import packing
 from kcc.backends.c.emitter import CEmitter
-from kcc.backends.c.ops.fusion import Summing, apply_in_place, summing, take_followers
+from kcc.backends.c.ops.depthwise import banded_reader, depthwise, expand_in_bands
+from kcc.backends.c.ops.fusion import Summing, apply_in_place, summing, take_ending, take_followers
 from kcc.backends.c.ops.products import Product, multiply, pack_layer
+from kcc.backends.c.ops.window import Window, window_of
 from kcc.backends.c.tensors import Tensor
 from kcc.backends.common.checks import why_not_plain_layer
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ops.spatial import dilated, same_pads
 from kcc.passes.decompose.subpixel import transposed_as_subpixel_conv
 
 table = OpTable()
@@ -25,58 +23,7 @@ table.lacks(ops.ConvTranspose, prefer=[transposed_as_subpixel_conv])
 _PADDED_BAND = 2048
 _CACHED_WEIGHTS = 1 << 16
 _CELLS_FOR_UNCACHED = 192
-
-
-class Window(NamedTuple):
-    """As in `window.h`."""
-
-    height: int
-    width: int
-    channels: int
-    out_height: int
-    out_width: int
-    taps_down: int
-    taps_across: int
-    stride_down: int
-    stride_across: int
-    dilation_down: int
-    dilation_across: int
-    top: int
-    left: int
-
-    def rows_read(self, rows: int) -> int:
-        """By so many rows of the output, with the padding."""
-        return (rows - 1) * self.stride_down + (self.taps_down - 1) * self.dilation_down + 1
-
-    @property
-    def columns_read(self) -> int:
-        reach = (self.taps_across - 1) * self.dilation_across + 1
-        return (self.out_width - 1) * self.stride_across + reach
-
-    @property
-    def is_padded(self) -> bool:
-        overhangs = self.rows_read(self.out_height) > self.height or self.columns_read > self.width
-        return overhangs or self.top + self.left > 0
-
-    @property
-    def is_pointwise(self) -> bool:
-        keeps_size = (self.height, self.width) == (self.out_height, self.out_width)
-        steps = self.taps_down * self.taps_across * self.stride_down * self.stride_across
-        return keeps_size and steps == 1 and not self.is_padded
-
-
-def _window(
-    op: ops.Conv | ops.Pool, x: Tensor, y: Sequence[int], taps: Sequence[int], rates: Sequence[int]
-) -> Window:
-    """Tiles lie along rows, so a sequence is an image of one row, and so is a single column."""
-    space = x.shape[1:-1]
-    pads = same_pads(space, dilated(taps, rates), op.strides) if op.pads == "same" else op.pads
-    before = [int(pair[0]) for pair in pads]
-    axes = list(zip(space, y[1:-1], taps, op.strides, rates, before, strict=True))
-    if len(axes) == 1 or (axes[1][:3] == (1, 1, 1) and not before[1]):
-        axes = [(1, 1, 1, 1, 1, 0), axes[0]]
-    height, width, *others = (size for pair in zip(*axes, strict=True) for size in pair)
-    return Window(height, width, x.shape[-1], *others)
+_NARROW = 4
 
 
 def _why_not_planar(op: ops.SpatialOp, query: Query, x: Value, *weights: Value) -> str | None:
@@ -88,7 +35,7 @@ def _why_not_planar(op: ops.SpatialOp, query: Query, x: Value, *weights: Value) 
 @table.op(ops.Pool, why_illegal=_why_not_planar)
 def pool(op: ops.Pool, e: CEmitter, x: Value) -> Tensor:
     images, y = e.dense(x), e.new_result()
-    s = _window(op, images, y.shape, op.window, [1] * len(op.window))
+    s = window_of(op, images.shape, y.shape, op.window, [1] * len(op.window))
     with e.function() as f:
         window, how = f.declare("window", s), "MAXIMUM" if op.fn == "max" else "SUM"
         with f.each(1, y, images) as (result, image):
@@ -101,10 +48,13 @@ def pool(op: ops.Pool, e: CEmitter, x: Value) -> Tensor:
 def conv(op: ops.Conv, e: CEmitter, x: Value, kernel: Value, bias: Value) -> Tensor:
     *taps, inputs, channels = kernel.weight.shape
     images = e.dense(x)
-    s = _window(op, images, e.shapes[0], taps, op.dilations)
-    with summing(e) as layer:
+    s = window_of(op, images.shape, e.shapes[0], taps, op.dilations)
+    ending = take_ending(e)
+    if op.groups == 1 and s.is_pointwise and (reader := banded_reader(e, ending)):
+        return expand_in_bands(e, images, pack_layer(e, kernel, bias, inputs), ending, reader)
+    with summing(e, e.new_result(), ending) as layer:
         if op.groups > 1 and inputs == 1:
-            _depthwise(e, layer, s._replace(channels=channels), images, kernel, bias)
+            depthwise(e, layer, s._replace(channels=channels), images, kernel, bias)
         elif op.groups == 1 and s.is_pointwise:
             y, residual = (t.reshape(-1, channels) for t in (layer.y, layer.residual))
             rows, weights = images.reshape(-1, inputs), pack_layer(e, kernel, bias, inputs)
@@ -114,19 +64,6 @@ def conv(op: ops.Conv, e: CEmitter, x: Value, kernel: Value, bias: Value) -> Ten
         else:
             _direct(e, layer, s, images, kernel, bias)
     return layer.y
-
-
-def _depthwise(
-    e: CEmitter, layer: Summing, s: Window, x: Tensor, kernel: Value, bias: Value
-) -> None:
-    f, y, epilogue, residual = layer
-    key = ("depthwise", kernel.weight, bias.weight)
-    w = e.store(packing.for_depthwise(kernel.weight, bias.weight), key)
-    if (multiplier := s.channels // x.shape[-1]) > 1:
-        x = e.copy_of(x.view((*x.shape, multiplier), (*x.strides, 0)))
-    window = f.declare("window", s)
-    with f.each(1, y, x, residual) as (result, image, added):
-        f.call("depthwise", window, epilogue, f.out(result), image, w, added)
 
 
 def _direct(e: CEmitter, layer: Summing, s: Window, x: Tensor, kernel: Value, bias: Value) -> None:
@@ -149,6 +86,9 @@ def _direct(e: CEmitter, layer: Summing, s: Window, x: Tensor, kernel: Value, bi
         y_row=s.out_width * channels,
         y_cell=channels,
     )
+    rows = s.out_height
+    if not s.is_padded and s.out_width < min(rows, _NARROW):  # tiles run down the columns instead
+        rows, product = s.out_width, product.transposed(rows)
     shape = f.declare("shape", product)
     w, multiplier, _ = pack_layer(e, kernel, bias, product.run, groups)
     by_group = (y.shape[0], -1, groups, channels // groups)
@@ -161,7 +101,7 @@ def _direct(e: CEmitter, layer: Summing, s: Window, x: Tensor, kernel: Value, bi
 
     with f.each(1, results, x, added) as (result, image, extra):
         if not s.is_padded:
-            convolve(s.out_height, result, image, extra)
+            convolve(rows, result, image, extra)
             return
         band = _PADDED_BAND // product.x_row
         if w.size > _CACHED_WEIGHTS:

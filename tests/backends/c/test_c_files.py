@@ -62,7 +62,7 @@ def test_it_has_only_the_kernels_that_it_uses_and_a_call_for_each_layer(tmp_path
     source = (tmp_path / "model.c").read_text()
     assert "row_product(" in source
     assert not re.search("depthwise|winograd|v_exp|v_tanh|lstm", source)
-    assert re.findall(r"^    (layer_\w+)\(out0, in0, w_\w+\);", source, re.MULTILINE) == [
+    assert re.findall(r"^    (layer_\w+)\(out0, in0, weight_\w+\);", source, re.MULTILINE) == [
         "layer_head"
     ]
 
@@ -125,12 +125,12 @@ def test_states_that_change_places_can_be_updated_in_place(tmp_path):
 
 def test_the_arena_holds_what_is_alive_and_little_else():
     g = Sketch()
-    x = g.batch(56, 56, 16)
+    x = g.batch(28, 28, 16)
     for _ in range(3):
         wide = g.unary("relu", conv(g, x, (1, 1), 96))
         x = g.plus(x, conv(g, conv(g, wide, (3, 3), 96, groups=96), (1, 1), 16))
     report = kcc.compile(g.finish(conv(g, x, (3, 3), 16)), "c").report
-    assert report["arena_bytes"] <= 1.01 * 56 * 56 * (16 + 96 + 96) * 4
+    assert report["arena_bytes"] <= 1.01 * 28 * 28 * (16 + 96 + 96) * 4
     assert report["weight_bytes"] == 4 * (3 * (17 * 96 + 10 * 96 + 97 * 16) + 16 + 16 * 16 * 16)
 
 

@@ -8,10 +8,10 @@ from kcc.compiler import ops
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import DType
 from support import c_programs
-from support.c_graphs import KERNEL_GRAPHS
+from support.c_graphs import KERNEL_GRAPHS, conv
 from support.c_programs import NATIVE, check, lanes
 from support.graphs import Sketch
-from support.op_graphs import GRAPHS, recurrent_layer
+from support.op_graphs import CELLS, GRAPHS, recurrent_layer
 
 ONE_OF_EACH_KIND = {name.split("-")[0]: name for name in GRAPHS if name != "deep"}
 
@@ -65,3 +65,22 @@ def test_hashes_of_integers_of_every_length(dtype):
     )
     (outputs,) = c_programs.outputs_of(kcc.compile(graph, "c"), inputs)
     np.testing.assert_equal(outputs, evaluate(graph, inputs))
+
+
+@pytest.mark.parametrize(("fn", "window", "stride"), [("relu", 3, 2), ("swish", 4, 1)])
+def test_a_large_tensor_between_a_1x1_and_a_depthwise_convolution_is_never_stored(
+    fn, window, stride
+):
+    g = Sketch()
+    wide = g.unary(fn, conv(g, g.batch(91, 83, 2), (1, 1), 35))
+    y = g.unary(fn, conv(g, wide, (window, 2), 35, stride, groups=35))
+    assert check(g.finish(y), batch=2).report["arena_bytes"] < 8 * 83 * 35 * 4
+
+
+@pytest.mark.parametrize("name", ["2", "层"])
+def test_no_name_of_a_weight_takes_one_of_the_kernels(name):
+    """As strings, weights have macros of their names."""
+    g = Sketch()
+    ids = g.batch(2, dtype=DType.INT32)
+    x = g.layer(name, ops.Gather(0), g.weight(50_001, 2, name=name), ids)
+    check(g.finish(*recurrent_layer(g, x, CELLS["gru"])))
