@@ -67,6 +67,8 @@ class Case:
 
     def compile(self, target, **options):
         fixed = self.load_options(fix_sizes=target != "onnx")
+        if target == "c":  # its batch is always fixed
+            fixed["batch_size"] = len(self.inputs[0])
         return kcc.compile(self.model, target, **fixed | options)
 
     def check(self, outputs, tolerance=1e-4):

@@ -52,8 +52,6 @@ def _compile(target: str, case: Case, opt_level: int = 2, **options: Any) -> kcc
     """The options follow from the seed, which a shrunk model keeps. Its low bit picks the Keras."""
     if target == "onnx":
         options["opset"] = (15, 13, 9, 18, 23)[case.info["seed"] // 8 % 5]
-    if target == "c":
-        options["batch_size"] = len(case.inputs[0])
     if target == "tflite":  # an open batch and open sizes, or the ops that suit Micro
         if case.info["seed"] // 8 % 2:
             options["batch_size"] = len(case.inputs[0])
