@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
@@ -15,10 +16,11 @@ from kcc.backends.output import Destination
 from kcc.compiler.errors import InputError
 from kcc.compiler.ir.graph import Port
 
+SIGNATURE = "compiled by kcc"
 _MOST_AS_NUMBERS = 100_000
 
 _HEADER = """\
-/* {model}, compiled by kcc. */
+/* {title}. */
 #ifndef {macro}_KCC_H
 #define {macro}_KCC_H
 
@@ -49,11 +51,11 @@ _STATES = """, except that a state's output may be the very buffer of its input.
  * A state starts as zeros, and each call advances it by one step"""
 
 _START = """\
-/* {model}, compiled by kcc. {header} says how to call it.
+/* {title}. {header} says how to call it.
  * Build it with optimisation, and link it with libm.
  *
  * The file has the weights, the kernels, a function for each layer, and last the model itself.
- * On x86 it includes itself to build those again for wider vectors, so it must keep its name. */
+ * On x86 it includes itself to build those again for wider vectors. */
 #ifndef WIDER_VARIANT
 #include "{header}"
 
@@ -68,16 +70,21 @@ _VARIANTS = """
 {renames}
 
 #if DISPATCH
-#define WIDER_VARIANT
+#ifdef __FILE_NAME__
+#define THIS_FILE __FILE_NAME__
+#else
+#define THIS_FILE "{file}"
+#endif
+#define WIDER_VARIANT {checksum}
 #define LANES 8
 #define VARIANT(name) avx2_##name
 #define INSTRUCTIONS __attribute__((target("avx2,fma")))
-#include "{file}"
+#include THIS_FILE
 #if KCC_MAX_LANES >= 16
 #define LANES 16
 #define VARIANT(name) avx512_##name
 #define INSTRUCTIONS __attribute__((target("avx512f,avx2,fma")))
-#include "{file}"
+#include THIS_FILE
 #endif
 #undef WIDER_VARIANT
 #endif
@@ -85,6 +92,8 @@ _VARIANTS = """
 #define LANES BASELINE_LANES
 #define VARIANT(name) baseline_##name
 #define INSTRUCTIONS
+#elif WIDER_VARIANT != {checksum}
+#error "A file that kcc wrote was renamed, and this is another model. Run kcc again with -o."
 #endif
 
 {code}
@@ -170,7 +179,7 @@ class Source:
                 "choose a name such as model.c with -o"
             )
         fields = {"prefix": prefix_of(name), "parameters": self._parameters}
-        fields["model"] = text.comment(self._e.graph.info.name or "A model")
+        fields["title"] = f"{text.comment(self._e.graph.info.name or 'A model')}, {SIGNATURE}"
         destination.write_text(header, self._header(fields))
         many = sum(buffer.count for buffer in self._weights) > _MOST_AS_NUMBERS
         as_strings = many and not self._e.settings.options.weights_as_numbers
@@ -209,11 +218,13 @@ class Source:
         renames = {name: name for name in names} | shared
         parts = [f"/* ---- {header.name} ---- */\n\n{header.source}" for header in kernels]
         to_line = f"(0 - (uintptr_t)arena) % {CACHE_LINE}" if self.arena.offsets else "0"
+        body = "\n".join(f"    {line}".rstrip() for line in self._body())
         return _VARIANTS.format(
+            checksum=zlib.crc32((layers + body + self._activate().source).encode()),
             file=file,
             renames="\n".join(f"#define {name} VARIANT({own})" for name, own in renames.items()),
             code="\n".join([*parts, "/* ---- The layers ---- */\n", layers]),
-            body="\n".join(f"    {line}".rstrip() for line in self._body()),
+            body=body,
             arguments=", ".join(port.name for port in self._ports),
             to_cache_line=to_line,
             **fields,

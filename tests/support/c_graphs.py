@@ -51,6 +51,7 @@ def products(g):
 @kernel_graph
 def convolutions(g):
     x, column = g.batch(23, 19, 18), g.batch(30, 1, 20, name="column")
+    long = g.reshape(x, (-1, 23 * 19, 18))
     return [
         conv(g, x, (3, 3), 20, stride=2),
         conv(g, x, (2, 3), 5, dilation=2),
@@ -67,6 +68,8 @@ def convolutions(g):
         conv(g, x, (2, 9), 18, dilation=3, groups=18),
         conv(g, column, (10, 1), 20, groups=20, padded=False),
         conv(g, column, (3, 1), 17),
+        g.plus(long, conv(g, long, (3,), 18, dilation=4, groups=2)),
+        conv(g, long, (4,), 9, stride=2),
     ]
 
 

@@ -23,6 +23,7 @@ table.lacks(ops.ConvTranspose, prefer=[transposed_as_subpixel_conv])
 _PADDED_BAND = 2048
 _CACHED_WEIGHTS = 1 << 16
 _CELLS_FOR_UNCACHED = 192
+_LEAST_CELLS = 120
 _NARROW = 4
 
 
@@ -86,33 +87,51 @@ def _direct(e: CEmitter, layer: Summing, s: Window, x: Tensor, kernel: Value, bi
         y_row=s.out_width * channels,
         y_cell=channels,
     )
-    rows = s.out_height
-    if not s.is_padded and s.out_width < min(rows, _NARROW):  # tiles run down the columns instead
-        rows, product = s.out_width, product.transposed(rows)
-    shape = f.declare("shape", product)
     w, multiplier, _ = pack_layer(e, kernel, bias, product.run, groups)
-    by_group = (y.shape[0], -1, groups, channels // groups)
-    results, added = (t.reshape(*by_group).transpose(0, 2, 1, 3) for t in (y, residual))
 
-    def convolve(rows: object, result: Tensor, image: Tensor, residual: Tensor) -> None:
-        parts = image.view((groups,), (s.channels // groups,))
-        with f.each(1, result, parts, w, residual) as (out, source, weights, extra):
+    def convolve(p: Product, rows: object, result: Tensor, image: Tensor, added: Tensor) -> None:
+        """Each tensor stands for where it starts."""
+        shape = f.declare("shape", p)
+        outputs = (t.view([groups], [p.channels]) for t in (result, added))
+        inputs = image.view([groups], [s.channels // groups])
+        with f.each(1, *outputs, inputs, w) as (out, extra, source, weights):
             f.call(multiplier, shape, epilogue, rows, f.out(out), source, weights, extra)
 
-    with f.each(1, results, x, added) as (result, image, extra):
+    with f.each(1, y, x, residual) as (result, image, added):
         if not s.is_padded:
-            convolve(rows, result, image, extra)
+            if s.out_width < min(s.out_height, _NARROW):  # tiles run down the columns instead
+                convolve(product.transposed(s.out_height), s.out_width, result, image, added)
+            else:
+                convolve(product, s.out_height, result, image, added)
             return
-        band = _PADDED_BAND // product.x_row
-        if w.size > _CACHED_WEIGHTS:
-            band = max(band, _CELLS_FOR_UNCACHED // s.out_width)
-        band = min(max(band, 2 * s.taps_down // s.stride_down, 1), s.out_height)
-        padded, window = e.scratch(s.rows_read(band) * row), f.declare("window", s)
-        with f.loop(s.out_height, str(band)) as first:
-            f.line(f"const int rows = LESSER({band}, {s.out_height} - {first});")
-            f.call("pad_rows", window, first, "rows", f.out(padded), image)
-            result, extra = (t.split(1, s.out_height).at(first, 1) for t in (result, extra))
-            convolve("rows", result, padded, extra)
+        is_long = s.is_sequence and s.out_width > _band(s.as_column(), w.size)
+        banded = s.as_column() if is_long else s
+        total = banded.out_height
+        band = _even_part(total, _band(banded, w.size))
+        padded = e.scratch(banded.rows_read(band) * banded.columns_read * s.channels)
+        with f.loop(total, str(band)) as first:
+            if is_long:  # its band is one row of a constant length, so the last steps back
+                first, count = f.let("int", "first", f"LESSER({first}, {total - band})"), str(band)
+                product, rows = product._replace(cells=band), "1"
+            else:
+                count = rows = f.let("int", "rows", f"LESSER({band}, {total} - {first})")
+            f.call("pad_rows", f.declare("window", banded), first, count, f.out(padded), image)
+            result, added = (t.reshape(total, -1).at(first) for t in (result, added))
+            convolve(product, rows, result, padded, added)
+
+
+def _even_part(total: int, most: int) -> int:
+    """The size of the fewest parts, as nearly equal as can be, of which none is over `most`."""
+    return -(-total // -(-total // most))
+
+
+def _band(s: Window, weights: int) -> int:
+    """How many rows of the output have their input padded at once. It stays in the cache, and is
+    well over the rows that two bands share.
+    """
+    rows = _PADDED_BAND // (s.stride_down * s.columns_read * s.channels)
+    cells = _CELLS_FOR_UNCACHED if weights > _CACHED_WEIGHTS else _LEAST_CELLS
+    return max(rows, cells // s.out_width, 2 * s.rows_read(1) // s.stride_down, 1)
 
 
 def _patches(s: Window) -> int:
@@ -136,8 +155,7 @@ def _winograd(
     w = e.store(packing.for_winograd(kernel.weight, bias.weight), key)
     before, after = packing.whole_panels(s.channels), packing.whole_panels(y.shape[-1])
     most = 12 if w.size <= _CACHED_WEIGHTS // 2 else 24 if w.size <= 2 * _CACHED_WEIGHTS else 60
-    bands = -(-_patches(s) // most)
-    band = -(-_patches(s) // bands)
+    band = _even_part(_patches(s), most)
     # An odd number of cache lines apart, the 16 rows do not compete for the same sets of the cache.
     x_row, y_row = (band * size | packing.PANEL for size in (before, after))
     product = Product(band, y.shape[-1], False, 1, 1, s.channels, x_row, before, 0, 0, y_row, after)

@@ -41,6 +41,17 @@ class Window(NamedTuple):
         return overhangs or self.top + self.left > 0
 
     @property
+    def is_sequence(self) -> bool:
+        return (self.height, self.out_height, self.taps_down, self.top) == (1, 1, 1, 0)
+
+    def as_column(self) -> Window:
+        """A sequence, with a row for each step."""
+        return Window(
+            *(self.width, 1, self.channels, self.out_width, 1, self.taps_across, 1),
+            *(self.stride_across, 1, self.dilation_across, 1, self.left, 0),
+        )
+
+    @property
     def is_pointwise(self) -> bool:
         keeps_size = (self.height, self.width) == (self.out_height, self.out_width)
         steps = self.taps_down * self.taps_across * self.stride_down * self.stride_across

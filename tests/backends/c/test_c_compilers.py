@@ -15,7 +15,13 @@ from support.random_graphs import graphs
 
 pytestmark = pytest.mark.engine
 
-SANITIZED = ("cc", "-O0", "-march=native", "-fsanitize=address,undefined", "-fno-sanitize-recover")
+SANITIZED = (
+    "cc",
+    "-O0",
+    "-march=native",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+)
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +32,7 @@ def no_check_for_leaks(monkeypatch):
 
 @pytest.mark.parametrize("name", KERNEL_GRAPHS)
 def test_no_kernel_strays_outside_a_buffer(name):
-    check(KERNEL_GRAPHS[name](), [lanes(4, SANITIZED)], batch=2)
+    check(KERNEL_GRAPHS[name](), [SANITIZED, lanes(4, SANITIZED)], batch=2)
 
 
 @pytest.mark.parametrize("name", ["convolutions", "cells"])

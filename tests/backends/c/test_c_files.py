@@ -17,6 +17,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Port
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import DType, Sym
+from kcc.compiler.ir.weights import Weight
 from support.c_graphs import conv, dense
 from support.c_programs import NATIVE, check, outputs_of
 from support.cli import DIGITS, kcc_command
@@ -55,6 +56,32 @@ def test_a_name_that_c_cannot_include_is_refused(name, tmp_path):
     with pytest.raises(kcc.InputError, match="choose a name such as"):
         kcc.compile(small_graph(), "c").save(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_it_replaces_its_own_header_but_not_the_users(tmp_path):
+    artifact = kcc.compile(small_graph(), "c")
+    artifact.save(tmp_path / "model.c")
+    artifact.save(tmp_path / "model.c")
+    (tmp_path / "model.h").write_text("struct Model;")
+    with pytest.raises(kcc.InputError, match="was not written by kcc"):
+        artifact.save(tmp_path / "model.c")
+    assert (tmp_path / "model.h").read_text() == "struct Model;"
+
+
+def test_weights_that_a_compiler_can_hardly_take_are_warned_of():
+    g = Sketch()
+    kernel = Weight((9000, 9000), lambda: None, name="never read")
+    (warning,) = kcc.compile(g.finish(g.linear(g.batch(9000), kernel)), "c").warnings
+    assert "many GB of memory for 309 MiB" in warning
+
+
+def test_a_renamed_file_never_takes_its_variants_from_another_model(tmp_path):
+    kcc.compile(small_graph(), "c").save(tmp_path / "model.c")
+    (tmp_path / "model.c").rename(tmp_path / "old.c")
+    kcc.compile(small_graph(), "c", batch_size=2).save(tmp_path / "model.c")
+    older_gcc = ["cc", "-w", "-U__FILE_NAME__", "-E", tmp_path / "old.c"]
+    done = subprocess.run(older_gcc, capture_output=True, text=True)
+    assert "was renamed" in done.stderr or "avx2_forward" not in done.stdout
 
 
 def test_it_has_only_the_kernels_that_it_uses_and_a_call_for_each_layer(tmp_path):

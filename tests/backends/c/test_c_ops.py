@@ -9,7 +9,7 @@ from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import DType
 from support import c_programs
 from support.c_graphs import KERNEL_GRAPHS, conv
-from support.c_programs import NATIVE, check, lanes
+from support.c_programs import check, lanes
 from support.graphs import Sketch
 from support.op_graphs import CELLS, GRAPHS, recurrent_layer
 
@@ -22,8 +22,9 @@ def test_op(name):
 
 
 @pytest.mark.parametrize("name", KERNEL_GRAPHS)
-def test_kernel_with_each_width_of_vector(name):
-    check(KERNEL_GRAPHS[name](), [NATIVE, lanes(8), lanes(4), lanes(1)], batch=2)
+def test_kernel(name):
+    """The other widths of vector are tried with the sanitizers."""
+    check(KERNEL_GRAPHS[name](), [lanes(8), lanes(1)], batch=2)
 
 
 def test_an_id_outside_the_table_reads_the_nearest_row():
