@@ -11,7 +11,7 @@ import numpy as np
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value, operands_first
-from kcc.compiler.ir.types import Sym, known, static
+from kcc.compiler.ir.types import Dim, Shape, Sym, known, static
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.values import integers, refuse
 
@@ -32,43 +32,48 @@ class Blocks:
         self._opened: dict[Value, _Opened] = {}
 
     def open(self, c: Context, x: Any, block: Any, pads: Any) -> Value:
+        """Each dilated axis gets a size of its own, by which it is known wherever it is moved."""
         value, rates = c.real(x), integers(block)
-        shape = [
-            Sym((f"block{len(self._opened)}_{axis}",)) if rate > 1 else size
-            for axis, (rate, size) in enumerate(
-                zip(_by_axis(value, rates), value.shape, strict=True)
-            )
-        ]
+        shape = list(value.shape)
+        for axis, rate in enumerate(rates, 1):
+            shape[axis] = Sym((f"block{len(self._opened)}_{axis}",)) if rate > 1 else shape[axis]
         stand_in = c.b.add(ops.Input(value.type.with_shape(shape)))
         self._opened[stand_in] = _Opened(value, rates, pads)
         return stand_in
 
     def close(self, c: Context, y: Any, block: Any, crops: Any) -> Value:
         source, chain = c.tensor(y), []
-        while isinstance(source.op, ops.Conv | ops.Transpose):
+        while isinstance(source.op, ops.Conv | ops.Transpose | ops.Reshape):
             chain.append(source.node)
             source = source.node.operands[0]
         if source not in self._opened or self._opened[source].rates != integers(block):
             refuse(_REASON)
         x, rates, pads = self._opened[source]
-        margins = [(0, 0)] * x.rank
-        for i in range(len(rates)):
-            margins[i + 1] = _margin(pads, crops, (i, 0)), _margin(pads, crops, (i, 1))
-        steps = _by_axis(x, rates)
+        plain, rate_of, margins = [(0, 0)] * x.rank, {}, {}
+        for i, (rate, size) in enumerate(zip(rates, source.shape[1:], strict=False)):
+            margin = _margin(pads, crops, (i, 0)), _margin(pads, crops, (i, 1))
+            if rate > 1:
+                rate_of[_name(size)], margins[_name(size)] = rate, margin
+            else:
+                plain[i + 1] = margin
+        x = c.b.pad(x, plain)
         for node in reversed(chain):
-            op = node.op
-            if isinstance(op, ops.Transpose):
-                steps, margins = [steps[a] for a in op.perm], [margins[a] for a in op.perm]
-            elif isinstance(op, ops.Conv):
-                is_plain = {*op.strides, *op.dilations, steps[0], steps[-1]} == {1}
-                if not is_plain or op.pads == "same" or any(map(any, (*op.pads, margins[-1]))):
+            op, (before, *weights) = node.op, node.operands
+            if isinstance(op, ops.Reshape):
+                x = c.b.reshape(x, _with_same_ones(x, before.shape, node.result.shape))
+                continue
+            if isinstance(op, ops.Conv):
+                space = [_name(size) for size in before.shape[1:-1]]
+                is_plain = {*op.strides, *op.dilations} == {1} and rate_of.keys() <= set(space)
+                if not is_plain or op.pads == "same" or any(map(any, op.pads)):
                     refuse(_REASON)
-                window = static(node.operands[1].shape[:-2])
-                spread = tuple(s if k > 1 else 1 for s, k in zip(steps[1:-1], window, strict=True))
-                op = replace(op, dilations=spread, pads=tuple(margins[1:-1]))
-                margins = [(0, 0)] * x.rank
-            x = c.b.add(op, x, *node.operands[1:])
-        return c.b.pad(x, margins)
+                window = zip(space, static(weights[0].shape[:-2]), strict=True)
+                spread = tuple(rate_of.get(name, 1) if k > 1 else 1 for name, k in window)
+                op = replace(
+                    op, dilations=spread, pads=tuple(margins.pop(n, (0, 0)) for n in space)
+                )
+            x = c.b.add(op, x, *weights)
+        return refuse(_REASON) if margins else x
 
     def checked(self, b: Builder, results: Sequence[Value]) -> list[Value]:
         """The results, or refusals in their place if they depend on a stand-in."""
@@ -79,8 +84,16 @@ class Blocks:
         return list(results)
 
 
-def _by_axis(x: Value, rates: Sequence[int]) -> list[int]:
-    return [1, *rates, *[1] * (x.rank - 1 - len(rates))]
+def _name(size: Dim) -> tuple[str, ...]:
+    return size.names if isinstance(size, Sym) else ()
+
+
+def _with_same_ones(x: Value, before: Shape, after: Shape) -> list[Dim]:
+    """The shape of `x` with the axes of size 1 that a Reshape adds to its stand-in, or takes."""
+    if [n for n in before if n != 1] != [n for n in after if n != 1]:
+        refuse(_REASON)
+    kept = iter([size for size, n in zip(x.shape, before, strict=True) if n != 1])
+    return [1 if n == 1 else next(kept) for n in after]
 
 
 def _margin(pads: Any, crops: Any, index: tuple[int, int]) -> int:

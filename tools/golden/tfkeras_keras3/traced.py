@@ -66,6 +66,13 @@ def temporal():
     return sequence((None, 3), *layers, L.LayerNormalization(), L.Dense(2))
 
 
+@case([K3])
+def channels_first():
+    first = {"data_format": "channels_first", "dilation_rate": 2}
+    layers = [L.Conv1D(2, 3, padding="same", **first), L.Reshape((2, 3, 3)), L.Conv2D(3, 2, **first)]
+    return sequence((3, 9), *layers)
+
+
 @case([K3, TF])
 def distributed():
     frame = keras.Sequential([keras.Input((4, 4, 2)), L.Conv2D(2, 3), L.BatchNormalization(), L.Flatten()])

@@ -52,7 +52,10 @@ ENCODER = (
 )
 def test_kerass_layers_are_found_again(names, expected):
     for name in names.split():
-        assert kinds(kcc.optimize(traced_case(name).load())) == Counter(expected.split()), name
+        case = traced_case(name)
+        graph = kcc.optimize(case.load(signature="serving_default"))
+        assert kinds(graph) == Counter(expected.split()), name
+        case.check(evaluate(graph, case.inputs))
 
 
 @pytest.mark.parametrize("name", ["cells", "tf222-cells"])
