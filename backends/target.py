@@ -129,6 +129,9 @@ class Target(TargetInfo):
     """About what one of the artifact's layers takes up, without its weights and operands."""
     shares_weights: bool = False
     """Whether a tensor that several of its layers list is stored only once."""
+    unrolls_evenly: bool = False
+    """Whether every step of an unrolled layer costs the same, and it takes any number of them.
+    The summary then writes out only a few."""
     why_not_run: str = ""
     """What `--verify` says if `execute` gives None."""
 

@@ -13,6 +13,7 @@ from kcc.compiler.ir.builder import Builder, Operand
 from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.printer import format_op
+from kcc.passes.abridgement import Abridgement
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
 Root: TypeAlias = type[Op] | UnionType
@@ -32,6 +33,7 @@ class Rewriter(Builder):
         self.training = training
         self.storage = storage
         """The type that the weights will be stored in."""
+        self.abridgement: Abridgement | None = None
         self.repeats: dict[Node, Node] = {}
         self.declined: tuple[Node, str] | None = None
 
@@ -111,12 +113,14 @@ class Driver:
         storage: str = "float32",
         on_fire: Callable[[str, Node], None] | None = None,
         on_miss: Callable[[str, Node, str], None] = lambda rule, node, reason: None,
+        abridgement: Abridgement | None = None,
     ) -> None:
         self.graph = graph
         self.gave_up: dict[Node, str] = {}
         """Why a rule that would have fitted a node did not fire."""
         self._training = training
         self._storage = storage
+        self._abridgement = abridgement
         self._on_fire = on_fire
         self._on_miss = on_miss
         self._outgoing: set[Node] = set()
@@ -185,6 +189,7 @@ class Driver:
         if rule.condition and not rule.condition(node):
             return None
         b = Rewriter(self.graph, node, self._training, self._storage)
+        b.abridgement = self._abridgement
         mark = self.graph.name_mark()
         try:
             found = rule.function(node.op, b, *node.operands)

@@ -12,6 +12,7 @@ from kcc.compiler import ops
 from kcc.compiler.errors import BrokenGraphError, InternalError, KccError, TypeRuleError, UsageError
 from kcc.compiler.ir.graph import Graph, Node
 from kcc.compiler.ir.verifier import GraphVerifier
+from kcc.passes.abridgement import Abridgement
 from kcc.passes.driver import Driver, Rule
 from kcc.passes.remarks import Remark
 from kcc.passes.target_info import TargetInfo
@@ -44,6 +45,9 @@ class Context:
     quantization: Session | None = None
     """What the passes of `--quantize` share."""
 
+    abridgement: Abridgement | None = None
+    """Only in a compile that estimates a cost, and writes nothing."""
+
     @property
     def machine(self) -> TargetInfo | None:
         """The earlier name of `target`."""
@@ -61,6 +65,7 @@ class Context:
             storage=self.storage,
             on_fire=self._record,
             on_miss=self.remark,
+            abridgement=self.abridgement,
         )
 
     def rewrite(self, graph: Graph, rules: Iterable[Rule], *, once: bool = False) -> int:

@@ -40,6 +40,7 @@ class BarracudaTarget(Target):
     supports_f16 = True
     supports_state = True
     one_step_when_stateful = True
+    unrolls_evenly = True
 
     table = TABLE
     early_passes = (_warn_of_unrolling,)

@@ -17,6 +17,7 @@ class Caffe(Target):
     ports_follow_layout = True
     supports_training = True
     supports_state = True
+    unrolls_evenly = True
     early_passes = (require_fixed_sizes,)
     fusions = (pad_into_conv,)
 

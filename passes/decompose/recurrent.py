@@ -96,16 +96,23 @@ def unroll(op: ops.Recurrent, b: Rewriter, *operands: Value) -> list[Value]:
     zeros = _zeros_of(b, b.node.results[1].shape)
     states = list(w.states) or [zeros] * op.cell.states
     output = zeros
-    outputs = [output] * steps
+    outputs = []
+    written = b.abridgement.steps_to_write(b.node.layer, steps) if b.abridgement else steps
     before = len(b.graph)
-    for done, step in enumerate(reversed(range(steps)) if op.reverse else range(steps)):
+    for done, step in enumerate(range(steps)[:: -1 if op.reverse else 1][:written]):
         if done == _STEPS_TO_ESTIMATE_FROM:
             _check_growth(b.graph, op, (len(b.graph) - before) // done)
         real = None if mask is None else b.slice(mask, 1, step, step + 1)
         previous = output if _needs_previous(op) else None
         output, states = advance_step(op, b, w, b.index(projected, 1, step), states, real, previous)
-        outputs[step] = output
-    return [b.stack(outputs, 1) if op.sequences else output, *states]
+        outputs.append(output)
+    if not op.sequences:
+        return [output, *states]
+    parts = [b.expand_dims(each, 1) for each in outputs[:: -1 if op.reverse else 1]]
+    if written < steps:  # anything of the right shape stands for the other steps
+        rest = b.slice(projected, 1, written, None)
+        parts.append(b.slice(rest, -1, 0, static(output.shape[-1:])[0]))
+    return [b.concat(parts, 1), *states]
 
 
 def _check_growth(graph: Graph, op: ops.Recurrent, nodes_per_step: int) -> None:

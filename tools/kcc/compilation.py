@@ -15,6 +15,7 @@ from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.large_integers import warn_of_large_integers
 from kcc.missing_code import naming_sources
 from kcc.overhead import Overhead, Tally, tally_model
+from kcc.passes.abridgement import Abridgement
 from kcc.passes.decompose.quantization import with_constant_kernels
 from kcc.passes.manager import Context, Instrument, Pass, PassRecord, run_passes
 from kcc.passes.pipeline import AddedPass, PassLike, Pipeline
@@ -68,6 +69,7 @@ class Compilation:
         self.request = request
         self.progress: Callable[[str], None] = lambda activity: None
         """Told what a long pass is doing."""
+        self.abridgement: Abridgement | None = None
         self.entry: TargetEntry | None = None
         self.target: Target | None = None
         if request.target is not None:
@@ -138,7 +140,7 @@ class Compilation:
         warn_of_large_integers(graph, self.request.target if as_floats else None)
         if reordering := self.pipeline.reordering():
             graph.warn(reordering)
-        context = Context(self.target, settings.train)
+        context = Context(self.target, settings.train, abridgement=self.abridgement)
         report = None
         if settings.quantization:
             from kcc.passes.quantization.session import Session

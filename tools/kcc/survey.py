@@ -2,35 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import count, takewhile
 
 import numpy as np
 
+from kcc.backends.common.protobuf import MAX_MESSAGE_BYTES
 from kcc.backends.registry import targets
-from kcc.backends.settings import Settings
 from kcc.compilation import Compilation, Request, Result
-from kcc.compiler import ops
+from kcc.compiler import limits, ops
 from kcc.compiler.errors import KccError, UnsupportedError
 from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.weights import Weight
 from kcc.loading import Source
 from kcc.overhead import Overhead, Tally, likeliest_native_first, tally_model
+from kcc.passes.abridgement import Abridgement
 from kcc.passes.analysis.constants import is_synthetic
+from kcc.passes.manager import PassRecord
 from kcc.passes.transforms.fuse_loads import replace_loads
 
+_FEW_STEPS = 4
+_TRUSTED_SHARE = 0.9
+"""Of a limit. Past this, only the whole compile can tell whether the model fits."""
 
-def attempt(graph: Graph, request: Request, model: Tally) -> Overhead | KccError:
-    """What the output would cost, or the error that stops the compile. It changes `graph`."""
-    if not graph.info.has_weights:
-        _stand_in_for_weights(graph)
-    try:
-        overhead = Compilation(request).run(graph, baseline=model).overhead
-    except KccError as error:
-        return error
-    assert overhead is not None
-    return overhead
+
+class Survey:
+    """Tries targets on one graph, which it leaves as it is."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._model = tally_model(graph)
+        self._graph = graph
+        if not graph.info.has_weights:
+            self._graph = graph.copy()
+            _stand_in_for_weights(self._graph)
+        self._optimized: dict[Hashable, Graph] = {}
+        """The graph after the passes that need no target, which most targets have in common."""
+
+    def attempt(self, request: Request) -> Overhead | KccError:
+        """What the output would cost, or the error that stops the compile."""
+        try:
+            return self._estimate(request)
+        except KccError as error:
+            return error
+
+    def _estimate(self, request: Request) -> Overhead:
+        """To unroll a long layer takes minutes, so its cost is told from two short beginnings."""
+        few = Abridgement(_FEW_STEPS)
+        short, short_nodes = self._compile(request, few)
+        if not few.steps:
+            return short
+        longer, longer_nodes = self._compile(request, Abridgement(2 * _FEW_STEPS))
+        usual = sum(few.steps.values()) / len(few.steps)
+
+        def extended(first: int, second: int, layer: str = "") -> int:
+            return first + round((second - first) * (few.steps.get(layer, usual) / _FEW_STEPS - 1))
+
+        def by_layer(first: Counter[str], second: Counter[str]) -> Counter[str]:
+            return Counter({key: extended(first[key], second[key], key) for key in second})
+
+        sizes = by_layer(short.output.bytes, longer.output.bytes)
+        work = by_layer(short.output.multiply_adds, longer.output.multiply_adds)
+        nodes = extended(short_nodes, longer_nodes)
+        if max(nodes / limits.MAX_NODES, sizes.total() / MAX_MESSAGE_BYTES) > _TRUSTED_SHARE:
+            return self._compile(request, None)[0]
+        output = Tally(sizes, work, longer.output.is_dynamic)
+        return replace(longer, output=output, bytes=sizes.total())
+
+    def _compile(self, request: Request, abridgement: Abridgement | None) -> tuple[Overhead, int]:
+        """The cost of the output, and the number of nodes in the graph that it is written from."""
+        compilation = Compilation(request)
+        assert compilation.target is not None
+        if compilation.target.unrolls_evenly:
+            compilation.abridgement = abridgement
+        # A user's pass may look at the target, and quantising keeps a state beside the graph.
+        is_plain = not (request.passes or request.added or request.settings.quantization)
+        common = tuple(takewhile(lambda p: is_plain and not p.needs_target, compilation.passes))
+        key, ran = (common, compilation.target.keeps_structure), count(1)
+
+        def keep(record: PassRecord, graph: Graph) -> None:
+            if next(ran) == len(common) and key not in self._optimized:
+                self._optimized[key] = graph.copy()
+
+        if key in self._optimized:
+            del compilation.passes[: len(common)]
+        graph = self._optimized.get(key, self._graph).copy()
+        overhead = compilation.run(graph, [keep], self._model).overhead
+        assert overhead is not None
+        return overhead, len(graph)
 
 
 def is_native(outcome: Overhead | KccError) -> bool:
@@ -90,17 +151,12 @@ def warn_of_cost(result: Result, source: Source, size: int | None = None) -> Res
 def _try_others(
     graph: Graph, request: Request, names: Iterable[str]
 ) -> Iterator[tuple[str, Overhead | KccError]]:
-    model = tally_model(graph)
+    survey = Survey(graph)
     common = replace(request, target=None, target_options={}, passes=None, added=())
-    without_target = replace(common, settings=Settings(train=request.settings.train))
-    try:  # the passes that need no target run only once
-        Compilation(without_target).run(graph)
-    except KccError:
-        return
     for name in names:
         if name != request.target:
             # Options that both targets have are kept: without --loss, one might refuse to train.
             known = {field.name for field in targets()[name].option_fields()}
             shared = {key: value for key, value in request.target_options.items() if key in known}
             other = replace(common, target=name, target_options=shared)
-            yield name, attempt(graph.copy(), other, model)
+            yield name, survey.attempt(other)

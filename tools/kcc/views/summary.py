@@ -15,9 +15,9 @@ from kcc.compiler.ir import syntax
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import DType
 from kcc.compiler.keras.dialects.text_layers import string_inputs
-from kcc.overhead import Overhead, likeliest_native_first, tally_model
+from kcc.overhead import Overhead, likeliest_native_first
 from kcc.reporting import describe_model, describe_port, describe_text, format_bytes
-from kcc.survey import attempt, is_native
+from kcc.survey import Survey, is_native
 from kcc.views.layer_table import LayerSummary, layer_table
 
 
@@ -34,8 +34,8 @@ def summarize(graph: Graph, request: Request) -> dict[str, Any]:
         PortInfo.of(port, dtype="string" * (port.value.node.origin in strings))
         for port in graph.inputs
     ]
-    model = tally_model(graph)
-    outcomes = {n: attempt(graph.copy(), replace(request, target=n), model) for n in targets()}
+    survey = Survey(graph)
+    outcomes = {name: survey.attempt(replace(request, target=name)) for name in targets()}
 
     def native(costly: str) -> str | None:
         return next((n for n in likeliest_native_first(costly) if is_native(outcomes[n])), None)
