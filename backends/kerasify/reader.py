@@ -12,6 +12,7 @@ import numpy as np
 
 from kcc.backends.kerasify.format import GRAPH, SEQUENTIAL, WEIGHT_RANKS, Dialect, Layer, Model
 from kcc.compiler.errors import InputError
+from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.ops import Unary
 
@@ -24,7 +25,10 @@ def require(condition: object, problem: str) -> None:
 
 
 def read_model(file: BinaryIO, dialect: Dialect | None = None) -> Model:
-    """The files have no signature, so without a dialect it is the one that parses them whole."""
+    """The files have no signature, so without a dialect it is the one that parses them whole.
+
+    A weight is read when it is needed, so `file` must stay open.
+    """
     if dialect is not None:
         return _Reader(file, dialect).model()
     problems = []
@@ -85,8 +89,16 @@ class _Reader:
         return sizes
 
     def _weight(self, shape: tuple[int, ...]) -> Weight:
-        data = np.frombuffer(self._take(4 * math.prod(shape)), "<f4").reshape(shape)
-        return Weight(shape, lambda: data)
+        start, size = self._file.tell(), 4 * math.prod(shape)
+        require(size <= self._left, "it ends too early")
+        self._file.seek(start + size)
+        self._left -= size
+
+        def read() -> Array:
+            self._file.seek(start)
+            return np.frombuffer(self._file.read(size), "<f4").reshape(shape)
+
+        return Weight(shape, read)
 
     def _string(self) -> str:
         text, terminator, _ = self._take(self._word()).partition(b"\0")

@@ -38,8 +38,7 @@ def run_file(
     """The outputs by name, for inputs in the file's order and layout, with a batch axis first."""
     try:
         with open(path, "rb") as file:
-            model = read_model(file, dialect)
-        return run(model, inputs)
+            return run(read_model(file, dialect), inputs)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     except InputError as error:

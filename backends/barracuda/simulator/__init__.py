@@ -5,12 +5,14 @@ and agree on, so a file that walks into one of the runtime's faults is rejected.
 faults of the GPU backend are reported apart, since a file that has one is still right on the CPU.
 """
 
+import mmap
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from kcc.backends.barracuda.simulator import reader, worker
-from kcc.backends.barracuda.simulator.model import Model, RejectedError
+from kcc.backends.barracuda.simulator.model import Model, RejectedError, require
 from kcc.compiler.errors import InputError
 from kcc.compiler.ir.types import Array
 
@@ -29,8 +31,14 @@ def recognizes(path: str | os.PathLike[str]) -> bool:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    try:
+    with _reading(path):
         return reader.parse(Path(path).read_bytes())
+
+
+@contextmanager
+def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     except RejectedError as error:
@@ -53,13 +61,22 @@ def run_file(
     out. One of another rank than 4 or 8 is placed on the axes as kcc places Keras's tensors.
     `on_gpu_fault` is told of each layer that the GPU backend would get wrong.
     """
-    model = load(path)
+    with _reading(path), open(path, "rb") as file:
+        require(file.read(1), "it is empty")
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        model = reader.parse(data)
+
+    def release() -> None:
+        """Hands back the pages that a layer has read, so that memory follows the largest one."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            data.madvise(mmap.MADV_DONTNEED)
+
     if not isinstance(inputs, Mapping):
         names = [*model.inputs, *(memory.input for memory in model.memories)]
         if not len(model.inputs) <= len(inputs) <= len(names):
             raise InputError(f"{path} has the inputs {names}, but {len(inputs)} were given")
         inputs = dict(zip(names, inputs, strict=False))
     try:
-        return worker.run(model, inputs, on_gpu_fault)
+        return worker.run(model, inputs, on_gpu_fault, release)
     except RejectedError as error:
         raise InputError(f"cannot run {path}: {error}") from error

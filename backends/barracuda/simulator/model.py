@@ -32,6 +32,7 @@ class Layer:
     alpha: float = 1.0
     beta: float = 0.0
     tensors: tuple[Array, ...] = field(default=(), repr=False)
+    """As they are stored, which may be as float16."""
     tensor_names: tuple[str, ...] = ()
 
 

@@ -1,6 +1,7 @@
 """From bytes to a `Model`."""
 
 import math
+import mmap
 import struct
 from contextlib import suppress
 from dataclasses import replace
@@ -40,7 +41,7 @@ class _Entry(NamedTuple):
 
 
 class _Cursor:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes | mmap.mmap) -> None:
         self.data = memoryview(data)
         self.at = 0
 
@@ -82,7 +83,7 @@ class _Cursor:
         return [self.string() for _ in range(self.count())]
 
 
-def parse(data: bytes) -> Model:
+def parse(data: bytes | mmap.mmap) -> Model:
     file = _Cursor(data)
     (stated,) = file.unpack("q")
     version = stated % 255
@@ -94,7 +95,7 @@ def parse(data: bytes) -> Model:
     half = version == 20 and _weight_type(file) == 1
     dtype = np.dtype("<f2" if half else "<f4")
     total = sum(entry.length for _, entries in headers for entry in entries)
-    weights = np.frombuffer(file.take(total * dtype.itemsize), dtype).astype(np.float32, copy=False)
+    weights = np.frombuffer(file.take(total * dtype.itemsize), dtype)
     with suppress(_TruncatedError):
         _trailer(file, version)
     layers = [

@@ -75,14 +75,18 @@ _signature = cache(inspect.signature)
 
 
 def run(
-    model: Model, inputs: Mapping[str, Array], on_gpu_fault: Callable[[str], None] | None = None
+    model: Model,
+    inputs: Mapping[str, Array],
+    on_gpu_fault: Callable[[str], None] | None = None,
+    after_layer: Callable[[], None] = lambda: None,
 ) -> dict[str, Array]:
     """The outputs, then those of the memories. Each is NHWC if it can be, and otherwise 8-D."""
     worker = _Worker(model, _feed(model, inputs))
     layers = list(_as_loaded(model))
     wanted = (*model.outputs, *(memory.output for memory in model.memories))
     reads_left = Counter((*wanted, *(name for layer in layers for name in layer.inputs)))
-    for layer in layers:
+    for stored in layers:
+        layer = _widened(stored) if model.half else stored
         where = f"layer {layer.name!r} ({layer.kind.name})"
         try:
             with np.errstate(all="ignore"):
@@ -96,8 +100,13 @@ def run(
             reads_left[name] -= 1
             if not reads_left[name]:
                 del worker.values[name]
+        after_layer()
     results = {name: worker.value(name) for name in wanted}
     return {name: np.array(as_rank(y, 4) if fits(y, 4) else y) for name, y in results.items()}
+
+
+def _widened(layer: Layer) -> Layer:
+    return replace(layer, tensors=tuple(tensor.astype(np.float32) for tensor in layer.tensors))
 
 
 def _feed(model: Model, inputs: Mapping[str, Array]) -> dict[str, Array]:
