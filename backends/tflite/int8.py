@@ -132,6 +132,8 @@ class Int8Emitter(TfliteEmitter):
         self, kind: str, inputs: Sequence[Source | None], outputs: list[Tensor], **options: Any
     ) -> list[Tensor]:
         given = [None if x is None else self[x] for x in inputs]
+        if kind == "SHAPE":
+            given = [x and self._integers.get(x, x) for x in given]
         is_candidate = outputs[0].dtype == "float32" and any(x in self._integers for x in given)
         found = self._for_int8(kind, given) if is_candidate else None
         if found is None:

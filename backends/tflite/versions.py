@@ -4,7 +4,7 @@ from kcc.backends.tflite.schema import Operator
 
 _FIRST_WITH_INT8 = {
     **dict.fromkeys(("ELU", "EXPAND_DIMS", "HARD_SWISH", "LEAKY_RELU", "PRELU"), 1),
-    **dict.fromkeys(("QUANTIZE", "RESHAPE", "SQUEEZE"), 1),
+    **dict.fromkeys(("QUANTIZE", "RESHAPE", "SHAPE", "SQUEEZE"), 1),
     **dict.fromkeys(("BROADCAST_TO", "CONV_2D", "DEPTHWISE_CONV_2D", "REVERSE_V2"), 3),
     "FULLY_CONNECTED": 4,
 }

@@ -74,12 +74,8 @@ def _note_floats(graph: Graph, session: Session, reasons: dict[Node, str]) -> No
     explained = {node.layer for node, reason in reasons.items() if reason != BESIDE_FLOAT}
     for node, reason in reasons.items():
         is_minor = reason == BESIDE_FLOAT and node.layer in explained
-        is_move = isinstance(node.op, ops.DataMovement) and reason in (
-            BESIDE_FLOAT,
-            KEPT,
-            RECURRENT,
-        )
-        if not (is_minor or is_move):
+        is_move = isinstance(node.op, ops.DataMovement)
+        if not (is_minor or (is_move and reason in (BESIDE_FLOAT, KEPT, RECURRENT))):
             session.note_float(node, reason)
     chosen = int8_ports(graph, session)[0]
     for port in graph.inputs if session.options.int8_ports else ():
@@ -91,10 +87,8 @@ def _note_floats(graph: Graph, session: Session, reasons: dict[Node, str]) -> No
 def clip_ranges(session: Session) -> None:
     for span in session.spans:
         if span.seen:
-            span.grid = grid_over(
-                *span.seen.best_range(span.may_clip, _intersection(span.limits, span.bounds)),
-                span.bounds,
-            )
+            limits = _intersection(span.limits, span.bounds)
+            span.grid = grid_over(*span.seen.best_range(span.may_clip, limits), span.bounds)
             for node in span.nodes:
                 node.op = span.grid
 
@@ -168,16 +162,11 @@ class _Placer:
         joined = self._spans[join.result]
         for x in join.operands:
             own = self._spans.get(x)
-            if (
-                not own
-                or not own.may_clip
-                or not self._graph.has_one_use(x)
-                or x.node not in self._roles
-            ):
+            is_free = self._roles.get(x.node) in (Role.KERNEL, Role.FREE, Role.CLIP)
+            if not (own and is_free and self._graph.has_one_use(x)):
                 continue
             bounds = _intersection(own.bounds, joined.bounds)
-            fits = bounds[0] <= joined.grid.low and joined.grid.high <= bounds[1]
-            if fits and self._roles[x.node] in (Role.KERNEL, Role.FREE, Role.CLIP):
+            if bounds[0] <= joined.grid.low and joined.grid.high <= bounds[1]:
                 joined.bounds = bounds
                 while self._spans.get(x) is own:
                     self._spans[x], x = joined, x.node.operands[0]
@@ -199,7 +188,7 @@ class _Placer:
     def _drop_clip(self, clip: Node) -> None:
         graph, x = self._graph, clip.operands[0]
         (after,) = graph.users(clip.result)
-        if after in self._spans[x.node.operands[0]].nodes:
+        if x.node in self._spans[clip.result].nodes:
             x.node.layers = tuple(dict.fromkeys(x.node.layers + clip.layers))
             graph.replace(after.result, x)
         else:

@@ -11,6 +11,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.opaque import refuse_opaque
 from kcc.compiler.ir.types import Array, DType
+from kcc.passes.analysis.constants import scalar_of
 from kcc.passes.decompose.activations import Activated
 from kcc.passes.quantization.session import Session
 
@@ -18,6 +19,7 @@ _ROWS = 16
 _FAR = 10
 """How many times wider or narrower than expected is far. The usual mistakes are 127 and 255."""
 _HUGE_LOGITS = 200
+_SIGMOID = ops.Unary("sigmoid")
 
 
 def check(graph: Graph, session: Session) -> None:
@@ -26,7 +28,7 @@ def check(graph: Graph, session: Session) -> None:
     witnesses = list(_witnesses(graph))
     watched = {node.operands[0] for node in witnesses}
     seen: dict[Value, list[Array]] = defaultdict(list)
-    extremes = []
+    ends: list[float] = []
 
     def observe(value: Value, y: Array) -> None:
         if value in watched:
@@ -34,24 +36,21 @@ def check(graph: Graph, session: Session) -> None:
 
     for batch in session.rows.for_testing("checking the data", _ROWS):
         session.run(graph, batch, observe)
-        extremes += [f(x) for x in batch if x.dtype.kind == "f" or x.dtype == "u1" for f in _ENDS]
+        ends += [float(end) for x in batch for end in (x.min(), x.max())]
     for node in witnesses:
         if sign := _sign_of_misfit(node, seen[node.operands[0]]):
-            span = f", from {min(extremes):.3g} to {max(extremes):.3g}," if extremes else ""
             graph.warn(
-                f"the calibration data{span} is far from what the model expects: layer "
-                f"{node.origin!r} {sign}. Scale the data as it was scaled in training"
+                f"the calibration data, from {min(ends):.3g} to {max(ends):.3g}, is far from what "
+                f"the model expects: layer {node.layer!r} {sign}. Scale it as it was in training"
             )
             return
-
-
-_ENDS = (np.min, np.max)
 
 
 def _witnesses(graph: Graph) -> Iterator[Node]:
     """The nodes that say something about the scale of the inputs, in order.
 
-    They are the first batch normalizations, the first kernels after a scaling, and the softmaxes.
+    They are the first batch normalizations, the first kernels after a scaling, and the readers of
+    logits.
     """
     raw = {port.value for port in graph.inputs}
     scaled: set[Value] = set()
@@ -64,15 +63,22 @@ def _witnesses(graph: Graph) -> Iterator[Node]:
             yield from [node] * isinstance(op, ops.BatchNorm)
             continue
         unnormalized.update(node.results)
-        if isinstance(op, ops.Softmax):
+        if isinstance(op, ops.Softmax) or (op == _SIGMOID and graph.is_output(node.result)):
             yield node
         elif isinstance(op, Activated | ops.Recurrent):
             yield from [node] * (node.operands[0] in scaled)
         elif node.operands[0] in raw and isinstance(op, ops.Elementwise | ops.ChannelAffine):
             raw.add(node.result)
-            scales = op in (ops.Binary("mul"), ops.Binary("div")) and node.operands[1].is_constant
-            if scales or isinstance(op, ops.ChannelAffine) or node.operands[0] in scaled:
+            if _scales_to_one(node) or node.operands[0] in scaled:
                 scaled.add(node.result)
+
+
+def _scales_to_one(node: Node) -> bool:
+    """As `x / 255` or a Normalization does, and `x * 255` does not."""
+    if node.op == ops.Binary("mul") and (scalar_of(node.operands[1]) or 0) > 1:
+        return False
+    is_product = node.op in (ops.Binary("mul"), ops.Binary("div")) and node.operands[1].is_constant
+    return is_product or isinstance(node.op, ops.ChannelAffine)
 
 
 def _sign_of_misfit(node: Node, batches: list[Array]) -> str | None:
@@ -83,6 +89,9 @@ def _sign_of_misfit(node: Node, batches: list[Array]) -> str | None:
         gaps = np.concatenate([np.ptp(y, op.axis).ravel() for y in batches])
         is_huge = _HUGE_LOGITS < (gap := np.median(gaps)) < 1e8  # a mask makes a larger one
         return f"gets logits that lie {gap:.3g} apart" if is_huge else None
+    if op == _SIGMOID:
+        size = np.median(np.abs(np.concatenate(batches, None)))
+        return f"gets logits as large as {size:.3g}" if size > _HUGE_LOGITS / 2 else None
     axis = op.axis if isinstance(op, ops.BatchNorm) else -1
     if len({y.shape[axis] for y in batches}) > 1:
         return None

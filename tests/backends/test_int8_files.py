@@ -7,6 +7,8 @@ import onnxruntime
 import pytest
 
 import kcc
+from kcc.compiler import ops
+from kcc.compiler.ir.types import Sym
 from support.engines import Batch
 from support.quantized import MODELS, model, outputs_of, run_file, signal, sqnr
 
@@ -105,6 +107,19 @@ def test_a_spared_layer_between_int8_ones_runs_in_float(name, layer, target, tmp
         assert fused_ops(tmp_path / "m") & {"Conv", "FusedConv", "Gemm"}
     else:
         assert "DEQUANTIZE" in kinds(artifact)
+
+
+def test_open_sizes_are_read_from_the_integers(tmp_path):
+    def upsampling(g):
+        x = g.feed(g.random.normal(size=(g.rows, 4, 6, 2)), shape=(Sym(("H",)), Sym(("W",)), 2))
+        x = g.layer("up", ops.Resize("nearest", (2, 2)), g.conv("first", x, 4))
+        op = ops.ConvTranspose((2, 2), ((0, 1),) * 2, (1, 1))
+        return [g.layer("last", op, x, g.kernel("last", 3, 3, 4, 2), g.bias("last", 2))]
+
+    graph, data = model(upsampling, rows=20)
+    artifact = kcc.compile(graph, "tflite", quantize="int8", calibrate=data, int8_ports=True)
+    assert "SHAPE" in kinds(artifact) and "DEQUANTIZE" not in kinds(artifact)
+    assert sqnr(run_file(artifact, tmp_path / "m", data), outputs_of(graph, data)) > 28
 
 
 def test_pixels_reach_int8_without_a_float():

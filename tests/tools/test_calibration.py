@@ -3,6 +3,8 @@
 import itertools
 import json
 import pickle
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -150,6 +152,13 @@ def test_memory_does_not_grow_with_the_rows(tmp_path):
     assert peaks[1] - peaks[0] < x[80:].nbytes / 4
 
 
+def test_a_plain_compile_does_not_import_the_quantiser():
+    code = "import sys, kcc; kcc.compile(sys.argv[1], 'onnx'); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code, DIGITS], text=True).split()
+    own = {name.rpartition(".")[2] for name in modules if "passes.quantization." in name}
+    assert own == {"options", "steps"} and "kcc.calibration" not in modules
+
+
 def test_progress_counts_the_rows(monkeypatch, tmp_path):
     told = []
     monkeypatch.setattr("kcc.cli.console.Console.doing", lambda _, activity: told.append(activity))
@@ -172,6 +181,7 @@ def classifier(g):
         (None, 1 / 255, "too little"),
         (rescaling, 1 / 255, "layer 'first' gets values that vary"),
         (classifier, 255, "logits"),
+        (lambda g: [g.dense("only", g.normal(8), 4, ops.Unary("sigmoid"))], 255, "logits"),
     ],
 )
 def test_data_of_another_scale_gets_a_warning(subject, factor, sign):

@@ -127,7 +127,7 @@ def test_no_steps_are_spent_where_an_activation_is_flat(fn):
 def test_a_relu_beside_another_reader_still_clips():
     def preactivation(g):
         x = g.dense("first", g.normal(8), 8)
-        y = g.dense("inner", g.layer("relu", RELU, x), 8)
+        y = g.dense("inner", g.binary("min", g.layer("relu", RELU, x), 1.0), 8)
         return [g.dense("last", g.layer("add", ops.Binary("add"), x, y), 4)]
 
     assert quality(*model(preactivation)) > 30
