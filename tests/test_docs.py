@@ -1,7 +1,9 @@
 """Runs the commands and snippets of the README and the docs, page by page."""
 
+import doctest
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -11,13 +13,17 @@ import pytest
 
 import kcc
 from kcc.passes.pipeline import Pipeline
-from support.cli import DIGITS, EXAMPLES, ROOT, kcc_command
+from support.cli import DIGITS, EXAMPLES, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:<!-- needs: ([^\n]*?) -->\n+)?```(\w*)\n(.*?)```", re.S)
 ENVIRONMENT = os.environ | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 }
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def runnable(page, language):
@@ -29,6 +35,10 @@ def runnable(page, language):
     ]
 
 
+def run(program):
+    return subprocess.run(program, env=ENVIRONMENT, capture_output=True, text=True, check=False)
+
+
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
@@ -36,23 +46,34 @@ def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_commands_and_snippets_run(page, scratch):
     programs = [["sh", "-ec", script] for script in runnable(page, "sh")]
     if snippets := runnable(page, "python"):
         programs.append([sys.executable, "-c", "\n".join(snippets)])
     for program in programs:
-        done = subprocess.run(program, env=ENVIRONMENT, capture_output=True, text=True, check=False)
+        done = run(program)
         assert done.returncode == 0, f"{program[-1]}\n{done.stderr}"
 
 
-def test_the_readmes_dump_is_real(scratch):
-    (session,) = runnable(PAGES[0], "console")
-    command, shown = session.split("\n", 1)
-    assert kcc_command(*command.split()[2:]).out == shown
+@pytest.mark.parametrize("page", [page for page in PAGES if runnable(page, "console")], ids=name_of)
+def test_the_output_that_is_shown_is_real(page, scratch):
+    """A `console` block is a command and all that it prints. Three dots stand for any text."""
+    for session in runnable(page, "console"):
+        command, shown = session.split("\n", 1)
+        done = run(["sh", "-c", command.removeprefix("$ ")])
+        printed = done.stdout + done.stderr
+        assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+        assert bool(done.returncode) == shown.startswith("kcc: error")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_pages_made_from_docstrings_are_current():
+    tool = runpy.run_path(str(ROOT / "tools/docstring_pages.py"))
+    for page, text in tool["current_pages"]().items():
+        assert page.read_text(encoding="utf-8") == text, "run tools/docstring_pages.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text())
     for link in re.findall(r'(?:\]\(|src=")(?!http)([^)"\s]+)', prose):

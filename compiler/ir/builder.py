@@ -18,7 +18,7 @@ Operand: TypeAlias = Value | Weight | Array | float
 
 
 class Builder:
-    """Stamps each new node with the Keras layers that it stands for.
+    """Adds nodes to a graph, and stamps each with the Keras layers that it stands for.
 
     `add` adds exactly the op given. The other methods take negative axes, broadcast as NumPy does,
     add nothing where nothing would change, and rearrange a constant instead of adding a node.
@@ -31,10 +31,11 @@ class Builder:
         self.added: list[Node] = []
 
     def add(self, op: Op, *operands: Operand, name: str = "") -> Value:
-        """Adds a node, and returns its first result."""
+        """Adds a node, and returns its first result. An operand may be a weight or a number."""
         return self.add_node(op, *operands, name=name).result
 
     def add_node(self, op: Op, *operands: Operand, name: str = "") -> Node:
+        """Adds a node and returns it, which suits an op with several results."""
         values = [x if isinstance(x, Value) else self.constant(x) for x in operands]
         if not name:
             kind = str(getattr(op, "fn", type(op).__name__)).lower()
@@ -48,7 +49,7 @@ class Builder:
         return node
 
     def constant(self, data: Operand, dtype: DType | None = None) -> Value:
-        """The Load of a weight, shared with whoever else uses that weight."""
+        """The value of a weight, an array or a number. All users of a weight share one Load."""
         if isinstance(data, Value):
             return data
         weight = data if isinstance(data, Weight) else Weight.of(data, dtype)
@@ -59,7 +60,7 @@ class Builder:
     def input(
         self, name: str, shape: Sequence[Dim | None], dtype: DType | str = DType.FLOAT32
     ) -> Value:
-        """As in Keras, None is the batch on the first axis, and a dynamic size on any other."""
+        """Adds an input. None is the batch on the first axis, and a dynamic size on any other."""
         sizes = tuple(_input_size(size, name, axis) for axis, size in enumerate(shape))
         expect(dtype in list(DType), f"an input is one of {', '.join(DType)}, not {dtype!r}")
         value = self.add(ops.Input(TensorType(sizes, DType(dtype))), name=name)
@@ -67,34 +68,44 @@ class Builder:
         return value
 
     def output(self, name: str, value: Value) -> None:
+        """Makes `value` the graph's next output."""
         self.graph.outputs.append(Port(name, value))
 
     def unary(self, fn: str, x: Value, alpha: float = 0.0, beta: float = 0.0) -> Value:
+        """Applies one of the functions of `Unary`, such as "relu", to each element."""
         return x if fn == "linear" else self.add(ops.Unary(fn, alpha, beta), x)
 
     def activate(self, activation: ops.Unary, x: Value) -> Value:
+        """Applies a `Unary` that is at hand, such as the `activation` of a `Conv`."""
         return self.unary(activation.fn, x, activation.alpha, activation.beta)
 
     def binary(self, fn: str, left: Operand, right: Operand) -> Value:
+        """Applies one of the functions of `Binary`, such as "max" or "less"."""
         return self.add(ops.Binary(fn), *self.aligned(left, right))
 
     def plus(self, left: Operand, right: Operand) -> Value:
+        """`left + right`."""
         return self.binary("add", left, right)
 
     def minus(self, left: Operand, right: Operand) -> Value:
+        """`left - right`."""
         return self.binary("sub", left, right)
 
     def times(self, left: Operand, right: Operand) -> Value:
+        """`left * right`, element by element."""
         return self.binary("mul", left, right)
 
     def divide(self, left: Operand, right: Operand) -> Value:
+        """`left / right`, for floats."""
         return self.binary("div", left, right)
 
     def where(self, condition: Value, yes: Operand, no: Operand) -> Value:
+        """`yes` where the bool `condition` holds, else `no`."""
         values = (condition, *self.aligned(yes, no, rank=condition.rank))
         return self.add(ops.Where(), *(self.with_rank(x, values[1].rank) for x in values))
 
     def cast(self, x: Value, dtype: DType) -> Value:
+        """`x` with another element type, as `Cast` defines it."""
         if x.type.dtype is dtype:
             return x
         return self.constant(x.weight, dtype) if x.is_constant else self.add(ops.Cast(dtype), x)
@@ -112,6 +123,7 @@ class Builder:
         ]
 
     def with_rank(self, x: Value, rank: int) -> Value:
+        """`x` with axes of size 1 put in front, until it has `rank` axes."""
         return self.reshape(x, (1,) * (rank - x.rank) + x.shape)
 
     def along(self, vector: Value, axis: int, rank: int) -> Value:
@@ -121,7 +133,10 @@ class Builder:
         )
 
     def reshape(self, x: Value, shape: Sequence[Dim], like: Sequence[Value] = ()) -> Value:
-        """`shape` may hold -1 and symbolic sizes, all but one of which are in `x` or `like`."""
+        """The elements of `x` in another shape, which may hold -1 and symbolic sizes.
+
+        All the symbolic sizes but one must be found in `x` or in a value of `like`.
+        """
         shape = tuple(shape)
         if shape == x.shape:
             return x
@@ -141,10 +156,12 @@ class Builder:
         return self.add(op, *sources)
 
     def expand_dims(self, x: Value, axis: int) -> Value:
+        """Inserts an axis of size 1, which is `axis` of the result."""
         axis = normal_axis(axis, x.rank + 1)
         return self.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
 
     def squeeze(self, x: Value, *axes: int) -> Value:
+        """Removes the given axes, each of which has size 1."""
         gone = {normal_axis(axis, x.rank) for axis in axes}
         return self.reshape(x, [dim for axis, dim in enumerate(x.shape) if axis not in gone])
 
@@ -158,6 +175,7 @@ class Builder:
         return self.add(ops.Broadcast(sizes), *sources)
 
     def transpose(self, x: Value, perm: Sequence[int]) -> Value:
+        """Reorders the axes: axis `i` of the result is axis `perm[i]` of `x`."""
         perm = tuple(normal_axis(axis, x.rank) for axis in perm)
         if perm == tuple(range(x.rank)):
             return x
@@ -166,6 +184,7 @@ class Builder:
         return self.add(ops.Transpose(perm), x)
 
     def move_axis(self, x: Value, source: int, destination: int) -> Value:
+        """Moves one axis, and keeps the others in their order."""
         perm = list(range(x.rank))
         perm.insert(normal_axis(destination, x.rank), perm.pop(normal_axis(source, x.rank)))
         return self.transpose(x, perm)
@@ -192,29 +211,33 @@ class Builder:
         return self.add(ops.Slice(axis, first, stop, step), x)
 
     def index(self, x: Value, axis: int, position: int) -> Value:
-        """`x[position]` along one axis, which goes."""
+        """`x[position]` along one axis, which the result no longer has."""
         return self.squeeze(self.slice(x, axis, position, position + 1 or None), axis)
 
     def reverse(self, x: Value, axis: int) -> Value:
+        """`x[::-1]` along one axis."""
         return self.slice(x, axis, None, None, -1)
 
     def split(self, x: Value, axis: int, parts: int) -> list[Value]:
+        """Cuts an axis of known size into equal `parts`, and leaves out any remainder."""
         width = static([x.shape[axis]])[0] // parts
         return [self.slice(x, axis, part * width, (part + 1) * width) for part in range(parts)]
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        """Joins tensors along an axis that they have."""
         expect(bool(parts), "there is nothing to concatenate")
         if len(parts) == 1:
             return parts[0]
         return self.add(ops.Concat(normal_axis(axis, parts[0].rank)), *parts)
 
     def stack(self, parts: Sequence[Value], axis: int) -> Value:
+        """Joins tensors of one shape along a new axis."""
         return self.concat([self.expand_dims(part, axis) for part in parts], axis)
 
     def pad(
         self, x: Value, pads: Sequence[tuple[int, int]], mode: str = "constant", value: float = 0.0
     ) -> Value:
-        """One (before, after) for each axis; a negative amount crops."""
+        """Pads as `Pad` does, by one (before, after) for each axis. A negative amount crops."""
         for axis, (before, after) in enumerate(pads):
             x = self.slice(x, axis, max(-before, 0), min(after, 0) or None)
         grow = tuple((max(before, 0), max(after, 0)) for before, after in pads)
@@ -226,6 +249,7 @@ class Builder:
         return self.add(ops.Gather(normal_axis(axis, x.rank)), x, order)
 
     def reduce(self, fn: str, x: Value, axes: Sequence[int], keepdims: bool = False) -> Value:
+        """The "sum", "mean", "max", "min" or "prod" over `axes`."""
         chosen = tuple(sorted({normal_axis(axis, x.rank) for axis in axes}))
         return self.add(ops.Reduce(fn, chosen, keepdims), x) if chosen else x
 
@@ -237,6 +261,7 @@ class Builder:
         return self.add(ops.Linear(), x, matrix, shift)
 
     def matmul(self, left: Operand, right: Operand) -> Value:
+        """`left @ right`. Unlike in `linear`, neither has to be a constant."""
         return self.add(ops.MatMul(), *self.aligned(left, right))
 
     def positions(self, x: Value, axis: int) -> Value:

@@ -109,7 +109,10 @@ LOGIC = ("and", "or", "xor")
 
 @dataclass(frozen=True)
 class Binary(Elementwise):
-    """A function in ARITHMETIC, COMPARISONS or LOGIC. div and pow take floats only."""
+    """Arithmetic, a comparison or logic on two tensors of one element type.
+
+    "div" and "pow" take only floats, and logic only bools. A comparison gives bools.
+    """
 
     fn: str
 
@@ -142,7 +145,7 @@ class Where(Elementwise):
 
 @dataclass(frozen=True)
 class Cast(Elementwise):
-    """To an integer it truncates towards zero; to bool it is `x != 0`."""
+    """Changes the element type. To an integer it truncates towards zero; to bool it is `x != 0`."""
 
     dtype: DType
 

@@ -82,6 +82,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class SimpleCell(Cell):
+    """The step of a SimpleRNN. Its one state becomes `activation(x + state @ recurrent_kernel)`."""
+
     activation: Unary = TANH
 
     def advance(
@@ -97,7 +99,10 @@ class SimpleCell(Cell):
 
 @dataclass(frozen=True)
 class GruCell(Cell):
-    """Gates z, r, h. With `reset_after` the reset follows the product, which has its own bias."""
+    """The step of a GRU, whose gates are update, reset and candidate.
+
+    With `reset_after` the reset follows the recurrent product, which has a bias of its own.
+    """
 
     activation: Unary = TANH
     gate: Unary = SIGMOID
@@ -138,7 +143,7 @@ class GruCell(Cell):
 
 @dataclass(frozen=True)
 class LstmCell(Cell):
-    """Gates i, f, c, o; states h, c."""
+    """The step of an LSTM, with input, forget, candidate and output gates, and states h and c."""
 
     activation: Unary = TANH
     gate: Unary = SIGMOID

@@ -30,6 +30,7 @@ def batchnorm_as_affine(
 def affine_as_arithmetic(
     op: ops.ChannelAffine, b: Rewriter, x: Value, scale: Value, shift: Value
 ) -> Value:
+    """A scale and a shift -> a product and a sum."""
     scaled = b.times(x, b.along(scale, op.axis, x.rank))
     return b.plus(scaled, b.along(shift, op.axis, x.rank))
 

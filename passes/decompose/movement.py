@@ -14,6 +14,7 @@ from kcc.passes.driver import Rewriter, rule
 
 @rule(root=ops.Flatten)
 def flatten_as_reshape(op: ops.Flatten, b: Rewriter, x: Value) -> Value:
+    """A Flatten -> a Reshape to the same shape."""
     return b.reshape(x, b.result.shape)
 
 

@@ -23,6 +23,7 @@ _MAX_RANKED_IN_ROUNDS = 1 << 23
 
 @rule(root=ops.Normalize)
 def expand_normalize(op: ops.Normalize, b: Rewriter, x: Value, scale: Value, shift: Value) -> Value:
+    """A normalization -> means, a square root and arithmetic."""
     return normalized(op, b, x, scale, shift, lambda x, v: b.divide(x, b.unary("sqrt", v)))
 
 
@@ -52,6 +53,7 @@ def normalized(
 
 @rule(root=ops.Softmax)
 def expand_softmax(op: ops.Softmax, b: Rewriter, x: Value) -> Value:
+    """softmax(x) -> exp(x - max(x)) over its sum, and likewise for its logarithm."""
     shifted = b.minus(x, b.reduce("max", x, [op.axis], keepdims=True))
     powers = b.unary("exp", shifted)
     total = b.reduce("sum", powers, [op.axis], keepdims=True)
@@ -75,6 +77,7 @@ def expand_attention(
     value: Value,
     bias: Value | None = None,
 ) -> Value:
+    """Attention -> two matrix products, with a Softmax between them."""
     scaled = query if op.scale == 1 else b.times(query, op.scale)
     scores = b.matmul(scaled, b.transpose(key, (0, 1, 3, 2)))
     return b.matmul(b.add(ops.Softmax(3), scores if bias is None else b.plus(scores, bias)), value)

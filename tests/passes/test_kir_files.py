@@ -1,4 +1,4 @@
-"""Runs each file in `ir/`, and checks its lines and its numbers. docs/ir.md has the directives."""
+"""Runs each file in `ir/`, and checks its lines and its numbers. See docs/testing-passes.md."""
 
 import argparse
 import re
@@ -132,7 +132,8 @@ def test_a_wrong_check_or_a_wrong_number_fails(checks):
 
 
 def test_the_examples_in_the_manual_are_right():
-    page = (Path(__file__).parents[2] / "docs/ir.md").read_text()
+    pages = ("docs/ir.md", "docs/testing-passes.md")
+    page = "".join((Path(__file__).parents[2] / name).read_text() for name in pages)
     syntax, test = re.findall(r"```\n((?://.*\n)*graph [^`]*)", page)
     assert str(parse_graph(syntax)) == syntax
     run_test(test, "ir.md")
