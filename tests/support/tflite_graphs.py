@@ -145,7 +145,8 @@ def powers(g):
     x = g.batch(5)
     positive = g.unary("exp", x)
     whole = (g.binary("pow", x, n) for n in (-2.0, -1.0, 2.0, 3.0, 4.0, 5.0))
-    return [*whole, *(g.binary("pow", positive, n) for n in (-0.5, 0.5, 1.5))]
+    others = (g.binary("pow", positive, n) for n in (-0.5, 0.0, 0.5, 1.5))
+    return [*whole, *others, *(g.unary("power", positive, n) for n in (-1.5, 0.0, 0.3))]
 
 
 def pools_after_relu(g):

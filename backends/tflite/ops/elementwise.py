@@ -16,10 +16,11 @@ from kcc.backends.tflite.ops.checks import (
 )
 from kcc.backends.tflite.schema import Quantization, Tensor
 from kcc.compiler import ops
-from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.types import DType, product
 from kcc.passes.analysis.constants import scalar_of
 from kcc.passes.decompose.activations import power_as_products, power_as_quotient, scale_unit_elu
+from kcc.passes.decompose.arithmetic import pow_as_power
 
 table = OpTable()
 
@@ -59,14 +60,28 @@ def unary(op: ops.Unary, e: TfliteEmitter, x: Value) -> Tensor:
     return e.add(kind, x)
 
 
+def _is_simple(exponent: Value) -> bool:
+    """Whether the power can be made of products, a quotient or a root."""
+    number = scalar_of(exponent)
+    return bool(number and (abs(number) == 0.5 or number % 1 == 0))
+
+
+def _leads_away_from_pow(node: Node) -> bool:
+    return _is_simple(node.operands[1]) or scalar_of(node.operands[1]) is None
+
+
 def _why_not_binary(op: ops.Binary, query: Query, left: Value, right: Value) -> str | None:
-    if op.fn == "pow" and (n := scalar_of(right)) and (abs(n) == 0.5 or n % 1 == 0):
+    if op.fn == "pow" and _is_simple(right):
         return "XNNPACK has no POW"
     micro = why_not_for_micro(query, "POW") if op.fn == "pow" else None
     return micro or why_not_narrow(left, takes_bool=True) or why_not_broadcast(left, right)
 
 
-@table.op(ops.Binary, why_illegal=_why_not_binary, prefer=PLAINER)
+@table.op(
+    ops.Binary,
+    why_illegal=_why_not_binary,
+    prefer=[pow_as_power.when(_leads_away_from_pow), *PLAINER],
+)
 def binary(op: ops.Binary, e: TfliteEmitter, left: Value, right: Value) -> Tensor:
     return e.add(_BINARY.get(op.fn, op.fn.upper()), left, right)
 

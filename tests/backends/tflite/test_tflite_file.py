@@ -208,6 +208,12 @@ def test_a_fixed_batch_chooses_what_micro_has():
     assert kcc.compile(graph, "tflite", batch_size=1).report["micro"]["lacks"] == []
 
 
+def test_any_power_has_a_form_for_micro():
+    artifact = kcc.compile(FIXED["powers"](), "tflite", opt_level=0, batch_size=2)
+    assert artifact.report["micro"]["lacks"] == []
+    assert "the written tflite file" in kcc.verify(artifact).checked
+
+
 def test_micro_lacks_open_sizes():
     report = kcc.compile(OPEN["open_image"](), "tflite", batch_size=1).report
     assert "open sizes" in report["micro"]["lacks"]
