@@ -35,7 +35,7 @@ def products(g):
         g.batch(13, 5, name="r"),
         g.batch(301, 3, name="m"),
     )
-    results = [dense(g, x, units) for x in (row, rows) for units in (1, 2, 3, 7, 24, 41, 83, 150)]
+    results = [dense(g, x, units) for x in (row, rows) for units in (1, 2, 3, 7, 24, 41, 83, 300)]
     for x in (row, rows, many):
         first = dense(g, x, 115)
         results.append(g.unary("clip", g.plus(first, dense(g, x, 115)), -0.5, 1.5))
@@ -95,4 +95,4 @@ def statistics(g):
 def cells(g):
     x = g.batch(4, 3)
     kinds = [*(CELLS[kind] for kind in ("simple", "gru", "gru_after")), ops.LstmCell()]
-    return [y for cell in kinds for y in recurrent_layer(g, x, cell, units=37, sequences=True)]
+    return [y for cell in kinds for y in recurrent_layer(g, x, cell, units=43, sequences=True)]

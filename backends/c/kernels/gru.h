@@ -6,9 +6,9 @@ KERNEL void gru_update(const Cell s, vec update_sum, vec candidate_sum, float *h
 /* The reset gate acts after the product, which has a bias of its own. */
 KERNEL void gru_reset_after_step(const Cell s, int steps, float *h, const float *x, const float *w, float *past) {
     const int n = s.units;
-    const RowProduct p = {n, 3 * n, 1};
+    const RowProduct p = {n, 3 * n, 1, 1};
     const Epilogue plain = {0, 0, 0, 0, 0};
-    row_product(p, plain, steps & 1, past, h, w, past);
+    row_product(p, plain, steps, past, h, w, past);
     for (int u = 0; u < n; u += LANES) {
         const int lanes = lanes_at(u, n);
         const vec reset = activate(s.gate, v_load_n(x + n + u, lanes) + v_load_n(past + n + u, lanes));

@@ -51,6 +51,7 @@ class RowProduct(NamedTuple):
     inputs: int
     channels: int
     biased: bool
+    repeats: bool = False
 
 
 def packed(e: CEmitter, kernel: Value, bias: Value | None = None, groups: int = 1) -> Tensor:

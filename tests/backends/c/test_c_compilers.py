@@ -1,6 +1,7 @@
 """Optimised builds, other compilers and the sanitizers, which are too slow for every run."""
 
 import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -14,6 +15,9 @@ from support.op_graphs import GRAPHS
 from support.random_graphs import graphs
 
 pytestmark = pytest.mark.engine
+needs_compilers = pytest.mark.skipif(
+    not all(map(shutil.which, ("c++", "clang"))), reason="it needs g++ and clang"
+)
 
 SANITIZED = (
     "cc",
@@ -35,11 +39,13 @@ def test_no_kernel_strays_outside_a_buffer(name):
     check(KERNEL_GRAPHS[name](), [SANITIZED, lanes(4, SANITIZED)], batch=2)
 
 
+@needs_compilers
 @pytest.mark.parametrize("name", ["convolutions", "cells"])
 def test_optimised_kernels(name):
     check(KERNEL_GRAPHS[name](), [("cc", *STRICT), ("clang", "-march=native", *STRICT)], batch=2)
 
 
+@needs_compilers
 @pytest.mark.parametrize("compiler", ["c++", "clang++"])
 def test_it_builds_as_cpp_and_chooses_avx2_with_no_flags(compiler, tmp_path):
     kcc.compile(DIGITS, "c").save(tmp_path / "model.cpp")
