@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -36,7 +36,8 @@ class Blocks:
         value, rates = c.real(x), integers(block)
         shape = list(value.shape)
         for axis, rate in enumerate(rates, 1):
-            shape[axis] = Sym((f"block{len(self._opened)}_{axis}",)) if rate > 1 else shape[axis]
+            padded = shape[axis] + sum(_element(pads, (axis - 1, side))[0] for side in (0, 1))
+            shape[axis] = Sym((f"block{len(self._opened)}_{axis}",)) if rate > 1 else padded
         stand_in = c.b.add(ops.Input(value.type.with_shape(shape)))
         self._opened[stand_in] = _Opened(value, rates, pads)
         return stand_in
@@ -75,12 +76,13 @@ class Blocks:
             x = c.b.add(op, x, *weights)
         return refuse(_REASON) if margins else x
 
-    def checked(self, b: Builder, results: Sequence[Value]) -> list[Value]:
+    def checked(self, builder: Callable[[str], Builder], results: Sequence[Value]) -> list[Value]:
         """The results, or refusals in their place if they depend on a stand-in."""
         needed = operands_first(x.node for x in results) if self._opened else ()
-        if any(node.result in self._opened for node in needed):
-            refusal = b.add(ops.Opaque("SpaceToBatchND", _REASON, remedy=ops.Remedy.NONE))
-            return [refusal] * len(results)
+        for node in needed:
+            if node.result in self._opened:
+                op = ops.Opaque("SpaceToBatchND", _REASON, remedy=ops.Remedy.NONE)
+                return [builder(node.origin).add(op)] * len(results)
         return list(results)
 
 

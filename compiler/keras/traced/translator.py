@@ -86,7 +86,7 @@ class Translator:
         results = self.call(function, given, layer, nests=not layer)
         self._note_reads(results, "/")
         made = [self._step(_AS_TENSOR, [x], layer, False)[0] for x in results]
-        return loops.without_twins(self, self._blocks.checked(self.builder(layer), made))
+        return loops.without_twins(self, self._blocks.checked(self.builder, made))
 
     def builder(self, layer: str) -> Builder:
         b = Builder(self.graph, (layer or "model",))
