@@ -27,22 +27,12 @@ from kcc.passes.decompose.recurrent import unroll
 from kcc.passes.manager import Pass
 from kcc.passes.transforms.one_step import one_step
 
-GOALS = {
-    "LSTMStep": 4,
-    "GRUStep": 6,
-    "TinyMLP": 3,
-    "MLPPolicy": 1.4,
-    "StackedLSTM": 2.3,
-    "StackedGRU": 2.5,
-    "KeywordSpotter": 1.25,
-    "AudioConv1D": 1.1,
-    "ResNet8": 1.25,
-    "MobileNetV2": 1.1,
-    "Transformer": 1.0,
-}
-"""The least ratio of the faster runtime's time to kcc's."""
+MODELS = (
+    *("LSTMStep", "GRUStep", "TinyMLP", "MLPPolicy", "StackedLSTM", "StackedGRU"),
+    *("KeywordSpotter", "AudioConv1D", "ResNet8", "MobileNetV2", "Transformer"),
+)
 COMPILER = "cc -O2"
-HEAD = ("Model", "C, µs", "Of the limit", "ONNX Runtime", "LiteRT", "Ratio", "Goal", "Build, s")
+HEAD = ("Model", "C, µs", "Of the limit", "ONNX Runtime", "LiteRT", "Ratio", "Build, s")
 
 _TOLERANCE = 1e-4
 _BURST_SECONDS = 0.001
@@ -64,12 +54,10 @@ class Speed(NamedTuple):
         return min(self.peers.values()) / self.seconds
 
     def row(self) -> list[str]:
-        goal = GOALS.get(self.model)
-        verdict = "" if goal is None else f"{goal:g}" + ", **missed**" * (self.ratio < goal)
         return [
             *(self.model, _microseconds(self.seconds), f"{self.share_of_limit:.0%}"),
             *map(_microseconds, self.peers.values()),
-            *(f"{self.ratio:.2f}", verdict, f"{self.build_seconds:.1f}"),
+            *(f"{self.ratio:.2f}", f"{self.build_seconds:.1f}"),
         ]
 
 
@@ -144,19 +132,19 @@ def measure(name: str, case: Path, compiler: Sequence[str], scratch: Path) -> Sp
     return Speed(name, times["c"], rate / (work / times["limit"]), peers, build_seconds)
 
 
-def measure_all(models: Sequence[str] = tuple(GOALS), compiler: str = COMPILER) -> Iterator[Speed]:
-    """A model is one of GOALS, or the folder of a case."""
-    environments.build_models([name for name in models if name in GOALS], ["keras"])
+def measure_all(models: Sequence[str] = MODELS, compiler: str = COMPILER) -> Iterator[Speed]:
+    """A model is one of MODELS, or the folder of a case."""
+    environments.build_models([name for name in models if name in MODELS], ["keras"])
     for name in models:
-        case = environments.model_path(name, "keras").parent if name in GOALS else Path(name)
+        case = environments.model_path(name, "keras").parent if name in MODELS else Path(name)
         with tempfile.TemporaryDirectory() as scratch:
             yield measure(Path(name).name, case, shlex.split(compiler), Path(scratch))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    about = f"some of {', '.join(GOALS)}, or folders with a case.json and an io.npz"
-    parser.add_argument("models", nargs="*", default=list(GOALS), metavar="MODEL", help=about)
+    about = f"some of {', '.join(MODELS)}, or folders with a case.json and an io.npz"
+    parser.add_argument("models", nargs="*", default=list(MODELS), metavar="MODEL", help=about)
     parser.add_argument(
         "--cc", default=COMPILER, metavar="COMMAND", help="the compiler and its flags"
     )

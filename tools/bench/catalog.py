@@ -34,9 +34,10 @@ ALL = ("MLPPolicy", "BiLSTM", "Transformer", "UNet", *APPLICATIONS, *RECURRENT)
 FAMILIES = {"h5": "tfkeras", "keras": "keras3"}
 """The folder of each file format. tf-keras writes the one, and Keras 3 the other."""
 
-_SLOW = ("NASNetMobile", "EfficientNetV2B0", "Xception", "InceptionV3", "ConvNeXtTiny")
-DEFAULT = tuple(name for name in ALL if name not in (*_SLOW, "InceptionResNetV2"))
-"""Those that fit in half an hour."""
+DEFAULT = ("MLPPolicy", "BiLSTM", "Transformer", "MobileNetV2", "DenseNet121", "ResNet50", "VGG16")
+
+WITH_PEERS = (*DEFAULT[:-1], "UNet", "MobileNetV3Small", "EfficientNetB0", *RECURRENT)
+"""Not VGG16, for which tf2onnx needs more than 14 GiB."""
 
 LARGE = ("UNet", *(name for name in APPLICATIONS if name != "MobileNetV3Small"))
 """MobileNetV2, and the models with more weights than it."""

@@ -17,13 +17,15 @@ def cpu_chart(results: Results) -> str:
         name: [
             (cost.cpu, colour)
             for suffix, key, colour in _SERIES.values()
-            if (cost := results.costs[name, suffix].get(key)) and not cost.status
+            if (cost := results.costs.get((name, suffix), {}).get(key)) and not cost.status
         ]
-        for name in results.latencies
+        for name, _ in results.costs
     }
+    drawn = {colour for bars in groups.values() for _, colour in bars}
+    legend = {label: colour for label, (_, _, colour) in _SERIES.items() if colour in drawn}
     longest = max((seconds for bars in groups.values() for seconds, _ in bars), default=1)
     parts = ['<text x="12" y="22" font-size="14">CPU seconds to convert one model</text>']
-    for index, (label, (_, _, colour)) in enumerate(_SERIES.items()):
+    for index, (label, colour) in enumerate(legend.items()):
         x = _LEFT + 122 * index
         parts.append(f'<rect x="{x}" y="34" width="10" height="10" fill="{colour}"/>')
         parts.append(f'<text x="{x + 14}" y="43">{label}</text>')

@@ -1,11 +1,10 @@
 """The least that a converter could do: import its libraries, read every weight, write it out.
 
-    python floor.py MODEL OUTPUT [MODULE...]
+    python floor.py MODEL OUTPUT
 
 It prints the size of the largest tensor, in bytes.
 """
 
-import importlib
 import io
 import struct
 import sys
@@ -37,9 +36,7 @@ class StoredMember(io.FileIO):
 
 
 def main() -> None:
-    model, output, *modules = sys.argv[1:]
-    for module in modules:
-        importlib.import_module(module)
+    model, output = sys.argv[1:]
     source = StoredMember(model, "model.weights.h5") if model.endswith(".keras") else model
     sizes = []
     with h5py.File(source, "r") as weights, open(output, "wb") as file:

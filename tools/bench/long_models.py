@@ -1,6 +1,6 @@
-"""Writes very long models as Keras 2 files, directly: Keras itself takes minutes to build them.
+"""Writes very long or large models as Keras 2 files. Keras itself takes minutes to build them.
 
-python long_models.py chain|ladder|unrolled SIZE OUTPUT.h5
+python long_models.py chain|ladder|unrolled|wide SIZE OUTPUT.h5
 """
 
 import json
@@ -11,8 +11,7 @@ import h5py
 import numpy as np
 
 WIDTH = 8
-DENSE = {"kernel": (WIDTH, WIDTH), "bias": (WIDTH,)}
-GRU = {"kernel": (WIDTH, 3 * WIDTH), "recurrent_kernel": (WIDTH, 3 * WIDTH), "bias": (3 * WIDTH,)}
+WIDE_LAYERS = 10
 
 
 def layer(kind: str, index: int, sources: list[int], **config: Any) -> dict[str, Any]:
@@ -23,19 +22,29 @@ def layer(kind: str, index: int, sources: list[int], **config: Any) -> dict[str,
 
 
 def layers_of(kind: str, size: int) -> list[dict[str, Any]]:
-    """`size` Dense layers in a row, `size` layers of residual blocks, or a GRU of `size` steps."""
-    shape = [None, size, WIDTH] if kind == "unrolled" else [None, WIDTH]
+    """`size` Dense layers in a row, `size` layers of residual blocks, a GRU of `size` steps, or a
+    few Dense layers of `size` units."""
+    width, count = (size, WIDE_LAYERS) if kind == "wide" else (WIDTH, size)
+    shape = [None, size, width] if kind == "unrolled" else [None, width]
     layers = [layer("InputLayer", 0, [], batch_input_shape=shape, dtype="float32")]
     if kind == "unrolled":
         cell = {"activation": "tanh", "recurrent_activation": "sigmoid", "reset_after": False}
         return [*layers, layer("GRU", 1, [0], units=WIDTH, use_bias=True, **cell)]
-    for index in range(1, size + 1):
+    for index in range(1, count + 1):
         if kind == "ladder" and index % 3 == 0:
             layers.append(layer("Add", index, [index - 3, index - 1]))
         else:
-            config = {"units": WIDTH, "activation": "relu", "use_bias": True}
+            config = {"units": width, "activation": "relu", "use_bias": True}
             layers.append(layer("Dense", index, [index - 1], **config))
     return layers
+
+
+def weight_shapes(entry: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+    width = entry["config"].get("units", 0)
+    if entry["class_name"] == "GRU":
+        kernel = (width, 3 * width)
+        return {"kernel": kernel, "recurrent_kernel": kernel, "bias": kernel[1:]}
+    return {"kernel": (width, width), "bias": (width,)} if width else {}
 
 
 def write(layers: list[dict[str, Any]], path: str) -> None:
@@ -52,11 +61,11 @@ def write(layers: list[dict[str, Any]], path: str) -> None:
             root.attrs[f"layer_names{part}"] = names[start : start + 4000]
         for entry in layers:
             group = root.create_group(entry["name"])
-            shapes = {"Dense": DENSE, "GRU": GRU}.get(entry["class_name"], {})
+            shapes = weight_shapes(entry)
             paths = [f"{entry['name']}/{weight}:0" for weight in shapes]
             group.attrs["weight_names"] = np.array(paths, "S")
             for weight, shape in zip(paths, shapes.values(), strict=True):
-                group[weight] = random.standard_normal(shape, np.float32) / WIDTH
+                group[weight] = (random.random(shape, np.float32) - 0.5) * (3 / shape[0] ** 0.5)
 
 
 if __name__ == "__main__":

@@ -15,18 +15,12 @@ from environments import HERE, model_path, program
 from processes import Command, Cost, interleaved, measure
 
 KCC = Path(sys.executable).with_name("kcc")
-FLOOR_OF = {
-    "barracuda": "floor",
-    "tflite": "floor",
-    "onnx": "floor+onnx",
-    "caffe": "floor+protobuf",
-    "bigdl": "floor+protobuf",
-}
-TARGETS = tuple(FLOOR_OF)
-FLOORS = {
-    "floor": [],
-    "floor+onnx": ["onnx"],
-    "floor+protobuf": ["google.protobuf.message_factory"],
+TARGETS = {
+    "barracuda": "Barracuda",
+    "onnx": "ONNX",
+    "tflite": "TFLite",
+    "caffe": "Caffe",
+    "bigdl": "BigDL",
 }
 EXPORTERS = {"h5": "tf2onnx", "keras": "Keras export"}
 """The TensorFlow converter that reads each format."""
@@ -35,9 +29,15 @@ TFLITE_MODELS = ("MobileNetV3Small", "MobileNetV2", "EfficientNetB0", "Transform
 """Those that TensorFlow's converter is run on, from `.keras`. It has no loop of an open batch."""
 GROWTH_SIZES = {"chain": 1000, "ladder": 1000, "unrolled": 1000}
 """Each is also measured at ten times this size, and at a tiny one for the start-up."""
+VERIFIED_WIDTH = 8192
+"""Of the model whose `--verify` is measured. Each of its ten kernels takes 256 MiB."""
 
 _FUSING = ("Dense", "Conv2D", "DepthwiseConv2D")
 _TOP_PAD_ON_THE_LEFT = ("DepthwiseConv2D", "MaxPool2D", "AvgPool2D")
+
+
+class PartError(Exception):
+    """One part of the benchmark cannot go on. The others still can."""
 
 
 @dataclass
@@ -53,7 +53,9 @@ class Results:
     """By kind of model and target: at the tiny size, the base size, and ten times that."""
     leftovers: dict[str, Counter[str]] = field(default_factory=dict)
     """By model: the Barracuda layers that need not be there."""
-    start_up_imports: set[str] = field(default_factory=set)
+    summaries: dict[str, tuple[Cost, Cost]] = field(default_factory=dict)
+    """By model: the summary, and one compile."""
+    verification: Cost | None = None
     c_speed: str = ""
     """The table that `c_speed.py` prints."""
 
@@ -65,21 +67,15 @@ def compile_bytecode() -> None:
         compileall.compile_dir(folder, quiet=2)
 
 
-def measure_model(results: Results, name: str, scratch: Path, peers: bool) -> None:
-    """Compile costs from both formats, then the speed of the ONNX and TFLite files."""
+def measure_model(results: Results, scratch: Path, name: str, peers: bool) -> None:
+    """Compile costs from both formats. With `peers`, also the speed of the files."""
     files: dict[str, tuple[Path, str]] = {}
     for suffix, exporter in EXPORTERS.items():
         model = model_path(name, suffix)
-        repeated: dict[str, Command] = {}
+        repeated: dict[str, Command] = {
+            "floor": [sys.executable, HERE / "floor.py", model, scratch / "floor"]
+        }
         for target in ("onnx",) if name in catalog.RECURRENT else TARGETS:
-            floor = FLOOR_OF[target]
-            repeated[floor] = [
-                sys.executable,
-                HERE / "floor.py",
-                model,
-                scratch / "floor",
-                *FLOORS[floor],
-            ]
             repeated[target] = _compile(model, target, scratch / f"{suffix}.{target}")
         slow: dict[str, Command] = {}
         exported = scratch / f"{suffix}-peer.onnx"
@@ -99,10 +95,11 @@ def measure_model(results: Results, name: str, scratch: Path, peers: bool) -> No
             slimmed = scratch / f"{suffix}-slim.onnx"
             if not measure([program("onnxslim", "onnxslim"), exported, slimmed]).status:
                 files[f"{exporter} + onnxslim"] = slimmed, suffix
-    results.latencies[name] = _latencies(name, files)
-    if name in TFLITE_MODELS:
+    if peers:
+        results.latencies[name] = _latencies(name, files)
+    if peers and name in TFLITE_MODELS:
         files = {f"kcc .{suffix}": (scratch / f"{suffix}.tflite", suffix) for suffix in EXPORTERS}
-        files |= {TFLITE_CONVERTER: (scratch / "peer.tflite", "keras")} if peers else {}
+        files[TFLITE_CONVERTER] = scratch / "peer.tflite", "keras"
         results.tflite_latencies[name] = _latencies(name, files)
     if name in ("MobileNetV2", "ResNet50"):
         listing = [*_compile(model_path(name, "h5"), "barracuda", scratch / "x.nn"), "--print-json"]
@@ -142,24 +139,41 @@ def measure_growth(results: Results, scratch: Path) -> None:
         sizes = (3, base, 10 * base)
         commands: dict[tuple[str, int], Command] = {}
         for size in sizes:
-            model = scratch / f"{kind}-{size}.h5"
-            _output_of([sys.executable, HERE / "long_models.py", kind, str(size), model])
+            model = _made(kind, size, scratch)
             commands["barracuda", size] = _compile(model, "barracuda", scratch / "long.nn")
             commands["onnx", size] = [*_compile(model, "onnx", scratch / "long.onnx"), "--unroll"]
-        costs = interleaved(commands, min(results.repeats, 2))
+        slow = {key: commands.pop(key) for key in list(commands) if key[1] == sizes[-1]}
+        costs = interleaved(commands, results.repeats, slow)
         for target in ("barracuda", "onnx"):
             results.growth[kind, target] = [costs[target, size] for size in sizes]
 
 
-def measure_c_speed(results: Results) -> None:
+def measure_summaries(results: Results, scratch: Path) -> None:
+    gru = HERE.parents[1] / "tests/tools/large/gru.json"
+    models: dict[str, Command] = {
+        "MobileNetV2": [model_path("MobileNetV2", "h5")],
+        "two GRUs of 2,000 steps": [gru, "--input-shape", "2000,8", "--init-weights", "0"],
+    }
+    for case, words in models.items():
+        commands = {"summary": [KCC, *words]}
+        commands["compile"] = [KCC, *words, "--target", "onnx", "-o", scratch / "x.onnx"]
+        costs = interleaved(commands, results.repeats)
+        results.summaries[case] = costs["summary"], costs["compile"]
+
+
+def measure_verification(results: Results, scratch: Path) -> None:
+    model = _made("wide", VERIFIED_WIDTH, scratch)
+    results.verification = measure([*_compile(model, "barracuda", scratch / "x.nn"), "--verify"])
+
+
+def measure_c_speed(results: Results, scratch: Path) -> None:
     results.c_speed = _output_of([sys.executable, HERE / "c_speed.py"]).strip()
 
 
-def measure_start_up(results: Results) -> None:
-    for option in ("--help", "--version"):
-        command = [sys.executable, "-X", "importtime", str(KCC), option]
-        timings = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-        results.start_up_imports |= {line.split("|")[-1].strip() for line in timings.splitlines()}
+def _made(kind: str, size: int, scratch: Path) -> Path:
+    model = scratch / f"{kind}-{size}.h5"
+    _output_of([sys.executable, HERE / "long_models.py", kind, str(size), model])
+    return model
 
 
 def _compile(model: Path, target: str, output: Path) -> list[str | Path]:
@@ -169,5 +183,5 @@ def _compile(model: Path, target: str, output: Path) -> list[str | Path]:
 def _output_of(command: Command) -> str:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
+        raise PartError(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
     return done.stdout

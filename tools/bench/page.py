@@ -4,65 +4,56 @@ import contextlib
 import math
 import os
 import platform
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from environments import REQUIREMENTS
-from goals import Goal, goals, growth_ratio, latency_ratio
-from measurements import EXPORTERS, GROWTH_SIZES, TFLITE_CONVERTER, Results
+from measurements import EXPORTERS, GROWTH_SIZES, TARGETS, TFLITE_CONVERTER, Results
 from processes import Cost
+from ratios import Measure, growth_ratio, latency_ratio, measures
 
 CHART = "performance.svg"
 
-_COLUMNS = ("floor", "barracuda", "tflite", "floor+onnx", "onnx")
-_COLUMNS += ("floor+protobuf", "caffe", "bigdl", "keras2ncnn", TFLITE_CONVERTER)
+_COLUMNS = ("floor", *TARGETS, "keras2ncnn", *EXPORTERS.values(), TFLITE_CONVERTER)
 _OURS = [f"kcc .{suffix}" for suffix in EXPORTERS]
 _MAKERS = [*_OURS, *(name + slim for name in EXPORTERS.values() for slim in ("", " + onnxslim"))]
 
-_PAGE = """\
+_INTRODUCTION = """\
 # Performance
 
-All figures come from one run of `{command}`, which writes this page.
-`make bench` runs it with no options, and with one BLAS thread for every process.
+The *floor* is the least that a converter written in Python could cost. It is a script that starts
+Python, imports NumPy, h5py and networkx, reads every weight of a model with h5py's ordinary calls,
+and writes the weights to a file. This page gives kcc's time as a multiple of the floor where it
+can, because a ratio depends less on the machine than seconds do.
 
-- Hardware: {hardware}.
-- Software: {software}.
-- Other converters: {peers}.
+All figures come from one run of `{command}`, which writes this page.
+`make bench` runs that script with one BLAS thread for every process. `make bench ARGS=--peers` also
+runs other converters, which takes about a quarter of an hour more.
+
+- The hardware was {hardware}.
+- The software was {software}.
+
+A time is the CPU time of a whole process, from its start to its exit. The commands that are
+compared take turns, and each figure is the cheapest of {repeats} runs. Times vary by about a tenth
+from one run of the benchmark to the next.
+
+## Overview
+
+A row is a ratio of CPU times, unless it names another unit. Where it covers several cases, it
+gives the lowest and the highest. The sections below have the figures behind it.
+
+{overview}
+"""
+
+_COMPILES = """\
+## The cost of a compile
+
+The models are full-size, with random weights. tf-keras saved each `.h5` file, and Keras 3 saved
+each `.keras` file. A column with the name of a target is kcc, compiling for that target at `-O2`.
 
 ![CPU seconds to convert each model]({chart})
-
-## Goals
-
-{goals}
-
-The comparison with TensorFlow is on MobileNetV2 and larger models, and that with keras2ncnn on
-ResNet50 and VGG16. A model that a target refuses is left out of that target's rows.
-
-## What stands in the way
-
-- `import onnx` takes about 0.7 s with ml_dtypes 0.7, most of a compile to ONNX. It sets the ratio
-  to TensorFlow, and its noise is as large as the work on 1,000 layers.
-- Past start-up, reading and optimising cost about 1 ms a layer, much of it in HDF5's metadata.
-  Its cache is kept small to bound memory, so a layer costs a little more in a very long model.
-- Caffe and BigDL store a Dense kernel transposed, which for VGG16 means moving 400 MB once more.
-- Timings on a shared machine vary by a tenth or more between runs. kcc's `.h5` and `.keras` files
-  are the same network, so the gap between their latencies shows the noise in that table.
-
-## Compile cost
-
-The models are full-size, with random weights. tf-keras saved each `.h5` file, and Keras 3 each
-`.keras` file. A figure is for a whole process: the cheapest of {repeats} interleaved runs, or the
-only run for TensorFlow.
-
-- `floor` starts Python, imports NumPy, h5py and networkx, reads every weight with h5py's ordinary
-  calls, and writes it out. The other floors also import what the next columns' targets need.
-- `barracuda`, `tflite`, `onnx`, `caffe` and `bigdl` are kcc at `-O2`.
-- The TFLite converter is TensorFlow's, on the SavedModel that Keras exports.
-- TensorFlow is tf2onnx for `.h5`, and Keras's own ONNX export for `.keras`. tf2onnx makes many
-  copies of the weights, and needs more than 14 GiB for VGG16.
 
 ### CPU seconds
 
@@ -75,86 +66,141 @@ only run for TensorFlow.
 ### Peak memory in MiB
 
 {memory}
+"""
 
-## Latency in ONNX Runtime
+_SUMMARIES = """\
+## The summary
 
-Milliseconds for one sample on one thread. Each file's outputs are first checked against Keras's,
-to 0.001 of the largest. The ratio is the slower of kcc's two files over the fastest other one.
+`kcc MODEL` prints a summary, which says of every target whether it takes the model. The table sets
+its CPU seconds beside those of one compile to ONNX.
 
-{latency}
+{table}
+"""
 
-## Latency in LiteRT
+_GROWTH = """\
+## Growth with layers and steps
 
-The same for TFLite files with an open batch, with XNNPACK.
+The *chain* is a row of Dense layers, the *ladder* is a row of residual blocks, and *unrolled* is a
+GRU whose steps are all written out. The table gives CPU seconds for n layers or steps, and for ten
+times as many, which is run only once. The ratio leaves out the start-up, which is the time for 3
+layers or steps. A ratio of 10 means that time grows in proportion to size.
 
-{tflite_latency}
+{table}
+"""
 
-## Speed of C
+_VERIFICATION = """\
+## The memory of `--verify`
 
-The time of one sample on one thread, built with `cc -O2`. Each runtime runs kcc's own file for
-it, or an unrolled one if that is faster. All outputs are first checked against Keras's. A figure is
-the least thread CPU time among interleaved bursts of calls. The C is called from C. From each
-runtime's time, that of an empty model is taken away, which removes Python's share and the runtime's
-own fixed cost. The ratio is the faster runtime's time over kcc's.
+The model is ten Dense layers whose kernels take 256 MiB each, so 2.5 GiB in all. It is compiled
+once for Barracuda with `--verify`, which runs the written file in kcc's own simulator.
 
-The limit is the rate of a loop of nothing but multiply-adds in the same run. A model's share counts
-the multiply-adds of its layers, so Winograd's method can pass 100%.
+{table}
+"""
+
+_PEERS = """\
+## Beside other converters
+
+The other converters were {peers}.
+tf2onnx reads the `.h5` files, and Keras's own export to ONNX reads the `.keras` files. TensorFlow's
+TFLite converter reads the SavedModel that Keras exports. Each of these three was run once, and the
+tables of the cost of a compile have their times.
+
+The *latency* of a file is the time that it takes to run one sample on one thread. Each file's
+outputs are first checked against Keras's, to 0.001 of the largest. The ratio is the latency of the
+slower of kcc's two files over that of the fastest other file. kcc's two files hold the same
+network, so the gap between them shows the noise.
+
+### Milliseconds in ONNX Runtime
+
+{table}
+"""
+
+_TFLITE = """\
+### Milliseconds in LiteRT
+
+These files leave the batch size open, and run with XNNPACK.
+
+{table}
+"""
+
+_C = """\
+## The speed of C
+
+The table gives the microseconds that one sample takes on one thread. kcc's C is built with
+`cc -O2`, and is called from C. ONNX Runtime and LiteRT each run kcc's own file for them, or an
+unrolled one if that is faster. All outputs are first checked against Keras's.
+
+A figure is the least thread CPU time among bursts of calls that take turns. The time of an empty
+model is taken away from each runtime's time, which removes Python's share and the runtime's own
+fixed cost. The ratio is the faster runtime's time over kcc's.
+
+The *limit* is the rate of a loop of nothing but multiply-adds, in the same run. A model's share of
+it counts the multiply-adds of its layers, so a faster algorithm such as Winograd's can pass 100%.
 `python tools/bench/c_speed.py` makes this table alone.
 
-{c_speed}
-
-## Growth
-
-CPU seconds for a chain of Dense layers, a ladder of residual blocks, and an unrolled GRU. The ratio
-leaves out the start-up, which is the time for 3 layers or steps.
-
-{growth}
+{table}
 """
 
 
 def page(results: Results, command: str) -> str:
-    packages = ("numpy", "h5py", "networkx", "onnx", "ml_dtypes", "onnxruntime", "ai_edge_litert")
-    installed = filter(find_spec, packages)
-    software = [f"Python {platform.python_version()}", *(f"{p} {version(p)}" for p in installed)]
+    """A part that was not measured has no section."""
+    packages = ("numpy", "h5py", "networkx", "protobuf", "onnxruntime", "ai-edge-litert")
+    software = [f"Python {platform.python_version()}", *(f"{p} {version(p)}" for p in packages)]
     pins = [*REQUIREMENTS["tf2onnx"].split()[:4]]
     pins += [REQUIREMENTS[name].split()[0] for name in ("keras2ncnn", "onnxslim")]
-    return _PAGE.format(
+    introduction = _INTRODUCTION.format(
         command=command,
         hardware=_hardware(),
         software=", ".join(software),
-        peers=", ".join(pins).replace("==", " "),
-        chart=CHART,
         repeats=results.repeats,
-        goals=goal_table(results),
-        cpu=_cost_table(results, lambda cost: f"{cost.cpu:.2f}"),
-        wall=_cost_table(results, lambda cost: f"{cost.wall:.2f}"),
-        memory=_cost_table(results, lambda cost: f"{cost.memory:.0f}"),
-        latency=_latency_table(results.latencies, _MAKERS),
-        tflite_latency=_latency_table(results.tflite_latencies, [*_OURS, TFLITE_CONVERTER]),
-        c_speed=results.c_speed or "It was not measured.",
-        growth=_growth_table(results),
+        overview=overview(results),
     )
+    compiles = _COMPILES.format(
+        chart=CHART,
+        cpu=_cost_table(results, _cpu),
+        wall=_cost_table(results, lambda cost: cost.failure or f"{cost.wall:.2f}"),
+        memory=_cost_table(results, _memory),
+    )
+    summaries = [[case, *map(_cpu, costs)] for case, costs in results.summaries.items()]
+    verified = [[_cpu(cost), _memory(cost)] for cost in [results.verification] if cost]
+    tables = {
+        _SUMMARIES: _table(("Model", "Summary", "One compile"), summaries),
+        _GROWTH: _growth_table(results),
+        _VERIFICATION: _table(("CPU seconds", "Peak memory in MiB"), verified, 0),
+        _PEERS: _latency_table(results.latencies, _MAKERS),
+        _TFLITE: _latency_table(results.tflite_latencies, [*_OURS, TFLITE_CONVERTER]),
+        _C: results.c_speed,
+    }
+    peers = ", ".join(pins).replace("==", " ")
+    others = [text.format(table=table, peers=peers) for text, table in tables.items() if table]
+    return "\n".join([introduction, *([compiles] if results.costs else []), *others])
 
 
-def goal_table(results: Results) -> str:
-    return _table(("Measure", "Goal", "Worst case", "Met"), map(_goal_row, goals(results)), 4)
+def overview(results: Results) -> str:
+    return _table(("Measure", "Lowest", "Highest"), list(map(_range, measures(results))), 3)
 
 
-def _goal_row(goal: Goal) -> list[str]:
-    row = [goal.text, f"at {'least' if goal.at_least else 'most'} {goal.limit:g}"]
-    if not goal.figures:
-        return [*row, "", "not measured"]
-    worst, misses = goal.worst(), goal.misses()
-    verdict = f"**no**, in {len(misses)} of {len(goal.figures)}" if misses else "yes"
-    return [*row, f"{_figure(goal.figures[worst])} ({worst})", verdict]
+def _range(measure: Measure) -> list[str]:
+    ranked = sorted(measure.figures.items(), key=lambda item: item[1])
+    ends = (ranked[0], ranked[-1])
+    return [measure.text, *(_figure(x) + (f" ({case})" if case else "") for case, x in ends)]
+
+
+def _cpu(cost: Cost) -> str:
+    return cost.failure or f"{cost.cpu:.2f}"
+
+
+def _memory(cost: Cost) -> str:
+    return cost.failure or f"{cost.memory:.0f}"
 
 
 def _cost_table(results: Results, show: Callable[[Cost], str]) -> str:
-    rows = []
-    for (name, suffix), costs in results.costs.items():
-        found = map(costs.get, (*_COLUMNS, EXPORTERS[suffix]))
-        rows.append([f"{name}.{suffix}", *(c.failure or show(c) if c else "" for c in found)])
-    return _table(("Model", *_COLUMNS, "TensorFlow"), rows)
+    columns = [key for key in _COLUMNS if any(key in costs for costs in results.costs.values())]
+    rows = [
+        [f"{name}.{suffix}", *(show(costs[key]) if key in costs else "" for key in columns)]
+        for (name, suffix), costs in results.costs.items()
+    ]
+    return _table(("Model", *columns), rows)
 
 
 def _latency_table(latencies: Mapping[str, Mapping[str, Any]], makers: Sequence[str]) -> str:
@@ -171,7 +217,7 @@ def _growth_table(results: Results) -> str:
     rows = [
         [
             *(kind, target, f"{GROWTH_SIZES[kind]:,}"),
-            *(cost.failure or f"{cost.cpu:.2f}" for cost in costs),
+            *map(_cpu, costs),
             _figure(growth_ratio(costs)),
         ]
         for (kind, target), costs in results.growth.items()
@@ -183,7 +229,9 @@ def _figure(number: float) -> str:
     return "fails" if math.isinf(number) else f"{number:.0f}" if number >= 100 else f"{number:.3g}"
 
 
-def _table(head: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> str:
+def _table(head: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
+    if not rows:
+        return ""
     rule = ["---"] * text_columns + ["--:"] * (len(head) - text_columns)
     return "\n".join(map(markdown_row, (head, rule, *rows)))
 

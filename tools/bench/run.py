@@ -1,7 +1,7 @@
-"""Measures kcc against other converters, and writes docs/performance.md.
+"""Measures kcc, and writes docs/performance.md. Run it on an idle machine.
 
 Real Keras, the other converters and the models (about 5 GB) are kept under $KCC_ENVS, by default
-~/.cache/kcc-envs. Run it on an idle machine.
+~/.cache/kcc-envs. The first run installs and builds them. A run also writes 5 GB of scratch files.
 """
 
 import argparse
@@ -9,6 +9,8 @@ import shlex
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import catalog
@@ -16,6 +18,13 @@ import chart
 import environments
 import measurements
 import page
+
+PARTS = {
+    "summary": measurements.measure_summaries,
+    "growth": measurements.measure_growth,
+    "verify": measurements.measure_verification,
+    "c": measurements.measure_c_speed,
+}
 
 
 def parse() -> argparse.Namespace:
@@ -29,9 +38,14 @@ def parse() -> argparse.Namespace:
         metavar="NAME",
         help=f"all, or some of {', '.join(catalog.ALL)}",
     )
-    add("--skip-peers", action="store_true", help="measure only kcc and the floor")
-    add("--skip-growth", action="store_true", help="leave out the very long models")
-    add("--skip-c", action="store_true", help="leave out the speed of the C target")
+    add(
+        "--peers",
+        nargs="*",
+        choices=catalog.ALL,
+        metavar="NAME",
+        help="also run the other converters, on these models or on a standard set",
+    )
+    add("--skip", nargs="+", choices=PARTS, default=[], help="leave out these parts")
     add("--repeats", type=int, default=3, metavar="N", help="runs of each fast process")
     add("--output", type=Path, default=environments.HERE.parents[1] / "docs", metavar="DIR")
     args = parser.parse_args()
@@ -42,8 +56,14 @@ def parse() -> argparse.Namespace:
 
 def main() -> None:
     args = parse()
-    names = catalog.ALL if "all" in args.models else args.models
+    peers = catalog.WITH_PEERS if args.peers == [] else args.peers or ()
+    names = [name for name in catalog.ALL if "all" in args.models or name in (*args.models, *peers)]
+    parts: dict[str, Callable[[measurements.Results, Path], None]] = {
+        name: partial(measurements.measure_model, name=name, peers=name in peers) for name in names
+    }
+    parts |= {name: part for name, part in PARTS.items() if name not in args.skip}
     environments.build_models(names)
+    environments.build_models(["MobileNetV2"] if "summary" in parts else [], ["h5"])
     results = measurements.Results(args.repeats)
     started = time.monotonic()
 
@@ -51,18 +71,15 @@ def main() -> None:
         print(f"{time.monotonic() - started:4.0f} s  {step}", file=sys.stderr)
 
     measurements.compile_bytecode()
-    measurements.measure_start_up(results)
-    for name in names:
+    failed = []
+    for name, part in parts.items():
         announce(name)
         with tempfile.TemporaryDirectory() as scratch:
-            measurements.measure_model(results, name, Path(scratch), not args.skip_peers)
-    if not args.skip_growth:
-        announce("growth")
-        with tempfile.TemporaryDirectory() as scratch:
-            measurements.measure_growth(results, Path(scratch))
-    if not args.skip_c:
-        announce("speed of C")
-        measurements.measure_c_speed(results)
+            try:
+                part(results, Path(scratch))
+            except measurements.PartError as error:
+                announce(str(error))
+                failed.append(name)
     args.output.mkdir(parents=True, exist_ok=True)
     command = shlex.join(["python", "tools/bench/run.py", *sys.argv[1:]])
     (args.output / "performance.md").write_text(page.page(results, command))
@@ -72,7 +89,9 @@ def main() -> None:
         for converter, cost in costs.items():
             if cost.failure:
                 announce(f"{converter} on {name}.{suffix}: {cost.failure}: {cost.cause}")
-    print(page.goal_table(results))
+    print(page.overview(results))
+    if failed:
+        sys.exit(f"the page lacks these parts, which failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The benchmark's own arithmetic and verdicts. Nothing here is timed."""
+"""The benchmark's own arithmetic. Nothing here is timed."""
 
 import math
 import sys
@@ -14,11 +14,11 @@ from support.cli import ROOT
 sys.path.append(str(ROOT / "tools" / "bench"))
 
 import chart
-import goals
 import latency
 import long_models
 import measurements
 import page
+import ratios
 from processes import Cost, interleaved, measure
 
 
@@ -26,48 +26,53 @@ def cost(cpu, status=0):
     return Cost(cpu, cpu, 100, status, "1048576")
 
 
-def test_the_page_marks_each_goal():
+def test_the_page_gives_the_ratios_of_what_was_measured():
     results = measurements.Results(3)
-    costs = {"floor": cost(1), "barracuda": cost(1.4), "floor+onnx": cost(2), "onnx": cost(2.2)}
-    costs |= {"floor+protobuf": cost(1), "caffe": cost(1, 3), "bigdl": cost(1, 70)}
+    costs = {"floor": cost(1), "barracuda": cost(1.4), "onnx": cost(2.1)}
+    costs |= {"caffe": cost(1, 3), "bigdl": cost(1, 70)}
     results.costs = {
         ("ResNet50", "h5"): costs | {"tf2onnx": cost(28)},
-        ("ResNet50", "keras"): costs,
+        ("ResNet50", "keras"): costs | {"barracuda": cost(1.2), "Keras export": cost(1, 1)},
+        ("VGG16", "h5"): costs,
     }
-    results.latencies["ResNet50"] = {"kcc .h5": {"milliseconds": 9}}
     results.growth["chain", "onnx"] = [cost(1), cost(2), cost(12)]
+    results.summaries["a GRU"] = cost(5), cost(2)
+    results.verification = cost(30)
     text = page.page(results, "the command")
     for row in (
-        "floor, Barracuda | at most 1.3 | 1.4 (ResNet50.h5) | **no**, in 2 of 2",
-        "imports, ONNX | at most 1.5 | 1.1 (ResNet50.h5) | yes",
-        "imports, Caffe | at most 1.5 |  | not measured",
-        "imports, BigDL | at most 1.5 | fails (ResNet50.h5) | **no**",
-        "kcc's, Barracuda | at least 15 | 20 (ResNet50.h5) | yes",
-        "largest tensor | at most 120 | 98 (",
-        "or steps | at most 12 | 11 (chain to onnx) | yes",
+        "floor, on ResNet50 | 1.2 (ResNet50.keras) | 1.4 (ResNet50.h5) |",
+        "ONNX over Barracuda | 1.5 (ResNet50.h5) | 1.75 (ResNet50.keras) |",
+        "BigDL over the floor, on VGG16 | fails (VGG16.h5) |",
+        "kcc's to Barracuda | 20 (ResNet50.h5) | 20 (ResNet50.h5) |",
+        "largest tensor | 98 (",
+        "or steps | 11 (chain to onnx) |",
+        "on a GRU | 2.5 | 2.5 |",
+        "2.5 GiB | 100 | 100 |",
     ):
         assert row in text
+    assert "Caffe over the floor" not in text
+    assert "The speed of C" not in text
     assert "28.00" in ElementTree.fromstring(chart.cpu_chart(results)).itertext()
 
 
-def test_the_page_marks_the_goals_of_tflite():
+def test_the_page_compares_tflite_with_its_own_converter():
     results, peer = measurements.Results(3), measurements.TFLITE_CONVERTER
     costs = {"floor": cost(1), "barracuda": cost(1), "tflite": cost(1.25), peer: cost(30)}
     results.costs["MobileNetV2", "keras"] = costs
     times = {"kcc .h5": 9, "kcc .keras": 8, peer: 10}
     results.tflite_latencies["MobileNetV2"] = {k: {"milliseconds": t} for k, t in times.items()}
     text = page.page(results, "the command")
-    assert "to TFLite | at least 20 | 24 (MobileNetV2.keras) | yes" in text
-    assert "over Barracuda | at most 1.2 | 1.25 (MobileNetV2.keras) | **no**" in text
-    assert "TensorFlow's file | at most 1.05 | 0.9 (MobileNetV2) | yes" in text
+    assert "TFLite converter over kcc | 24 (MobileNetV2.keras) |" in text
+    assert "TFLite over Barracuda | 1.25 (MobileNetV2.keras) |" in text
+    assert "TFLite file over the fastest other one | 0.9 (MobileNetV2) |" in text
 
 
 def test_latency_is_the_slower_of_ours_over_the_fastest_that_works():
     ours = {"kcc .h5": {"milliseconds": 1}, "kcc .keras": {"milliseconds": 2}}
     others = {"a": {"milliseconds": 8}, "b": {"milliseconds": 4}, "c": {"failure": "does not load"}}
-    assert goals.latency_ratio(ours | others) == 0.5
-    assert goals.latency_ratio(ours) is None
-    assert goals.latency_ratio(ours | others | {"kcc .h5": {"failure": "wrong"}}) == math.inf
+    assert ratios.latency_ratio(ours | others) == 0.5
+    assert ratios.latency_ratio(ours) is None
+    assert ratios.latency_ratio(ours | others | {"kcc .h5": {"failure": "wrong"}}) == math.inf
 
 
 def test_needless_barracuda_layers():
@@ -93,12 +98,12 @@ def test_a_failure_is_kept_with_its_last_words():
     assert killed.cause.startswith("killed by SIGKILL at ")
 
 
-@pytest.mark.parametrize("kind", measurements.GROWTH_SIZES)
+@pytest.mark.parametrize("kind", [*measurements.GROWTH_SIZES, "wide"])
 def test_long_models_compile_and_wrong_numbers_are_noticed(kind, tmp_path):
     model, compiled, answers = (str(tmp_path / name) for name in ("m.h5", "m.onnx", "io.npz"))
     long_models.write(long_models.layers_of(kind, 6), model)
     kcc.compile(model, "onnx", unroll=True).save(compiled)
-    x = np.ones((2, 6, 8) if kind == "unrolled" else (2, 8), np.float32)
+    x = np.ones({"unrolled": (2, 6, 8), "wide": (2, 6)}.get(kind, (2, 8)), np.float32)
     y = kcc.run(model, x)
     np.savez(answers, in_0=x, out_0=y)
     assert callable(latency.open_checked(compiled, answers))
