@@ -11,7 +11,18 @@ from kcc.compiler import ops
 from kcc.compiler.errors import TypeRuleError
 from kcc.compiler.ir.graph import Graph, Node, Port, Value
 from kcc.compiler.ir.op import Op
-from kcc.compiler.ir.types import BATCH, Array, Dim, DType, Sym, TensorType, expect, known, static
+from kcc.compiler.ir.types import (
+    BATCH,
+    MODEL_DTYPES,
+    Array,
+    Dim,
+    DType,
+    Sym,
+    TensorType,
+    expect,
+    known,
+    static,
+)
 from kcc.compiler.ir.weights import Weight
 
 Operand: TypeAlias = Value | Weight | Array | float
@@ -62,7 +73,8 @@ class Builder:
     ) -> Value:
         """Adds an input. None is the batch on the first axis, and a dynamic size on any other."""
         sizes = tuple(_input_size(size, name, axis) for axis, size in enumerate(shape))
-        expect(dtype in list(DType), f"an input is one of {', '.join(DType)}, not {dtype!r}")
+        kinds = ", ".join(MODEL_DTYPES)
+        expect(dtype in MODEL_DTYPES, f"an input is one of {kinds}, not {dtype!r}")
         value = self.add(ops.Input(TensorType(sizes, DType(dtype))), name=name)
         self.graph.inputs.append(Port(name, value))
         return value

@@ -29,6 +29,10 @@ class DType(StrEnum):
     UNKNOWN = "unknown"
 
 
+MODEL_DTYPES = (DType.FLOAT32, DType.INT32, DType.INT64, DType.UINT8, DType.BOOL)
+"""Those that ops compute with, and so that a model's tensors may have."""
+
+
 @dataclass(frozen=True)
 class Sym:
     """A size known only at run time: `scale * product(names) + offset`."""

@@ -99,7 +99,9 @@ def test_file(path):
 def test_every_pass_has_a_file():
     tested = {name for path in FILES for run, _ in runs_in(path.read_text()) for name in run.passes}
     # `prepare` only stands for a target's own passes.
-    assert {step.pass_.name for step in Pipeline().steps()} - tested == {"prepare"}
+    # Those of --quantize need options and data, and are tested in `quantization/`.
+    plain = (step.pass_ for step in Pipeline().steps() if not Pipeline.quantizes(step.pass_))
+    assert {each.name for each in plain} - tested == {"prepare"}
 
 
 PRODUCT = """graph g(x=%x) {

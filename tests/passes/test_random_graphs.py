@@ -36,6 +36,7 @@ TESTED_BY_PATTERN = {
     "pow-as-exp",
     "pow-as-power",
     "restore-flatten",
+    "round-to-grid",
     "shared-dropout-as-mask",
     "top-k-in-rounds",
     "trigonometry-as-series",

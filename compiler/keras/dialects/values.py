@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kcc.compiler import limits
-from kcc.compiler.ir.types import DType
+from kcc.compiler.ir.types import MODEL_DTYPES
 from kcc.compiler.keras.model import ConfigError, brief, expect_kind
 
 _SLICE_KEYS = ("start", "stop", "step")
@@ -84,4 +84,4 @@ def _array(config: dict[str, Any]) -> Any:
         array = np.array(config.get("value"), "float32" if "float" in name else name)
     except (TypeError, ValueError, OverflowError):
         raise ConfigError(f"{brief(config)} is not an array") from None
-    return array if array.dtype.name in tuple(DType) else as_array(array.tolist())
+    return array if array.dtype.name in MODEL_DTYPES else as_array(array.tolist())

@@ -14,12 +14,12 @@ import numpy as np
 from kcc.compiler.errors import DynamicSizeError, UnknownNameError, UnsupportedError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import Array, Dim, DType, Sym, expect, has_batch, known
+from kcc.compiler.ir.types import MODEL_DTYPES, Array, Dim, DType, Sym, expect, has_batch, known
 
 MAX_RANK = 12
 COMPLEX_TYPES = ("complex64", "complex128")
 
-_DTYPES: dict[str, DType] = {dtype.value: dtype for dtype in DType if dtype is not DType.UNKNOWN}
+_DTYPES: dict[str, DType] = {dtype.value: dtype for dtype in MODEL_DTYPES}
 _DTYPES |= dict.fromkeys(("float", "float64", "double"), DType.FLOAT32) | {"int": DType.INT64}
 
 

@@ -9,13 +9,13 @@ from kcc.compiler import limits, ops
 from kcc.compiler.errors import UnsupportedError, UsageError, unknown_name
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Node, Port, Value
-from kcc.compiler.ir.types import BATCH, DType, Shape, Sym, TensorType
+from kcc.compiler.ir.types import BATCH, MODEL_DTYPES, DType, Shape, Sym, TensorType
 from kcc.compiler.keras.dialects.sequential import IMPLICIT
 from kcc.compiler.keras.model import ConfigError, LayerSpec, Names, Terminal, brief
 from kcc.compiler.keras.options import InputShape, LoadOptions
 
 _MAX_RANK = 16
-_DTYPES = {dtype.value: dtype for dtype in DType if dtype is not DType.UNKNOWN}
+_DTYPES = {dtype.value: dtype for dtype in MODEL_DTYPES}
 
 
 def add_inputs(graph: Graph, ends: Sequence[Terminal], options: LoadOptions, names: Names) -> None:

@@ -19,7 +19,7 @@ from kcc.compiler.errors import (
 )
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Node, Value, operands_first
-from kcc.compiler.ir.types import DType, Sym, known
+from kcc.compiler.ir.types import MODEL_DTYPES, DType, Sym, known
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.containers.blob import bad_file, damage_reported, damaged
 from kcc.compiler.keras.functions import table
@@ -253,7 +253,7 @@ class Translator:
             return b.constant(weight)
         if weight.size <= _LARGEST_LITERAL:  # it may be a shape, an axis or a flag
             return Context(b, Semantics()).array(weight.read())
-        return b.constant(weight, None if weight.dtype.name in set(DType) else DType.INT32)
+        return b.constant(weight, None if weight.dtype.name in MODEL_DTYPES else DType.INT32)
 
     def _attribute(self, value: Any) -> Any:
         if not isinstance(value, TypeName) or value == "float32" or value not in REALS:

@@ -10,6 +10,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.quantization.ranges import Histogram, grid_over
 from support.graphs import assert_close, op_names
+from support.keras_configs import dense, functional, lowered, source
 from support.quantized import RELU, RELU6, model, outputs_of, run_file, sqnr
 
 
@@ -232,3 +233,8 @@ def test_another_target_computes_a_quantised_graph_in_float(tmp_path):
     artifact = kcc.compile(quantized, "barracuda")
     expected = outputs_of(quantized, data)
     assert_close(run_file(artifact, tmp_path / "m.nn", data), expected)
+
+
+def test_int8_is_no_type_for_a_models_own_tensors():
+    graph = lowered(functional(source(3, dtype="int8"), dense("dense", "x")))
+    assert graph.inputs[0].value.type.dtype == "float32"

@@ -10,7 +10,7 @@ from typing import Any
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph
-from kcc.compiler.ir.types import BATCH, DType, Sym, TensorType
+from kcc.compiler.ir.types import BATCH, MODEL_DTYPES, DType, Sym, TensorType
 from kcc.compiler.keras.layers import find_table
 from kcc.compiler.keras.lowering.inliner import Inliner
 from kcc.compiler.keras.lowering.layer import Layer
@@ -53,7 +53,7 @@ class Scratch:
     def tensor(self, sizes: Sequence[int | None], dtype: str) -> Tensor:
         # Open sizes on one axis count as equal, since two inputs may be added.
         shape = [size or Sym((f"D{axis}",)) for axis, size in enumerate(sizes, 1)]
-        kind = DType(dtype) if dtype in tuple(DType) else DType.FLOAT32
+        kind = DType(dtype) if dtype in MODEL_DTYPES else DType.FLOAT32
         return Tensor(Builder(self._graph).add(ops.Input(TensorType((BATCH, *shape), kind))))
 
     def run(self, function: Callable[[], Any]) -> Any:
