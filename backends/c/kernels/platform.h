@@ -4,13 +4,25 @@
 #define KCC_MAX_LANES 16
 #endif
 
+#if defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 9)
+#define HAS_EXTENSIONS 1
+#else
+#define HAS_EXTENSIONS 0
+#endif
+
+#ifdef __has_builtin
+#define HAS_BUILTIN(name) __has_builtin(name)
+#else
+#define HAS_BUILTIN(name) 0
+#endif
+
 #if (defined(__x86_64__) || defined(__i386__)) && defined(__SSE2__)
 #define IS_X86 1
 #else
 #define IS_X86 0
 #endif
 
-#if !(defined(__GNUC__) || defined(__clang__)) || KCC_MAX_LANES < 4
+#if !HAS_EXTENSIONS || KCC_MAX_LANES < 4
 #define BASELINE_LANES 1
 #elif IS_X86 && defined(__AVX512F__) && KCC_MAX_LANES >= 16
 #define BASELINE_LANES 16
@@ -42,10 +54,10 @@
 
 /* A KERNEL is inlined into each LAYER, where its sizes are constants, so that its short loops are
  * unrolled and its sums stay in registers. In a build for debugging that would only take stack. */
-#if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
+#if HAS_EXTENSIONS && defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
 #define KERNEL static inline __attribute__((always_inline, unused)) INSTRUCTIONS
 #define UNROLL _Pragma("GCC unroll 16")
-#elif defined(__GNUC__) || defined(__clang__)
+#elif HAS_EXTENSIONS
 #define KERNEL static inline __attribute__((unused)) INSTRUCTIONS
 #define UNROLL
 #elif defined(_MSC_VER)
@@ -62,7 +74,7 @@
 #undef UNROLL
 #define UNROLL _Pragma("clang loop unroll(full)")
 #define LAYER static __attribute__((noinline)) INSTRUCTIONS
-#elif defined(__GNUC__)
+#elif HAS_EXTENSIONS
 #define DO_NOT_UNROLL _Pragma("GCC unroll 1")
 #define LAYER static __attribute__((noinline, noclone)) INSTRUCTIONS
 #else

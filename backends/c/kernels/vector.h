@@ -61,7 +61,9 @@ KERNEL vec v_if_nan(vec a, vec no) {
 
 /* a * b + c, with one rounding where the processor can. */
 KERNEL vec v_fma(vec a, vec b, vec c) {
-#if LANES == 16
+#if LANES >= 8 && HAS_BUILTIN(__builtin_elementwise_fma)
+    return __builtin_elementwise_fma(a, b, c);
+#elif LANES == 16
     return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4);
 #elif LANES == 8
     return __builtin_ia32_vfmaddps256(a, b, c);
