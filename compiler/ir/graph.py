@@ -351,14 +351,16 @@ class Graph:
     def _only_feeding(self, new: Value, old: Value) -> set[Node]:
         """The nodes after `old` that were built to make `new`, if nothing reads that yet."""
         found: set[Node] = set()
-        pending = [new.node]
+        other_users: dict[Node, int] = {}  # counted down, since a weight may have thousands
+        pending = [] if self._edges[new.node] else [new.node]
         while pending:
-            node = pending.pop()
-            if node is old.node or node in found:
+            if (node := pending.pop()) is old.node:
                 continue
-            if all(user in found for user in self._edges.successors(node)):
-                found.add(node)
-                pending += [operand.node for operand in node.operands]
+            found.add(node)
+            for source in {operand.node for operand in node.operands}:
+                other_users[source] = (other_users.get(source) or len(self._edges[source])) - 1
+                if not other_users[source]:
+                    pending.append(source)
         return found
 
     def replace(self, old: Value, new: Value) -> None:
