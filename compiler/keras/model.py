@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from kcc.compiler.errors import KccError, NoDataError, UnsupportedError, printable
@@ -216,6 +217,7 @@ def dicts_in(config: Any) -> Iterator[dict[str, Any]]:
             pending += item
 
 
+@lru_cache
 def snake_case(class_name: str) -> str:
     """The name that Keras derives from a class for a group of weights: "conv_lstm2d"."""
     name = re.sub(r"\W+", "", class_name.rpartition(">")[2])

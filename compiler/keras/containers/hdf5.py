@@ -6,6 +6,7 @@ It uses h5py's low-level API, which is several times faster than the usual one.
 from __future__ import annotations
 
 import contextlib
+import io
 import math
 import os
 from collections.abc import Iterator
@@ -22,7 +23,6 @@ from kcc.compiler.ir.weights import Weight
 from kcc.compiler.keras.containers import tensors
 from kcc.compiler.keras.containers.blob import (
     Blob,
-    Window,
     bad_file,
     damage_reported,
     damaged,
@@ -60,7 +60,7 @@ def open_hdf5(blob: Blob) -> Iterator[Hdf5]:
 def _opened(blob: Blob) -> Iterator[Any]:
     # Through a file object the library takes no lock, and shares nothing with another open handle.
     with blob.open() as window, damage_reported(blob.label):
-        guard = _HeapGuard(window)
+        guard = _HeapGuard(io.BufferedReader(window))  # the library makes many small reads
         with h5py.File(guard, "r") as file:
             guard.length_bytes = file.id.get_create_plist().get_sizes()[1]
             _keep_cache_small(file.id)
@@ -78,7 +78,7 @@ def _keep_cache_small(file: Any) -> None:
 class _HeapGuard:
     """Checks each heap of strings as the library reads it, since a damaged one can hang it."""
 
-    def __init__(self, window: Window) -> None:
+    def __init__(self, window: io.BufferedReader) -> None:
         self.read, self.seek, self.tell = window.read, window.seek, window.tell
         self.length_bytes = 8
         self._window = window

@@ -106,18 +106,16 @@ def _names(file: Hdf5, group: Any, attribute: str) -> list[bytes] | None:
 def _listed_layers(file: Hdf5, base: bytes, layers: list[bytes], config: Any) -> ListedWeights:
     """Keras lists all layers first, so a save that fails leaves a sound file that lacks some."""
     paths = [_joined(base, layer) for layer in layers]
-    lists = {
-        p: _names(file, file.open(p), "weight_names") for p in paths if p in file.paths or not p
-    }
     groups = []
     # The layer that Keras had begun to write is at fault, not those that it never reached.
     for layer, path in zip(layers, paths, strict=True):
-        names = lists.get(path, [])
+        is_there = path in file.paths or not path
+        names = _names(file, file.open(path), "weight_names") if is_there else []
         if names is None or any(_joined(path, name) not in file.paths for name in names):
             raise _unfinished(file, as_text(layer), config)
         groups.append((as_text(layer), [file.weight(_joined(path, n), as_text(n)) for n in names]))
     for layer, path in zip(layers, paths, strict=True):
-        if path not in lists:
+        if path and path not in file.paths:
             raise _unfinished(file, as_text(layer), config)
     path = _joined(base, b"top_level_model_weights")
     own = _names(file, file.open(path), "weight_names") if path in file.paths else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -352,8 +353,7 @@ class Binder:
 
         def read() -> Array:
             data = weight.read()
-            # The minimum and the maximum reveal both, without a temporary array.
-            if data.size and not (np.isfinite(data.min()) and np.isfinite(data.max())):
+            if not _is_finite(data):
                 warnings[variable.weight.name] = (
                     f"{self._file}: {variable.spec} has NaN or infinite values in its "
                     f"{printable(variable.name)}; did its training diverge?"
@@ -373,6 +373,12 @@ class Binder:
     def _may_be_namesake(self, spec: LayerSpec) -> bool:
         """Weights saved with the model belong to it, so a misfit suggests a user's class."""
         return not self._stored.weights_source and namesakes.may_be_namesake(spec)
+
+
+def _is_finite(data: Array) -> bool:
+    """The sum of squares is the quickest test. It may overflow, and then the extremes tell."""
+    with np.errstate(all="ignore"):
+        return math.isfinite(np.vdot(data, data)) or math.isfinite(data.min() / 2 + data.max() / 2)
 
 
 def _namesake_hint(spec: LayerSpec) -> str:
