@@ -19,7 +19,7 @@ from kcc.backends.bigdl import schema
 from kcc.backends.bigdl.modules import GraphModule, Module, Regularizer, Special
 from kcc.backends.bigdl.schema import bigdl
 from kcc.backends.common.protobuf import Chunk, nested
-from kcc.backends.common.tensors import write_array
+from kcc.backends.common.tensors import write_weight
 from kcc.compiler.ir.weights import Weight
 
 # BigDL 2 maps the package of 0.x to its own, so this one loads in both.
@@ -57,7 +57,7 @@ class Encoder:
         hashed.write(struct.pack(">ii", WEIGHT_FILE_MAGIC, len(self._storages)))
         for storage_id, weight in self._storages:
             hashed.write(struct.pack(">iii", storage_id, 0, weight.size))
-            write_array(cast(BinaryIO, hashed), weight.read(), ">f4")
+            write_weight(cast(BinaryIO, hashed), weight, ">f4")
         file.write(struct.pack(">i", hashed.md5.digest_size) + hashed.md5.digest())
 
     def _module(self, module: Module, is_node: bool = False) -> list[Chunk]:

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
-from kcc.backends.common.tensors import write_array
+from kcc.backends.common.tensors import write_weight
 from kcc.compiler.ir.weights import Weight
 
 MAX_MESSAGE_BYTES = 2**31 - 1
@@ -39,4 +39,4 @@ def write_chunks(file: BinaryIO, chunks: Iterable[Chunk]) -> None:
             file.write(chunk)
         else:
             little_endian: np.dtype[Any] = chunk.dtype.newbyteorder("<")
-            write_array(file, chunk.read(), little_endian)
+            write_weight(file, chunk, little_endian)
