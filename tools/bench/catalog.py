@@ -34,9 +34,17 @@ ALL = ("MLPPolicy", "BiLSTM", "Transformer", "UNet", *APPLICATIONS, *RECURRENT)
 FAMILIES = {"h5": "tfkeras", "keras": "keras3"}
 """The folder of each file format. tf-keras writes the one, and Keras 3 the other."""
 
-DEFAULT = ("MLPPolicy", "BiLSTM", "Transformer", "MobileNetV2", "DenseNet121", "ResNet50", "VGG16")
+DEFAULT = ("MLPPolicy", "MobileNetV2", "DenseNet121", "ResNet50", "VGG16")
 
-WITH_PEERS = (*DEFAULT[:-1], "UNet", "MobileNetV3Small", "EfficientNetB0", *RECURRENT)
+WITH_PEERS = (
+    *DEFAULT[:-1],
+    "BiLSTM",
+    "Transformer",
+    "UNet",
+    "MobileNetV3Small",
+    "EfficientNetB0",
+    *RECURRENT,
+)
 """Not VGG16, for which tf2onnx needs more than 14 GiB."""
 
 LARGE = ("UNet", *(name for name in APPLICATIONS if name != "MobileNetV3Small"))

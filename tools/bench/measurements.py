@@ -27,7 +27,7 @@ EXPORTERS = {"h5": "tf2onnx", "keras": "Keras export"}
 TFLITE_CONVERTER = "TFLite converter"
 TFLITE_MODELS = ("MobileNetV3Small", "MobileNetV2", "EfficientNetB0", "Transformer", "UNet")
 """Those that TensorFlow's converter is run on, from `.keras`. It has no loop of an open batch."""
-GROWTH_SIZES = {"chain": 1000, "ladder": 1000, "unrolled": 1000}
+GROWTH_SIZES = {"chain": 500, "ladder": 500, "unrolled": 500}
 """Each is also measured at ten times this size, and at a tiny one for the start-up."""
 VERIFIED_WIDTH = 8192
 """Of the model whose `--verify` is measured. Each of its ten kernels takes 256 MiB."""
