@@ -96,10 +96,10 @@ def unroll(op: ops.Recurrent, b: Rewriter, *operands: Value) -> list[Value]:
     zeros = _zeros_of(b, b.node.results[1].shape)
     states = list(w.states) or [zeros] * op.cell.states
     output = zeros
-    outputs = []
+    outputs, order = [], -1 if op.reverse else 1
     written = b.abridgement.steps_to_write(b.node.layer, steps) if b.abridgement else steps
     before = len(b.graph)
-    for done, step in enumerate(range(steps)[:: -1 if op.reverse else 1][:written]):
+    for done, step in enumerate(range(steps)[::order][:written]):
         if done == _STEPS_TO_ESTIMATE_FROM:
             _check_growth(b.graph, op, (len(b.graph) - before) // done)
         real = None if mask is None else b.slice(mask, 1, step, step + 1)
@@ -108,10 +108,13 @@ def unroll(op: ops.Recurrent, b: Rewriter, *operands: Value) -> list[Value]:
         outputs.append(output)
     if not op.sequences:
         return [output, *states]
-    parts = [b.expand_dims(each, 1) for each in outputs[:: -1 if op.reverse else 1]]
-    if written < steps:  # anything of the right shape stands for the other steps
+    parts = [b.expand_dims(each, 1) for each in outputs[::order]]
+    if written < steps:
+        # Anything of the right shape stands for the other steps. It comes first, so that a reader
+        # of the last step alone still needs all that were written.
         rest = b.slice(projected, 1, written, None)
-        parts.append(b.slice(rest, -1, 0, static(output.shape[-1:])[0]))
+        rest = b.slice(rest, -1, 0, static(output.shape[-1:])[0])
+        parts = [*parts, rest] if op.reverse else [rest, *parts]
     return [b.concat(parts, 1), *states]
 
 
