@@ -15,7 +15,7 @@ import kcc
 from kcc.passes.pipeline import Pipeline
 from support.cli import DIGITS, EXAMPLES, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(?:<!-- needs: ([^\n]*?) -->\n+)?```(\w*)\n(.*?)```", re.S)
 ENVIRONMENT = os.environ | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -83,6 +83,33 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    linked = {
+        (index.parent / link).resolve() for link in re.findall(r"\]\((\S+?)\)", index.read_text())
+    }
+    assert [
+        page for page in PAGES if page.resolve() not in linked and page.name != index.name
+    ] == []
+
+
+def test_the_pages_that_the_source_names_exist():
+    folders = ("backends", "compiler", "examples", "passes", "tests", "tools")
+    sources = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    named = {
+        name for path in sources for name in re.findall(rb"\bdocs/[\w/-]+\.md", path.read_bytes())
+    }
+    assert named
+    assert [name for name in named if not (ROOT / name.decode()).exists()] == []
+
+
+def test_every_flag_is_in_the_reference():
+    flag = re.compile(r"--[a-z][\w-]+")
+    page = (ROOT / "docs/command-line.md").read_text()
+    tables = page.partition("## Flags")[2].partition("\n## ")[0]
+    assert set(flag.findall(tables)) == set(flag.findall(run(["kcc", "--help"]).stdout))
 
 
 def test_every_pass_is_in_the_reference():

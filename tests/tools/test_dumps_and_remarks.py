@@ -10,7 +10,7 @@ import pytest
 
 import kcc
 from kcc import ops
-from support.cli import DIGITS, EXAMPLES, ROOT, kcc_command
+from support.cli import DIGITS, EXAMPLES, kcc_command
 from support.graphs import Sketch
 from support.passes import batchnorm, conv, dense, relu
 
@@ -147,8 +147,3 @@ def test_remarks_on_ones_own_rules():
 
 def test_a_pass_that_does_not_run_has_no_remarks():
     assert "only with -O2" in kcc_command(DIGITS, "-O1", "--remarks=cse", status=2).err
-
-
-def test_the_manuals_remarks_are_real():
-    out = kcc_command(DIGITS, "--trim=conv|pool", "--remarks=fuse-batchnorm").out
-    assert f"```text\n{out}```" in (ROOT / "docs/command-line.md").read_text()
