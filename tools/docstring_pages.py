@@ -44,8 +44,9 @@ def parameters(subject: type | Callable) -> str:
         for parameter in inspect.signature(subject).parameters.values()
         if parameter.name != "self"
     ]
-    # An activation reads better without the fields that it does not use.
-    return str(inspect.Signature(bare)).replace("', alpha=0.0, beta=0.0)", "')")
+    # Defaults read better as people write them: an activation by its name, a type as a string.
+    text = str(inspect.Signature(bare)).replace("', alpha=0.0, beta=0.0)", "')")
+    return text.replace(repr(kcc.DType.FLOAT32), "'float32'")
 
 
 def row(*cells: str) -> str:
