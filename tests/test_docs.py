@@ -107,18 +107,18 @@ def test_the_pages_that_the_source_names_exist():
 
 def test_every_flag_is_in_the_reference():
     flag = re.compile(r"--[a-z][\w-]+")
-    page = (ROOT / "docs/command-line.md").read_text()
+    page = (ROOT / "docs/reference/command-line.md").read_text()
     tables = page.partition("## Flags")[2].partition("\n## ")[0]
     assert set(flag.findall(tables)) == set(flag.findall(run(["kcc", "--help"]).stdout))
 
 
 def test_every_pass_is_in_the_reference():
-    reference = (ROOT / "docs/passes.md").read_text()
+    reference = (ROOT / "docs/reference/passes.md").read_text()
     names = dict.fromkeys(step.pass_.name for step in Pipeline().steps())
     assert re.findall(r"^\| `([\w-]+)` \|", reference, re.M) == list(names)
 
 
 def test_every_public_name_is_documented():
-    page = (ROOT / "docs/library.md").read_text()
+    page = (ROOT / "docs/reference/library.md").read_text()
     assert all(getattr(kcc, name).__doc__ for name in kcc.__all__)
     assert [name for name in kcc.__all__ if f"`{name}" not in page] == []

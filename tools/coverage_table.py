@@ -18,16 +18,16 @@ from support.golden import Case, cases  # noqa: E402
 
 COLUMNS = {"all": None, "dense and 2-D": "core", "recurrent": "rnn", "attention": "attention"}
 TARGETS = {
-    "onnx": "[ONNX](docs/onnx.md) runtimes, Unity Sentis",
-    "tflite": "[LiteRT and TFLite Micro](docs/tflite.md)",
-    "c": "any [C or C++](docs/c.md) program",
-    "keras": "[Keras 3](docs/keras.md)",
-    "barracuda": "[Unity Barracuda](docs/barracuda.md)",
-    "bigdl": "[BigDL](docs/bigdl.md), on [Spark](docs/spark.md)",
-    "systemds": "[SystemDS](docs/systemds.md) and SystemML, as plain DML",
-    "caffe": "[Caffe](docs/caffe.md), OpenCV's `dnn`",
-    "systemml": "[SystemML's Caffe2DML](docs/systemml.md)",
-    "kerasify": "[Kerasify](docs/kerasify.md), the original (moof2k)",
+    "onnx": "[ONNX](docs/targets/onnx.md) runtimes, Unity Sentis",
+    "tflite": "[LiteRT and TFLite Micro](docs/targets/tflite.md)",
+    "c": "any [C or C++](docs/targets/c.md) program",
+    "keras": "[Keras 3](docs/targets/keras.md)",
+    "barracuda": "[Unity Barracuda](docs/targets/barracuda.md)",
+    "bigdl": "[BigDL](docs/targets/bigdl.md), on [Spark](docs/guides/spark.md)",
+    "systemds": "[SystemDS](docs/targets/systemds.md) and SystemML, as plain DML",
+    "caffe": "[Caffe](docs/targets/caffe.md), OpenCV's `dnn`",
+    "systemml": "[SystemML's Caffe2DML](docs/targets/systemml.md)",
+    "kerasify": "[Kerasify](docs/targets/kerasify.md), the original (moof2k)",
     "kerasify-graph": "its fork with named layers (ShahShadow)",
 }
 

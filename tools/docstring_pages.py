@@ -9,7 +9,7 @@ import kcc
 from kcc.compiler.ops.elementwise import ARITHMETIC, COMPARISONS, LOGIC, UNARY_FUNCTIONS
 from kcc.passes.decompose.defaults import DEFAULT_DECOMPOSITIONS
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs/reference"
 START = "<!-- the rest is written by tools/docstring_pages.py -->\n"
 SECTIONS = {
     "sources": "Inputs and constants",

@@ -8,7 +8,7 @@ from kcc.compiler.keras.dialects.semantics import RENAMED_CLASSES
 from kcc.compiler.keras.functions import table
 from kcc.compiler.keras.layers import all_lowerings
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs/reference"
 START, END = "<!-- written by tools/layer_table.py -->\n", "<!-- end of table -->\n"
 TITLES = {
     "": "Builtins",

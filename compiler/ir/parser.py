@@ -1,4 +1,4 @@
-"""Reads the text that `printer` writes; see docs/ir.md. Nothing in the text is executed."""
+"""Reads the text that `printer` writes, and executes none of it. See docs/reference/ir.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Writes a graph as text, one line for each node. `parser` reads it back; see docs/ir.md."""
+"""Writes a graph as the text that `parser` reads, one node a line. See docs/reference/ir.md."""
 
 from __future__ import annotations
 

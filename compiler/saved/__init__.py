@@ -1,1 +1,1 @@
-"""The file that `Graph.save` writes; docs/saved-graphs.md describes it."""
+"""The file that `Graph.save` writes; docs/reference/saved-graphs.md describes it."""

@@ -1,4 +1,4 @@
-"""Runs each file in `ir/`, and checks its lines and its numbers. See docs/testing-passes.md."""
+"""Runs and checks each file in `ir/`. docs/contributing/testing-passes.md has the directives."""
 
 import argparse
 import re
@@ -134,7 +134,7 @@ def test_a_wrong_check_or_a_wrong_number_fails(checks):
 
 
 def test_the_examples_in_the_manual_are_right():
-    pages = ("docs/ir.md", "docs/testing-passes.md")
+    pages = ("docs/reference/ir.md", "docs/contributing/testing-passes.md")
     page = "".join((Path(__file__).parents[2] / name).read_text() for name in pages)
     syntax, test = re.findall(r"```\n((?://.*\n)*graph [^`]*)", page)
     assert str(parse_graph(syntax)) == syntax

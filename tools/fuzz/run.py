@@ -1,4 +1,4 @@
-"""Builds random models in real Keras, and compares kcc's targets with it. See docs/fuzzing.md."""
+"""Compares kcc's targets with real Keras on random models. See docs/contributing/fuzzing.md."""
 
 import argparse
 import sys

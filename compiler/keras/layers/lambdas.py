@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 table = LayerTable()
 
-_WAY_OUT = "; write it with the functions in docs/lambda.md"
+_WAY_OUT = "; write it with the functions in docs/reference/lambda.md"
 
 
 @table.normalizes("Lambda")

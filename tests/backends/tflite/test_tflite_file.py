@@ -220,7 +220,7 @@ def test_micro_lacks_open_sizes():
 
 
 def test_the_docs_show_the_real_report():
-    shown = (ROOT / "docs/tflite.md").read_text().split("```json")[1].split("```")[0]
+    shown = (ROOT / "docs/targets/tflite.md").read_text().split("```json")[1].split("```")[0]
     report = kcc.compile(DIGITS, "tflite", batch_size=1).report
     assert json.loads(shown) == {key: report[key] for key in ("builtins", "micro")}
 

@@ -55,7 +55,7 @@ def test_barracuda_does_too(name):
 
 
 def test_the_docs_list_every_class():
-    table = (HERE.parents[4] / "docs" / "libraries.md").read_text().split("\n\n")[2]
+    table = (HERE.parents[4] / "docs/reference/libraries.md").read_text().split("\n\n")[2]
     known = {name for x in LIBRARIES for names in x.modules.values() for name in names.split()}
     assert set(re.findall(r"`([A-Z]\w+)`", table)) == known
 
