@@ -52,6 +52,8 @@ class Dumper:
         self._previous: Snapshot | None = None
         """The graph at the current position, if anything needs it."""
         self._steps: list[Step] = []
+        self._stale: set[Path] = set()
+        """An earlier run's dumps. They go last, so that one which is replaced keeps its mode."""
 
     def _titles(self, asked: list[str], when: str, pipeline: Pipeline) -> dict[int, str]:
         """By position. A pass that was asked for by an alias is shown under it."""
@@ -66,9 +68,8 @@ class Dumper:
 
     def start(self, graph: Graph) -> None:
         if self._folder and self._folder.is_dir():
-            for path in list(self._folder.iterdir()):
-                if _is_dump(path) and not is_input(self._args, path):
-                    path.unlink()
+            dumps = filter(_is_dump, self._folder.iterdir())
+            self._stale = {path for path in dumps if not is_input(self._args, path)}
         self._observe(graph)
 
     def after_pass(self, record: PassRecord, graph: Graph) -> None:
@@ -91,6 +92,8 @@ class Dumper:
             self._emit(
                 "", json.dumps([after.as_json() for _, after in self._steps], indent=1) + "\n"
             )
+        for path in self._stale:
+            path.unlink(missing_ok=True)
 
     def _observe(self, graph: Graph) -> None:
         here, following = self._position, self._position + 1
@@ -131,6 +134,7 @@ class Dumper:
         if self._folder:
             refuse_overwriting(self._args, [self._folder / name])
             write_text(self._folder / name, text)
+            self._stale.discard(self._folder / name)
         else:
             self._console.data(text)
 
