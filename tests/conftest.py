@@ -16,6 +16,9 @@ settings.register_profile(
 )
 settings.load_profile("kcc")
 
+# The summary wraps to the terminal, which is no business of the tests.
+os.environ["COLUMNS"] = "120"
+
 
 @pytest.fixture
 def own_registry():

@@ -37,6 +37,13 @@ def test_the_summary_lists_layers_ports_and_targets():
     assert os.listdir() == []
 
 
+def test_the_summary_fits_a_terminal_of_80_columns(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    text = kcc_command(DIGITS).out
+    assert re.search(r"norm +BatchNormalization +\(None, 8, 8, 16\) +64 +0 +4.0 KiB", text)
+    assert max(map(len, text.splitlines()[1:])) <= 80
+
+
 def test_the_summary_tries_the_targets_with_the_flags_given():
     text = kcc_command(DIGITS, "--compress-f16").out
     assert re.search(r"onnx +yes", text)

@@ -90,9 +90,11 @@ def format_summary(summary: dict[str, Any]) -> str:
     texts = [Column(title, overflow="fold") for title in ("layer", "class", "output")]
     numbers = [
         Column(title, justify="right", no_wrap=True)
-        for title in ("parameters", "multiply-adds", "activations")
+        for title in ("params", "mult-adds", "activations")
     ]
-    layers = Table(*texts, *numbers, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    layers = Table(
+        *texts, *numbers, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False
+    )
     for layer in summary["layers"]:
         shapes = ", ".join(map(_format_shape, layer["output_shapes"]))
         counts = map(_count, (layer["parameters"], layer["multiply_adds"]))
