@@ -108,13 +108,14 @@ def _all_cases():
     return [Case.read(path.parent) for path in sorted(GOLDEN.glob("*/*/case.json"))]
 
 
-def cases(*patterns, tag=None, expect="match"):
+def cases(*patterns, tag=None, expect="match", taken_by=None):
     """For `@pytest.mark.parametrize("case", cases("keras3/*", tag="core"), ids=str)`."""
     found = [
         case
         for case in _all_cases()
         if case.info["expect"] == expect
         and (tag is None or tag in case.tags)
+        and taken_by not in REFUSED.get(case.name, [])
         and (not patterns or any(fnmatch(case.name, pattern) for pattern in patterns))
     ]
     assert found, f"no golden case matches {patterns} with tag {tag}"

@@ -8,7 +8,7 @@ from kcc.backends.barracuda import simulator
 from support.golden import case_named, cases
 
 
-@pytest.mark.parametrize("case", cases()[::3], ids=str)
+@pytest.mark.parametrize("case", cases(taken_by="barracuda")[::3], ids=str)
 def test_optimised(case):
     case.check_in_process(case.compile("barracuda"))
 

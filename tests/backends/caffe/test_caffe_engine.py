@@ -15,7 +15,7 @@ from support.op_samples import LINEAR_SAMPLES, pools, sample
 
 pytestmark = pytest.mark.engine
 
-GOLDEN = cases()
+GOLDEN = cases(taken_by="caffe")
 FOR_OPENCV = cases(tag="core") + cases("keras3/ops-arithmetic", "keras3/conv1d*", "keras3/conv3d")
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 import kcc
-from support.golden import REFUSED, case_named, cases
+from support.golden import case_named, cases
 
 BOTH = ["keras3/channels-first-convnet", "keras3/reshaping-3d", "keras3/embedding"]
 BOTH += ["keras3/masking-output", "keras1/srelu"]
@@ -35,9 +35,8 @@ def test_gives_the_outputs_of_keras(target, name, opt_level):
 
 @pytest.mark.parametrize("target", ["kerasify", "kerasify-graph"])
 def test_the_core_cases_that_it_takes_are_right(target):
-    for case in cases(tag="core")[::5]:
-        if target not in REFUSED.get(case.name, []):
-            case.check_in_process(case.compile(target))
+    for case in cases(tag="core", taken_by=target)[::5]:
+        case.check_in_process(case.compile(target))
 
 
 @pytest.mark.parametrize(

@@ -154,7 +154,7 @@ def test_float16_may_cost_only_what_rounding_the_weights_does(share, kind, monke
     monkeypatch.setattr(
         Case, "run_in_process", lambda *given: [y * (1 + share) for y in honest(*given)]
     )
-    assert [judging.judge(subject, [case])[0].kind for subject in judging.FLOAT16] == [kind] * 2
+    assert {judging.judge(subject, [case])[0].kind for subject in judging.FLOAT16} == {kind}
 
 
 @pytest.mark.engine
