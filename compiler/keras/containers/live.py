@@ -57,7 +57,7 @@ def has_own_code(model: Any) -> bool:
         or type(layer).__name__ == "Lambda"
         or replaced_methods(layer)
         or own_activations(layer)
-        for layer in _outside_libraries(model._flatten_layers())
+        for layer in _outside_libraries(list(model._flatten_layers()))
     )
 
 
