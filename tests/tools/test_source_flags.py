@@ -1,6 +1,7 @@
 """The flags and keywords that bring in the user's own code."""
 
 import json
+import textwrap
 
 import numpy as np
 import pytest
@@ -41,3 +42,68 @@ def test_the_refusal_of_a_global_names_a_define_that_works(tmp_path):
 )
 def test_a_flag_that_cannot_work_is_bad_usage(words, message):
     assert message in kcc_command(DIGITS, *words, status=2).err
+
+
+def own_model(tmp_path, code):
+    """Options that build the model of `code`, which has no weights."""
+    imports = "import keras\nfrom keras import layers, ops\n"
+    (tmp_path / "net.py").write_text(imports + textwrap.dedent(code))
+    (tmp_path / "net.json").write_text(
+        json.dumps(sequential(source(3)) | {"keras_version": "3.6.0"})
+    )
+    return {"model": tmp_path / "net.json", "source": tmp_path / "net.py", "build": "model"}
+
+
+def test_an_inner_models_open_size_is_not_taken_from_the_outer_input(tmp_path):
+    code = """
+        class Mean(layers.Layer):
+            def build(self, shape):
+                self.steps = shape[1]
+
+            def call(self, x):
+                return ops.sum(x, axis=1) / (self.steps or x.shape[1])
+
+        steps = keras.Input((None, 3))
+        inner = keras.Model(steps, Mean()(steps))
+        x = keras.Input((None, 3))
+        model = keras.Model(x, inner(x[:, ::2]))
+    """
+    x = np.arange(12, dtype=np.float32).reshape(1, 4, 3)
+    graph = kcc.load(**own_model(tmp_path, code), input_shape=(4, 3))
+    np.testing.assert_allclose(kcc.run(graph, x), x[:, ::2].mean(1))
+
+
+def test_code_that_needs_an_open_size_gets_the_given_one(tmp_path):
+    code = """
+        class Total(layers.Layer):
+            def call(self, x):
+                return sum(x[:, step] for step in range(x.shape[1]))
+
+        x = keras.Input((None,))
+        model = keras.Model(x, Total()(x))
+    """
+    graph = kcc.load(**own_model(tmp_path, code), input_shape=(3,))
+    np.testing.assert_array_equal(kcc.run(graph, X), X.sum(1))
+
+
+def test_a_sequential_that_is_built_later_has_its_layers_outputs(tmp_path):
+    code = """
+        whole = keras.Sequential([keras.Sequential([layers.Rescaling(2.0)]), layers.Softmax()])
+        whole.build((None, 3))
+        model = keras.Model(whole.inputs, whole.layers[0].get_output_at(0))
+    """
+    np.testing.assert_array_equal(kcc.run(kcc.load(**own_model(tmp_path, code)), X), X * 2)
+
+
+def test_a_failed_statement_is_named_though_layers_follow_it(tmp_path):
+    code = """
+        def make():
+            x = keras.Input((3,))
+            gain = ops.cast([[1, 2, 3]], "no_such_type")
+            y = layers.Multiply()([x, gain])
+            return keras.Model(x, layers.Softmax()(y))
+
+        model = make()
+    """
+    with pytest.raises(kcc.KccError, match="no_such_type"):
+        kcc.load(**own_model(tmp_path, code))

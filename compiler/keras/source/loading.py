@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -85,7 +85,7 @@ def _build_under(
     while pending:
         run = _Run(replace(stored, keras_version=pending.pop(0)), options)
         first = first or run
-        run.code.naming = first.code.dialect
+        run.naming = first.dialect
         try:
             builds.append(run.lower_built(names))
         except InputError as error:
@@ -94,7 +94,7 @@ def _build_under(
             if run is first:  # only a misfit speaks for another release
                 raise
         if run is first and builds and not is_given:
-            pending += releases.named_by_imports(run.imported, run.code.dialect)
+            pending += releases.named_by_imports(run.imported, run.dialect)
     if not builds:
         raise errors[0]
     return builds
@@ -121,27 +121,41 @@ class _Run:
 
     def __init__(self, stored: StoredModel, options: LoadOptions) -> None:
         self.stored = replace(stored, files=(*stored.files, *options.sources))
-        self.code = _Code(detect_dialect(stored, options), EXPORTS)
-        self.code.image_format = _IMAGE_FORMATS.get(options.dim_ordering or "")
-        self.options = replace(options, code=self.code)
+        self.dialect = self.naming = detect_dialect(stored, options)
+        self.options = options
         self.imported: set[str] = set()
-        self._scratch = Scratch(self.stored, self.options)
-        self._program = self.code.program = Program(options.sources, options.defines, self._import)
+
+    def _running(self, lower: Callable[[], Graph], fixes_sizes: bool = False) -> Graph:
+        """Starts the sources afresh, and does so again if they need sizes that were left open."""
+        self.code = code = _Code(self.dialect, EXPORTS)
+        code.naming = self.naming
+        code.image_format = _IMAGE_FORMATS.get(self.options.dim_ordering or "")
+        self.options = options = replace(self.options, code=code)
+        self._program = code.program = Program(options.sources, options.defines, self._import)
+        scratch = Scratch(self.stored, options, fixes_sizes)
+        try:
+            with code.active(), scratch.active():
+                return lower()
+        except KccError:
+            if not scratch.left_open:
+                raise
+        return self._running(lower, fixes_sizes=True)
 
     def _import(self, path: str) -> object | None:
         self.imported.add(path)
         return self.code.stand_in_for(path)
 
     def lower_saved(self) -> Graph:
-        with self.code.active(), self._scratch.active():
-            return lower_model(self.code.with_root(self.stored), self.options)
+        return self._running(lambda: lower_model(self.code.with_root(self.stored), self.options))
 
     def lower_built(self, names: Mapping[str, str]) -> _Build:
         stored = self.stored
-        with self.code.active(), self._scratch.active():
-            config = self._built()
-            weights = pairing.by_position(stored.weights)
-            graph = lower_model(replace(stored, config=config, weights=weights), self.options)
+
+        def lower() -> Graph:
+            config, weights = self._built(), pairing.by_position(stored.weights)
+            return lower_model(replace(stored, config=config, weights=weights), self.options)
+
+        graph = self._running(lower)
         pairing.check_roles(self.code.root, stored.weights_source or stored.source)
         doubt = "" if self.options.by_name else pairing.doubt(self.code.root, names)
         return _Build(stored.keras_version, graph, doubt)

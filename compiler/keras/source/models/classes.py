@@ -13,7 +13,7 @@ from kcc.compiler.keras.source.models.network import Network, listed
 from kcc.compiler.keras.source.models.symbols import Symbol, symbols_in
 from kcc.compiler.keras.source.script.unknown import Unknown, find_unknown, require_known
 from kcc.compiler.keras.source.standins import layer as standins
-from kcc.compiler.keras.source.standins.layer import Layer, overrides
+from kcc.compiler.keras.source.standins.layer import SHAPE_KEYS, Layer, overrides
 from kcc.compiler.keras.source.standins.session import current
 from kcc.compiler.keras.source.standins.signatures import batch_shape
 from kcc.compiler.keras.source.standins.tensor import plain
@@ -115,6 +115,8 @@ class Sequential(Model):
 
     @property
     def layers(self) -> list[Any]:
+        if self._built_for() and not current().calling:
+            self._connect_early()
         return [layer for layer in self._stack if not isinstance(layer, InputLayer)]
 
     def add(self, layer: Any, rebuild: bool = True) -> None:
@@ -124,13 +126,18 @@ class Sequential(Model):
         self._stack.append(layer)
         if not isinstance(layer, Layer | Unknown):
             raise TypeError(f"Sequential takes layers, not a {type(layer).__name__}")
-        # Scripts read the layers' outputs. What fails here is reported when the model is lowered.
-        with suppress(KccError):
-            self._connect()
+        if _declares_input(self):  # or else it may be an inner model, which --input-shape misfits
+            self._connect_early()
 
     def pop(self, rebuild: bool = True) -> Any:
         del self._tensors[len(self._stack) :]
         return self._stack.pop()
+
+    def _connect_early(self) -> None:
+        """Scripts read the layers' outputs. What fails is reported when the model is lowered."""
+        with suppress(KccError):
+            if self._stack:
+                self._connect()
 
     def _connect(self) -> None:
         """Calls the layers that are not yet called. `_tensors` has the input, then each output."""
@@ -145,9 +152,9 @@ class Sequential(Model):
         first = self._stack[0]
         if isinstance(first, InputLayer):
             return first.symbol
-        if first.is_graph:
+        if first.is_graph and (_declares_input(first) or not self._built_for()):
             return first.input
-        config = first.entry()["config"]
+        config = {} if first.is_graph else first.entry()["config"]
         if "layers" in config:  # Keras 1's Merge
             raise UnsupportedError("kcc cannot read the tensors of a Sequential that merges others")
         shape = config.get("batch_input_shape") or self._built_for()
@@ -175,6 +182,15 @@ class Sequential(Model):
             require_known(unknown, f"a layer of {self.name!r}")
         layers = [listed(layer) for layer in self._stack]
         return self._entry("Sequential", {"layers": layers, "build_input_shape": self._built_for()})
+
+
+def _declares_input(layer: Any) -> bool:
+    """Whether the source gives a first layer, or a model, the shape of its input."""
+    if isinstance(layer, Sequential):
+        return bool(layer._built_for() or any(map(_declares_input, layer._stack[:1])))
+    if isinstance(layer, InputLayer | Unknown) or layer.is_graph:
+        return True
+    return any(key in layer._kcc.settings | layer._kcc.config for key in SHAPE_KEYS)
 
 
 def _in_order(given: dict[str, Any], inputs: Any) -> Any:

@@ -40,10 +40,9 @@ class InputLayer(Layer):
         self.element_type = _type_name(settings.get("input_dtype") if dtype is None else dtype)
         self.from_data = find_unknown(declared)
         self.declared = shape
-        self.sizes = _with_given(shape and shape[1:], scratch().given_shape(name))
-        """Without the batch, and with what `--input-shape` adds."""
-        if self.sizes is not None:
-            example = scratch().tensor(self.sizes, self.element_type)
+        sizes = scratch().sizes_of(name, shape and shape[1:], self.from_data is not None)
+        if sizes is not None:
+            example = scratch().tensor(sizes, self.element_type)
             connect(Node(self), example, _open_size(self.from_data))
 
     @property
@@ -70,12 +69,6 @@ def new_input(
     if isinstance(batch_size, list | tuple):
         settings["batch_shape"] = batch_size  # the second parameter of standalone Keras
     return InputLayer(shape, **settings).symbol
-
-
-def _with_given(sizes: Any, given: Any) -> list[int | None] | None:
-    if sizes is None or given is None or len(given) != len(sizes):
-        return given and list(given) if sizes is None else list(sizes)
-    return [size or other for size, other in zip(sizes, given, strict=True)]
 
 
 def _open_size(unknown: Unknown | None) -> Unknown | None:

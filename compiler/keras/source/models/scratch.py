@@ -17,10 +17,12 @@ from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.lowering.parser import Parser
 from kcc.compiler.keras.lowering.ports import StatePorts
 from kcc.compiler.keras.model import LayerSpec, Names
-from kcc.compiler.keras.options import InputShape, LoadOptions
+from kcc.compiler.keras.options import LoadOptions
 from kcc.compiler.keras.source.standins.session import Trace, current
 from kcc.compiler.keras.source.standins.tensor import Tensor
 from kcc.compiler.keras.stored import StoredModel
+
+Sizes = Sequence[int | None]
 
 _ACTIVE: ContextVar[Scratch] = ContextVar("scratch")
 
@@ -28,7 +30,12 @@ _ACTIVE: ContextVar[Scratch] = ContextVar("scratch")
 class Scratch:
     """A graph that is thrown away. The finished model is lowered anew, from its config."""
 
-    def __init__(self, stored: StoredModel, options: LoadOptions) -> None:
+    def __init__(
+        self, stored: StoredModel, options: LoadOptions, fixes_sizes: bool = False
+    ) -> None:
+        self._fixes_sizes = fixes_sizes
+        self.left_open = False
+        """Whether `fixes_sizes` would have given some input other sizes."""
         self._stored = stored
         self._options = options
         self._graph = Graph()
@@ -42,15 +49,27 @@ class Scratch:
         finally:
             _ACTIVE.reset(token)
 
-    def given_shape(self, name: str) -> InputShape | None:
-        """What `--input-shape` probably means for the next input, which no model has yet."""
+    def sizes_of(self, name: str, declared: Sizes | None, is_from_data: bool) -> Sizes | None:
+        """Those of the next input, with what `--input-shape` probably means for it.
+
+        No model has that input yet, and it may be an inner model's. So the sizes that the source
+        leaves open stay so, as they did in Keras, unless `fixes_sizes` is set.
+        """
         shapes = self._options.input_shapes
         self._inputs += 1
         if isinstance(shapes, Mapping):
-            return shapes.get(name)
-        return shapes[(self._inputs - 1) % len(shapes)] if shapes else None
+            given = shapes.get(name)
+        else:
+            given = shapes[(self._inputs - 1) % len(shapes)] if shapes else None
+        if declared is None or given is None or len(given) != len(declared):
+            return given if declared is None else declared
+        filled = [size or other for size, other in zip(declared, given, strict=True)]
+        if is_from_data or self._fixes_sizes:
+            return filled
+        self.left_open |= filled != list(declared)
+        return declared
 
-    def tensor(self, sizes: Sequence[int | None], dtype: str) -> Tensor:
+    def tensor(self, sizes: Sizes, dtype: str) -> Tensor:
         # Open sizes on one axis count as equal, since two inputs may be added.
         shape = [size or Sym((f"D{axis}",)) for axis, size in enumerate(sizes, 1)]
         kind = DType(dtype) if dtype in MODEL_DTYPES else DType.FLOAT32

@@ -21,7 +21,8 @@ from kcc.compiler.keras.source.standins.variables import Variable
 
 _FLOAT32 = ElementType("float32")
 _OWN_STORAGE = ("save_own_variables", "load_own_variables", "weights", "trainable_weights")
-_INPUT_KEYS = ("input_shape", "batch_input_shape", "batch_size", "input_dim")
+SHAPE_KEYS = ("input_shape", "batch_input_shape", "input_dim")
+_INPUT_KEYS = (*SHAPE_KEYS, "batch_size")
 
 
 def is_users(cls: type) -> bool:
@@ -216,6 +217,8 @@ class Layer(tracking.Trackable):
             refuse(f"{kind} has its own {own[0]}, so kcc cannot tell how its weights are stored")
         if trace:
             return self._trace(trace, args, kwargs)
+        if (data := find_unknown(plain((args, kwargs)))) is not None and data.__origin__.skipped:
+            return data  # it may stand for a tensor of the model, and it tells why
         return Unknown(f"a call of {type(self).__name__} on data")
 
     def _trace(self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
