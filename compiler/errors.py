@@ -66,6 +66,10 @@ class UnknownNameError(UnsupportedError):
     """A function or a global that kcc does not know, whatever tensors it is given."""
 
 
+class MissingCodeError(UnknownNameError):
+    """Something that the program which saved the model defined, and that the file lacks."""
+
+
 class VerificationError(KccError):
     """A pass or a writer changed what the model computes."""
 

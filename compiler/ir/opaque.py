@@ -12,7 +12,6 @@ from kcc.compiler.ir.graph import Graph, Node, Value, operands_first
 from kcc.compiler.ir.types import DType
 
 SOURCE_ADVICE = "Name the Python file or notebook that has the code with --source FILE."
-_WANTS_CODE = re.compile("holds only its name|not in the file|not know the cell|class of your own")
 
 
 def refuse_opaque(graph: Graph, results: Iterable[Value]) -> None:
@@ -28,9 +27,9 @@ def refuse_opaque(graph: Graph, results: Iterable[Value]) -> None:
     if remedies == {ops.Remedy.SIZES}:
         raise UnsupportedError(f"{graph.info.source}: some sizes must be known", refusals)
     hints = []
-    if any(_WANTS_CODE.search(op.reason) for op in faults.values()):
-        hints.append(SOURCE_ADVICE)
-    if ops.Remedy.PLUGIN in remedies:
+    if ops.Remedy.SOURCE in remedies:
+        hints.append(f"{SOURCE_ADVICE} For a method or a local function, add --build.")
+    if remedies & {ops.Remedy.SOURCE, ops.Remedy.PLUGIN}:
         hints.append(
             'Define a layer of your own with @kcc.lowers("ClassName") in a file given with '
             "--plugin."

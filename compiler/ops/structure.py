@@ -18,6 +18,7 @@ class Remedy(Enum):
     SIZES = auto()
     START = auto()
     NONE = auto()
+    SOURCE = auto()
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from kcc.compiler import ops
-from kcc.compiler.errors import UnsupportedError
+from kcc.compiler.errors import MissingCodeError
 from kcc.compiler.ir.builder import Builder, normal_axis
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import expect, static
@@ -127,8 +127,10 @@ def activation_by_name(name: str, b: Builder, x: Value) -> Value:
         return b.activate(UNARY_ACTIVATIONS[name], floats(b, x))
     if name in COMPOSITE_ACTIVATIONS:
         return COMPOSITE_ACTIVATIONS[name](b, floats(b, x))
-    raise UnsupportedError(unknown_activation(name))
+    raise unknown_activation(name)
 
 
-def unknown_activation(name: str) -> str:
-    return f"kcc does not know the activation {brief(name)}, and the file holds only its name"
+def unknown_activation(name: str) -> MissingCodeError:
+    return MissingCodeError(
+        f"kcc does not know the activation {brief(name)}, and the file holds only its name"
+    )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from kcc.compiler.errors import MissingCodeError
 from kcc.compiler.keras.bytecode.stack import NULL, Item
 from kcc.compiler.keras.bytecode.translate import CLOSURE, DEFAULTS, KEYWORD_DEFAULTS
 from kcc.compiler.keras.bytecode.unmarshal import Code
@@ -60,7 +61,7 @@ def bind_arguments(
     defaults = dict(zip(positional[::-1], function.defaults[::-1], strict=False))
     known = {**defaults, **function.keyword_defaults, **given, **kwargs}
     if missing := [name for name in names if name not in known]:
-        refuse(f"the value of its parameter {missing[0]!r} is not in the file")
+        raise MissingCodeError(f"the value of its parameter {missing[0]!r} is not in the file")
     extras = [(rest, _TAKES_REST), (others, _TAKES_KEYWORDS)]
     if given.keys() & kwargs.keys() or any(x and not code.flags & flag for x, flag in extras):
         refuse("a function is called with arguments that it does not take")

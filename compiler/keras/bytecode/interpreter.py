@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from kcc.compiler.errors import DynamicSizeError, UnsupportedError
+from kcc.compiler.errors import DynamicSizeError, MissingCodeError, UnsupportedError
 from kcc.compiler.keras.bytecode.decode import Decoded, Program
 from kcc.compiler.keras.bytecode.external import External
 from kcc.compiler.keras.bytecode.frame import Frame
@@ -25,7 +25,9 @@ def load_function(
     code = decoded.code
     c.python_2 = decoded.versions == ((2, 7),)
     if len(closure) != code.free:
-        refuse("the values that it takes from the function around it are not in the file")
+        raise MissingCodeError(
+            "the values that it takes from the function around it are not in the file"
+        )
     names = code.variables[len(code.variables) - code.free :]
     cells = [Cell(Item(value, name)) for value, name in zip(closure, names, strict=True)]
     return Function(Interpreter(c, decoded.program).call, code, defaults, cells)
@@ -45,7 +47,9 @@ class Interpreter:
         if isinstance(callee, External):
             return callee.call(self.c, args, kwargs)
         if not isinstance(callee, Function):
-            refuse(f"it calls {describe(callee)}; a function from outside it is not in the file")
+            raise MissingCodeError(
+                f"it calls {describe(callee)}; a function from outside it is not in the file"
+            )
         self.c.count(len(callee.code.variables))
         variables = bind_arguments(callee, args, kwargs)
         frame = Frame(self.c, self.call, self.program[callee.code], variables)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kcc.compiler.errors import UnknownNameError
+from kcc.compiler.errors import MissingCodeError, UnknownNameError
 from kcc.compiler.keras.functions import arithmetic, constants, indexing, movement
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.products import matmul
@@ -87,7 +87,7 @@ def global_name(c: Context, name: str) -> Any:
     load()
     known = name in MODULES or (name == "ops" and c.semantics.has_ops)
     if not known and ("." in name or name not in FUNCTIONS):
-        raise UnknownNameError(
+        raise MissingCodeError(
             f"{name!r} is a global of the program that saved the model, and is not in the file"
             f" (give it with --source FILE, or with --define {name}=VALUE)"
         )

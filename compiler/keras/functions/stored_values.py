@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kcc.compiler.errors import UnknownNameError
+from kcc.compiler.errors import MissingCodeError, UnknownNameError
 from kcc.compiler.keras.dialects.values import decode_argument
 from kcc.compiler.keras.functions.values import Name
 
@@ -31,7 +31,7 @@ def named_function(module: Any, name: Any) -> Name:
             "import, such as `from keras.applications.resnet50 import preprocess_input`)"
         )
     if not isinstance(module, str) or not module.startswith("keras.") or not isinstance(name, str):
-        raise UnknownNameError(
+        raise MissingCodeError(
             f"the function {str(name)[:80]!r} was saved by name, and its code is not in the file"
         )
     return Name(f"{module}.{name}")

@@ -169,7 +169,7 @@ def text(x: Any) -> str:
 
 
 def type_name(x: Any) -> str:
-    return x.path.removeprefix("tf.").removeprefix("np.") if isinstance(x, Name) else text(x)
+    return x.path.rpartition(".")[2] if isinstance(x, Name) else text(x)
 
 
 def dtype_of(x: Any, default: DType = DType.FLOAT32) -> DType:

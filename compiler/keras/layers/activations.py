@@ -64,7 +64,7 @@ def lower_activation(layer: Layer, b: Builder, x: Value, key: str = "activation"
         )
         return _LIKELY[name](b, floats(b, x))
     if not is_keras and not (name in _TENSORFLOWS_OWN and _lost_its_module(given)):
-        layer.refuse(unknown_activation(name))
+        raise unknown_activation(name)
     return activation_by_name(name, b, x)
 
 

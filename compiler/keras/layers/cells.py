@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from kcc.compiler import ops
+from kcc.compiler.errors import MissingCodeError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Shape, TensorType
@@ -37,7 +38,7 @@ def build_cell(layer: Layer, b: Builder, x: Value, given: Activations | None = N
     if kind.startswith("ConvLSTM"):
         return _conv_lstm(layer, x, activation_of)
     if kind not in ("SimpleRNN", "GRU", "LSTM"):
-        layer.refuse(
+        raise MissingCodeError(
             f"kcc does not know the cell {layer.class_name!r}; give its source, or a lowering "
             "with a state_size"
         )

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from kcc.compiler.errors import DynamicSizeError, UnsupportedError, cause_of, printable
+from kcc.compiler.errors import (
+    DynamicSizeError,
+    MissingCodeError,
+    UnsupportedError,
+    cause_of,
+    printable,
+)
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import known
 from kcc.compiler.keras.dialects import namesakes
@@ -37,7 +43,7 @@ def fault_of_class(spec: LayerSpec) -> Fault | None:
         return READS_TEXT
     if spec.lowering is None:
         return Fault(
-            "kcc does not know this class, and the file holds only its name", Remedy.PLUGIN
+            "kcc does not know this class, and the file holds only its name", Remedy.SOURCE
         )
     policy = spec.config.get("dtype")
     settings = policy.get("config") if isinstance(policy, dict) else None
@@ -54,7 +60,7 @@ def fault_of_call(spec: LayerSpec, error: Exception, graph: Graph, dialect: Dial
             subject = "it" if part is spec else str(part)
             return Fault(
                 f"{subject} seems to be a class of your own, since {evidence}; as Keras's, {error}",
-                Remedy.PLUGIN,
+                Remedy.SOURCE,
             )
     if dynamic_size := cause_of(error, DynamicSizeError):
         if dynamic_size.of_batch or all(known(x.value.shape[1:]) is not None for x in graph.inputs):
@@ -64,6 +70,8 @@ def fault_of_call(spec: LayerSpec, error: Exception, graph: Graph, dialect: Dial
         return Fault(f"{error}; give the input's sizes with --input-shape", Remedy.SIZES)
     if not isinstance(error, UnsupportedError):
         raise MisfitError(spec, error) from None
+    if cause_of(error, MissingCodeError):
+        return Fault(str(error), Remedy.SOURCE)
     return Fault(str(error), _lowering_remedy(spec))
 
 

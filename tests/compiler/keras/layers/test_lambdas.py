@@ -149,3 +149,8 @@ def test_take_counts_from_the_end_since_keras_3_3():
 
 def test_an_output_that_is_a_product_of_open_sizes_is_computed():
     assert_close(run(lambda_("tf.shape(x) * tf.shape(x)")), [np.square(X.shape)])
+
+
+@pytest.mark.parametrize("dtype", ["np.int32", "numpy.int32", "tf.dtypes.int32"])
+def test_a_type_is_known_under_each_of_its_paths(dtype):
+    assert_close(run(lambda_(f"K.cast(K.cast(x / 4, {dtype}), 'float32')")), [X // 4])
