@@ -107,3 +107,47 @@ def test_a_failed_statement_is_named_though_layers_follow_it(tmp_path):
     """
     with pytest.raises(kcc.KccError, match="no_such_type"):
         kcc.load(**own_model(tmp_path, code))
+
+
+BY_STEPS = """
+    class BySteps(layers.Layer):
+        def build(self, shape):
+            self.steps = shape[1] or 7
+
+        def call(self, x):
+            return x / self.steps
+
+    class Net(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.inner = BySteps()
+
+        def call(self, x):
+            return self.inner(x)
+
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "steps"),
+    [
+        ("model = Net()", 3),
+        ("model = Net(); model(ops.zeros((1, 8)))", 8),
+        ("model = keras.Sequential([BySteps()]); model.build((None, None))", 7),
+        ("f = BySteps(); y = f(keras.Input((9,)))\n    model = keras.Sequential([f])", 9),
+    ],
+)
+def test_a_layer_keeps_the_shape_that_the_source_built_it_with(tmp_path, code, steps):
+    graph = kcc.load(**own_model(tmp_path, f"{BY_STEPS}    {code}"), input_shape=(3,))
+    np.testing.assert_allclose(kcc.run(graph, X), X / steps, rtol=1e-6)
+
+
+def test_the_source_sets_the_epsilon_of_its_own_code(tmp_path):
+    code = """
+        keras.config.set_epsilon(0.5)
+        step = layers.Lambda(lambda x: x + keras.backend.epsilon())
+        model = keras.Sequential([keras.Input((3,)), step])
+    """
+    graph = kcc.load(**own_model(tmp_path, code))
+    np.testing.assert_array_equal(kcc.run(graph, X), X + 0.5)
+    assert any("epsilon is set to 0.5" in warning for warning in graph.warnings)

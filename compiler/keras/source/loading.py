@@ -16,7 +16,7 @@ from kcc.compiler.keras.model import LayerSpec
 from kcc.compiler.keras.options import LoadOptions
 from kcc.compiler.keras.source.models import pairing, releases
 from kcc.compiler.keras.source.models.exports import EXPORTS
-from kcc.compiler.keras.source.models.scratch import Scratch
+from kcc.compiler.keras.source.models.scratch import Scratch, scratch
 from kcc.compiler.keras.source.own_code import OwnCode
 from kcc.compiler.keras.source.script.program import Program
 from kcc.compiler.keras.source.script.unknown import require_known
@@ -132,12 +132,14 @@ class _Run:
         code.image_format = _IMAGE_FORMATS.get(self.options.dim_ordering or "")
         self.options = options = replace(self.options, code=code)
         self._program = code.program = Program(options.sources, options.defines, self._import)
-        scratch = Scratch(self.stored, options, fixes_sizes)
+        trials = Scratch(self.stored, options, fixes_sizes)
         try:
-            with code.active(), scratch.active():
-                return lower()
+            with code.active(), trials.active():
+                graph = lower()
+            code.warn_of_settings(graph)
+            return graph
         except KccError:
-            if not scratch.left_open:
+            if not trials.left_open:
                 raise
         return self._running(lower, fixes_sizes=True)
 
@@ -168,6 +170,7 @@ class _Run:
             model = self._program.evaluate(build) if build else self._global_model(files)
             if not isinstance(require_known(model, "the model"), Model):
                 raise InputError(f"{files}: {_why_no_model(model, what)}")
+            scratch().build_as_in_source(model)
             config: dict[str, Any] = model.entry()
             return config
         except InternalError:

@@ -10,8 +10,10 @@ from types import FunctionType
 from typing import Any
 
 from kcc.compiler.errors import InternalError, UnsupportedError
+from kcc.compiler.ir.graph import Graph
 from kcc.compiler.keras.dialects.semantics import ALWAYS_BUILT_IN
 from kcc.compiler.keras.functions import table
+from kcc.compiler.keras.functions.reductions import EPSILON
 from kcc.compiler.keras.functions.stored_values import restored
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.lowering.parser import Parser
@@ -19,6 +21,7 @@ from kcc.compiler.keras.model import LayerSpec
 from kcc.compiler.keras.registry import PLUGIN_LOWERINGS, Lowering
 from kcc.compiler.keras.source import storage
 from kcc.compiler.keras.source.lambda_globals import LambdaGlobals
+from kcc.compiler.keras.source.script.unknown import require_known
 from kcc.compiler.keras.source.standins import layer as standins
 from kcc.compiler.keras.source.standins import modules
 from kcc.compiler.keras.source.standins.builtin import ACTIVATION_KEYS, BuiltIn
@@ -69,6 +72,13 @@ class OwnCode(Session):
             return registered
         bare = [name.rpartition(">")[2] for name in names]
         return next((self.program.lookup(name) for name in bare if name in defined), None)
+
+    def warn_of_settings(self, graph: Graph) -> None:
+        if require_known(self.epsilon, "Keras's epsilon") != EPSILON:
+            graph.warn(
+                f"Keras's epsilon is set to {self.epsilon}. kcc gives that to your own code, but "
+                f"computes Keras's layers and functions, and saved Lambdas, with {EPSILON}"
+            )
 
     def with_root(self, stored: StoredModel) -> StoredModel:
         """Takes a subclassed model from the source's `model`, if its config cannot restore it."""

@@ -45,11 +45,14 @@ def lower_live_model(model: Any, options: LoadOptions, keras_version: str | None
     label, contents = live.live_contents(model, {"class_name": "Functional", "config": {}})
     stored = with_given_version(stored_model(label, contents), keras_version)
     code = _LiveCode(detect_dialect(stored, options))
-    code.image_format = live.keras_package(model).backend.image_data_format()
+    backend = live.keras_package(model).backend
+    code.image_format, code.epsilon = backend.image_data_format(), backend.epsilon()
     with code.active():
         entry = LayerCopier(options.defines).entry_of(model) | {"build_config": build_config(model)}
     stored = replace(stored, config=entry, weights=code.weights)
-    return lower_model(stored, replace(options, code=code))
+    graph = lower_model(stored, replace(options, code=code))
+    code.warn_of_settings(graph)
+    return graph
 
 
 def _live(spec: LayerSpec) -> Any:

@@ -13,7 +13,7 @@ from kcc.compiler.keras.source.models.network import Network, listed
 from kcc.compiler.keras.source.models.symbols import Symbol, symbols_in
 from kcc.compiler.keras.source.script.unknown import Unknown, find_unknown, require_known
 from kcc.compiler.keras.source.standins import layer as standins
-from kcc.compiler.keras.source.standins.layer import SHAPE_KEYS, Layer, overrides
+from kcc.compiler.keras.source.standins.layer import Layer, overrides
 from kcc.compiler.keras.source.standins.session import current
 from kcc.compiler.keras.source.standins.signatures import batch_shape
 from kcc.compiler.keras.source.standins.tensor import plain
@@ -188,9 +188,7 @@ def _declares_input(layer: Any) -> bool:
     """Whether the source gives a first layer, or a model, the shape of its input."""
     if isinstance(layer, Sequential):
         return bool(layer._built_for() or any(map(_declares_input, layer._stack[:1])))
-    if isinstance(layer, InputLayer | Unknown) or layer.is_graph:
-        return True
-    return any(key in layer._kcc.settings | layer._kcc.config for key in SHAPE_KEYS)
+    return isinstance(layer, InputLayer | Unknown) or layer.is_graph or layer._kcc.has_input_shape
 
 
 def _in_order(given: dict[str, Any], inputs: Any) -> Any:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, cast
 
 from kcc.compiler import ops
+from kcc.compiler.errors import KccError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import BATCH, MODEL_DTYPES, DType, Sym, TensorType
@@ -18,6 +19,8 @@ from kcc.compiler.keras.lowering.parser import Parser
 from kcc.compiler.keras.lowering.ports import StatePorts
 from kcc.compiler.keras.model import LayerSpec, Names
 from kcc.compiler.keras.options import LoadOptions
+from kcc.compiler.keras.source.script.unknown import find_unknown
+from kcc.compiler.keras.source.standins.lowered import output_shape
 from kcc.compiler.keras.source.standins.session import Trace, current
 from kcc.compiler.keras.source.standins.tensor import Tensor
 from kcc.compiler.keras.stored import StoredModel
@@ -68,6 +71,20 @@ class Scratch:
             return filled
         self.left_open |= filled != list(declared)
         return declared
+
+    def build_as_in_source(self, model: Any) -> None:
+        """Its layers keep what they learnt from the source's first call, whatever comes later."""
+        shape, given = model._kcc.input_shape, self._options.input_shapes
+        if (
+            not (isinstance(shape, list | tuple) and shape and given)
+            or find_unknown(shape) is not None
+        ):
+            return
+        first = shape if isinstance(shape[0], list | tuple) else [shape]
+        now = given.values() if isinstance(given, Mapping) else given
+        if [tuple(each[1:]) for each in first] != list(now):
+            with suppress(KccError):  # what matters is reported when the model is lowered
+                self.run(lambda: output_shape(model, cast(Trace, current().trace), shape))
 
     def tensor(self, sizes: Sizes, dtype: str) -> Tensor:
         # Open sizes on one axis count as equal, since two inputs may be added.

@@ -84,7 +84,7 @@ class Analysis:
                         (effects.stores if exact else effects.changes).update(places(node))
                     case ast.Subscript(ctx=ast.Store() | ast.Del()):
                         effects.changes.update(places(node))
-                    case ast.AugAssign(target=target, value=ast.List() | ast.ListComp()):
+                    case ast.AugAssign(target=target):  # in place, for a list or an array
                         effects.changes.update(places(target))
                     case ast.Call():
                         self._add_call(effects, node, file)
@@ -133,6 +133,9 @@ class Analysis:
             effects.changes.update(places(call.args[0]))
         if name not in READING:
             effects.touches.update(receivers)
+        is_function = name in self._functions or hasattr(builtins, name)
+        if isinstance(call.func, ast.Name) and not is_function:
+            effects.touches.add(Place(name))  # A layer is built by its first call.
         effects.changes.update(p for k in call.keywords if k.arg == "out" for p in places(k.value))
         if name != "__init__":
             for function, home in self._functions.get(name, ()):

@@ -20,6 +20,7 @@ from kcc.compiler.keras.source.script.unknown import (
     Origin,
     Unknown,
     UnknownError,
+    find_unknown,
     require_known,
 )
 
@@ -80,6 +81,12 @@ class Hooks:
             return bool(test)
         except UnknownError:
             return otherwise
+
+    def is_foreign(self, *modules: object) -> bool:
+        """Whether any is a library that kcc does not run, and that the script may have lacked."""
+        if (found := find_unknown(modules)) is not None:
+            self._skipped = Origin(f"the import of {found.__origin__.cause}", current_location())
+        return found is not None
 
     def old_method(self, value: object, name: str) -> object:
         return python2.dict_method(value, name) if isinstance(value, dict) else getattr(value, name)

@@ -197,7 +197,11 @@ class Rewriter(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
+        imported, flags = _imports_and_flags(node)
         self.generic_visit(node)
+        if imported and flags:
+            test = _hook("is_foreign", *(ast.Name(name, ast.Load()) for name in imported))
+            node.orelse.append(ast.If(test, [_assign(x, _hook("left", x)) for x in flags], []))
         # The script never met kcc's refusals, so its handlers are not meant for them.
         node.handlers.insert(0, ast.ExceptHandler(_hooks("Refusal"), None, [ast.Raise()]))
         return node
@@ -324,6 +328,22 @@ def _rebuilds(node: ast.Try, handler: ast.ExceptHandler) -> bool:
         return {ast.unparse(target) for each in assignments for target in each.targets}
 
     return bool(targets(node.body) & targets(handler.body))
+
+
+def _imports_and_flags(node: ast.Try) -> tuple[list[str], list[str]]:
+    """The names that it imports, and the variables that tell whether it could."""
+
+    def names(body: list[ast.stmt], *kinds: type[ast.stmt]) -> set[str]:
+        return {name for each in body if isinstance(each, kinds) for name in bound_names(each)}
+
+    imported = names(node.body, ast.Import, ast.ImportFrom)
+    literals: list[ast.stmt] = [
+        each
+        for each in node.body + node.orelse
+        if isinstance(each, ast.Assign) and ast.unparse(each.value) in ("True", "False")
+    ]
+    flags = names([each for x in node.handlers for each in x.body] + literals, ast.Assign)
+    return sorted(imported), sorted(flags - imported)
 
 
 def _leaves(node: ast.AST, in_loop: bool = False, returns: bool = True) -> bool:

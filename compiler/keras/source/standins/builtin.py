@@ -14,10 +14,10 @@ from kcc.compiler.keras.source.script.unknown import Unknown, require_known
 from kcc.compiler.keras.source.standins import tracking
 from kcc.compiler.keras.source.standins.calling import call_own
 from kcc.compiler.keras.source.standins.functions import Function, get_activation
-from kcc.compiler.keras.source.standins.layer import SHAPE_KEYS, Lambda, Layer, is_users, overrides
+from kcc.compiler.keras.source.standins.layer import Lambda, Layer, is_users, overrides
 from kcc.compiler.keras.source.standins.lowered import build_lowered, call_lowered, shape_given
 from kcc.compiler.keras.source.standins.session import Trace, current, refuse
-from kcc.compiler.keras.source.standins.signatures import layer_config
+from kcc.compiler.keras.source.standins.signatures import declares_input, layer_config
 from kcc.compiler.keras.source.standins.tensor import Tensor, call_function, plain, tensors_in
 from kcc.compiler.keras.source.standins.types import TensorShape
 from kcc.compiler.keras.source.standins.variables import Initializer
@@ -41,8 +41,8 @@ class BuiltIn(Layer):
         name, config = layer_config(
             self.keras_name, args, kwargs, session.dialect, session.image_format
         )
-        declared = {key: kwargs[key] for key in SHAPE_KEYS if key in kwargs}
-        super().__init__(config.pop("trainable", True), config.pop("name", None), **declared)
+        super().__init__(config.pop("trainable", True), config.pop("name", None))
+        self._kcc.has_input_shape = declares_input(name, kwargs, session.dialect)
         self.supports_masking = True  # `compute_mask` says what becomes of a mask
         if name == "Bidirectional" and isinstance(config["layer"], Layer):
             config |= _both_directions(config["layer"], config.get("backward_layer"))

@@ -15,13 +15,13 @@ from kcc.compiler.keras.source.standins.calling import call_own
 from kcc.compiler.keras.source.standins.libraries import DEFINITIONS
 from kcc.compiler.keras.source.standins.lowered import call_lowered, output_shape, shape_given
 from kcc.compiler.keras.source.standins.session import Handle, Trace, current, refuse
+from kcc.compiler.keras.source.standins.signatures import SHAPE_KEYS
 from kcc.compiler.keras.source.standins.tensor import first_symbolic, plain
 from kcc.compiler.keras.source.standins.types import ElementType
 from kcc.compiler.keras.source.standins.variables import Variable
 
 _FLOAT32 = ElementType("float32")
 _OWN_STORAGE = ("save_own_variables", "load_own_variables", "weights", "trainable_weights")
-SHAPE_KEYS = ("input_shape", "batch_input_shape", "input_dim")
 _INPUT_KEYS = (*SHAPE_KEYS, "batch_size")
 
 
@@ -75,6 +75,7 @@ class Layer(tracking.Trackable):
         state.is_named = isinstance(name, str)
         state.trainable = bool(trainable)
         state.settings = {key: kwargs[key] for key in _INPUT_KEYS if kwargs.get(key) is not None}
+        state.has_input_shape = any(key in state.settings for key in SHAPE_KEYS)
         if isinstance(dtype, str):
             state.settings["dtype"] = str(dtype)
         if kwargs.get("activity_regularizer") is not None:

@@ -239,6 +239,8 @@ def _is_tensor(x: Any) -> bool:
 _SETTINGS: dict[str, Any] = {
     "backend": lambda: current().dialect.backend,
     "normalize_data_format": _data_format,
+    "epsilon": lambda: current().epsilon,
+    "set_epsilon": lambda value: setattr(current(), "epsilon", value),
     "learning_phase": _learning_phase,
     "image_data_format": _image_format,
     "image_dim_ordering": _dim_ordering,

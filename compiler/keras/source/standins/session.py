@@ -13,6 +13,7 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.keras.functions.context import Context
+from kcc.compiler.keras.functions.reductions import EPSILON
 from kcc.compiler.keras.functions.semantics import semantics_of
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.model import LayerSpec, snake_case
@@ -76,6 +77,8 @@ class Session:
         self.extras: dict[str, Any] = {}
         self.image_format: str | None = None
         """The program's default `data_format`, if anything has set one."""
+        self.epsilon = EPSILON
+        """What `K.epsilon()` gives the user's code."""
         self.trace: Trace | None = None
         self.scratch = Builder(Graph())
         """Takes what is computed outside any call, such as the first values of weights."""

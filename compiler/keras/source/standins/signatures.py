@@ -16,6 +16,7 @@ from kcc.compiler.keras.stored import Dialect
 
 Config = dict[str, Any]
 
+SHAPE_KEYS = ("input_shape", "batch_input_shape", "input_dim")
 _AMBIGUOUS_RELEASE = (2, 2, 4)
 _ORDERINGS = {"channels_first": "th", "channels_last": "tf"}
 _FORMATS = {"th": "channels_first", "tf": "channels_last", "default": None}
@@ -101,6 +102,13 @@ def batch_shape(shape: Any, has_batch: bool = False) -> list[int | None] | None:
     sizes = [shape] if isinstance(shape, Integral) else list(shape)
     known = [None if n is None or isinstance(n, Unknown) else int(n) for n in sizes]
     return known if has_batch else [None, *known]
+
+
+def declares_input(name: str, kwargs: Config, dialect: Dialect) -> bool:
+    """Whether Keras builds a Sequential at once, if it starts with a layer of these arguments."""
+    if name.endswith("Embedding"):
+        return dialect.version < (3,) or "input_shape" in kwargs
+    return any(kwargs.get(key) is not None for key in SHAPE_KEYS)
 
 
 def _declare_input(name: str, config: Config) -> None:

@@ -26,6 +26,8 @@ class State:
     assigned: list[Any] = field(default_factory=list)
     """Sub-layers in the order of tracking; before Keras 3, the containers of them too."""
     names: Names = field(default_factory=Names)
+    has_input_shape: bool = False
+    """Whether its arguments declare one, even if only the data knows it."""
     input_shape: Any = None
     """What the code has built or called it with, outside a trace."""
     built_after: int = 0

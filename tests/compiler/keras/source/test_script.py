@@ -341,3 +341,25 @@ def test_bad_input(program):
         Program(["gone.py"], {}, {}.get)
     with pytest.raises(UsageError, match="not a Python expression"):
         program("").evaluate("a =")
+
+
+@pytest.mark.parametrize("change", ["row = table[1]\nrow *= 5", "for row in table[1:]: row *= 5"])
+def test_an_array_is_changed_through_a_view(program, change):
+    made = program(f"{HEAD}table = np.ones((2, 1))\n{change}\nmodel = Stack(table.sum())")
+    assert layers(made) == [6]
+
+
+@pytest.mark.parametrize(
+    "probe",
+    [
+        "try:\n    import {}\n    fast = True\nexcept ImportError:\n    fast = False",
+        "fast = False\ntry:\n    import {}\n    fast = True\nexcept:\n    pass",
+        "fast = True\ntry:\n    from {} import pi\nexcept ImportError:\n    fast = False",
+    ],
+)
+def test_whether_another_library_was_installed_is_unknown(program, probe):
+    text = f"{HEAD}{probe}\nmodel = Stack(1 if fast else 2)"
+    with pytest.raises(UnsupportedError, match=r"import of speedups.*--define fast="):
+        layers(program(text.format("speedups")))
+    assert layers(program(text.format("speedups"), fast=False)) == [2]
+    assert layers(program(text.format("math"))) == [1]
