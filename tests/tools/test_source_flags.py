@@ -151,3 +151,23 @@ def test_the_source_sets_the_epsilon_of_its_own_code(tmp_path):
     graph = kcc.load(**own_model(tmp_path, code))
     np.testing.assert_array_equal(kcc.run(graph, X), X + 0.5)
     assert any("epsilon is set to 0.5" in warning for warning in graph.warnings)
+
+
+def test_a_variable_that_keras_3_does_not_save_keeps_its_first_value(tmp_path):
+    code = """
+        import tensorflow as tf
+
+        class Gain(layers.Layer):
+            def __init__(self):
+                super().__init__()
+                self.gain = tf.Variable([1.0, 2.0, 3.0])
+
+            def call(self, x):
+                return x * self.gain
+
+        model = keras.Sequential([keras.Input((3,)), Gain()])
+    """
+    np.testing.assert_array_equal(kcc.run(kcc.load(**own_model(tmp_path, code)), X), X * [1, 2, 3])
+    drawn = code.replace("[1.0, 2.0, 3.0]", "tf.random.normal((3,))")
+    with pytest.raises(kcc.UnsupportedError, match="random numbers"):
+        kcc.run(kcc.load(**own_model(tmp_path, drawn)), X)

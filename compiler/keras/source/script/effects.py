@@ -34,6 +34,7 @@ READING = (
 )
 """These leave the architecture as it is."""
 _VIEWS = words("enumerate zip reversed list tuple sorted iter next getattr filter vars")
+_VIEW_METHODS = words("get_layer get values items setdefault add_argument_group reshape ravel view")
 ANY_GLOBAL = "globals()"
 """Among a statement's calls, it says that any variable may be assigned."""
 _DEEPEST = 4
@@ -86,6 +87,8 @@ class Analysis:
                         effects.changes.update(places(node))
                     case ast.AugAssign(target=target):  # in place, for a list or an array
                         effects.changes.update(places(target))
+                    case ast.ClassDef(bases=bases):  # a base may keep a list of its subclasses
+                        effects.touches.update(place for base in bases for place in places(base))
                     case ast.Call():
                         self._add_call(effects, node, file)
                     case ast.Expr(value=ast.Call() as call):
@@ -148,8 +151,10 @@ class Analysis:
             return
         arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
         given = {place for argument in arguments for place in places(argument)}
-        if any(place.root in file.imported for place in places(call.func)):
-            if name in CHANGING_FUNCTIONS:
+        if modules := [file.imported[p.root] for p in places(call.func) if p.root in file.imported]:
+            if modules == ["numpy"] and not name.startswith(("save", "assert", "seed")):
+                effects.changes |= given
+            elif name in CHANGING_FUNCTIONS:
                 effects.touches |= given
             return
         effects.touches |= given | set(places(call.func))
@@ -232,7 +237,7 @@ def places(node: ast.AST) -> Iterator[Place]:
         case ast.List(elts=items) | ast.Tuple(elts=items):
             yield from (place for item in items for place in places(item))
         case ast.Call(func=ast.Attribute(value=value, attr=name)):
-            if name in ("get_layer", "get", "values", "items", "setdefault", "add_argument_group"):
+            if name in _VIEW_METHODS:
                 yield from places(value)
         case ast.Attribute(value=value) | ast.Subscript(value=value) | ast.Starred(value=value):
             yield from places(value)

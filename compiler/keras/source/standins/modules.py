@@ -25,6 +25,7 @@ from kcc.compiler.keras.source.standins.tensor import Tensor, plain
 from kcc.compiler.keras.source.standins.types import ElementType, TensorShape
 from kcc.compiler.keras.source.standins.variables import (
     Initializer,
+    UnsavedVariable,
     Variable,
     backend_filled,
     backend_variable,
@@ -112,6 +113,8 @@ def resolve(path: str) -> Any:
     extras = current().extras
     if short in extras:
         return extras[short]
+    if short == "tf.Variable" and current().dialect.version >= (3,):
+        return UnsavedVariable
     if short in _BY_PATH:
         return _BY_PATH[short]
     if short in table.CONSTANTS:

@@ -9,7 +9,11 @@ from typing import Any, Self
 
 from kcc.compiler.keras.model import Names
 from kcc.compiler.keras.source.standins.session import Handle, current
-from kcc.compiler.keras.source.standins.variables import Variable, tracks_attributes
+from kcc.compiler.keras.source.standins.variables import (
+    UnsavedVariable,
+    Variable,
+    tracks_attributes,
+)
 
 
 @dataclass
@@ -64,7 +68,7 @@ class Trackable:
 
 
 def own(layer: Trackable, variable: Variable) -> None:
-    if variable.owner is None:
+    if variable.owner is None and not isinstance(variable, UnsavedVariable):
         variable.owner = layer
         variable.key = layer._kcc.names.claim(variable.name.replace("/", "_"))
         layer._kcc.variables.append(variable)

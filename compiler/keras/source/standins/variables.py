@@ -73,7 +73,7 @@ class Variable(Tensor):
             shape = first.shape if isinstance(first, Tensor | Unknown) else np.shape(first)
         self._sizes = sizes_of(shape)
         if dtype is None and isinstance(first, Tensor | np.ndarray | int | list):
-            is_tf = current().dialect.version < (3,)
+            is_tf = current().dialect.version < (3,) or isinstance(self, UnsavedVariable)
             dtype = compute(lambda c, x: str(c.tensor(x).type.dtype), first) if is_tf else None
         self._dtype = DType(compute(lambda c, name: dtype_of(name), dtype))
         self._trainable = trainable is None or bool(trainable)
@@ -135,6 +135,19 @@ class Variable(Tensor):
                 f"no layer holds the variable {self.name!r}, so the file does not have its values"
             )
         return c.b.cast(c.b.constant(self.declare(trace.spec_of(self.owner)).weight), self._dtype)
+
+
+class UnsavedVariable(Variable):
+    """A `tf.Variable` under Keras 3, which neither trains nor saves it."""
+
+    def assign(self, *args: Any, **kwargs: Any) -> Variable:
+        self._first = Unknown(f"an assignment to the variable {self.name!r}")
+        return super().assign()
+
+    assign_add = assign_sub = assign
+
+    def held(self, c: Context) -> Any:
+        return cast(c, unwrap(c, self._first), str(self._dtype))
 
 
 def backend_variable(value: Any, dtype: Any = None, name: Any = None, **ignored: Any) -> Any:

@@ -343,7 +343,15 @@ def test_bad_input(program):
         program("").evaluate("a =")
 
 
-@pytest.mark.parametrize("change", ["row = table[1]\nrow *= 5", "for row in table[1:]: row *= 5"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "row = table[1]\nrow *= 5",
+        "for row in table[1:]: row *= 5",
+        "np.add.at(table, 0, 4)",
+        "table.ravel()[0] = 5",
+    ],
+)
 def test_an_array_is_changed_through_a_view(program, change):
     made = program(f"{HEAD}table = np.ones((2, 1))\n{change}\nmodel = Stack(table.sum())")
     assert layers(made) == [6]
@@ -363,3 +371,13 @@ def test_whether_another_library_was_installed_is_unknown(program, probe):
         layers(program(text.format("speedups")))
     assert layers(program(text.format("speedups"), fast=False)) == [2]
     assert layers(program(text.format("math"))) == [1]
+
+
+def test_a_base_class_knows_all_its_subclasses(program):
+    made = program("""
+        from keras import Stack
+        class Base: pass
+        class Unnamed(Base): pass
+        model = Stack(*(each.__name__ for each in Base.__subclasses__()))
+    """)
+    assert layers(made) == ["Unnamed"]
