@@ -15,7 +15,13 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.keras.source.script import arguments, python2
 from kcc.compiler.keras.source.script.effects import CHANGING_FUNCTIONS, CHANGING_METHODS, words
 from kcc.compiler.keras.source.script.locations import HOOKS, current_location
-from kcc.compiler.keras.source.script.unknown import Origin, Unknown, UnknownError, find_unknown
+from kcc.compiler.keras.source.script.unknown import (
+    Origin,
+    Unknown,
+    UnknownError,
+    find_unknown,
+    require_known,
+)
 
 PURE = words("""
     abc array bisect cmath collections colorsys contextlib copy dataclasses decimal enum fractions
@@ -55,6 +61,29 @@ def _only(name: str, members: dict[str, object]) -> View:
 
     members["__all__"] = list(members)
     return View(name, member)
+
+
+class _Environment:
+    """That of the run which saved the model. Only `--define` can tell what it held."""
+
+    def __init__(self, given: arguments.Given) -> None:
+        self._given = given
+
+    def get(self, key: str, default: object = None) -> object:
+        advice = f"give its value with --define {key}=\"'VALUE'\"" if key.isidentifier() else ""
+        origin = Origin(f"the environment variable {key}", current_location(), advice=advice)
+        return self._given(Unknown(origin), key)
+
+    __getitem__ = get
+
+    def __setitem__(self, key: str, value: object) -> None:
+        pass
+
+    def __contains__(self, key: str) -> bool:
+        return require_known(self.get(key), "a branch") is not None
+
+    def __getattr__(self, name: str) -> Unknown:
+        return Unknown(f"os.environ.{name}")
 
 
 def _real(name: str) -> View:
@@ -148,7 +177,9 @@ def top_module(name: str, search_path: list[object], given: arguments.Given) -> 
             return _only(name, tests | {"signature": signature})
         case "os":
             path = _only("os.path", {each: getattr(os.path, each) for each in _PATH_TEXT})
-            return _only(name, {"path": path, "sep": os.sep, "pardir": os.pardir})
+            environ = _Environment(given)
+            members = {"path": path, "environ": environ, "getenv": environ.get}
+            return _only(name, members | {"sep": os.sep, "pardir": os.pardir})
         case "sys":
             facts = ("version_info", "maxsize", "float_info")
             members = {each: getattr(sys, each) for each in facts}

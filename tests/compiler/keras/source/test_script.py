@@ -381,3 +381,13 @@ def test_a_base_class_knows_all_its_subclasses(program):
         model = Stack(*(each.__name__ for each in Base.__subclasses__()))
     """)
     assert layers(made) == ["Unnamed"]
+
+
+@pytest.mark.parametrize(
+    "read", ["os.getenv('SIZE', 'big')", "os.environ.get('SIZE')", "os.environ['SIZE']"]
+)
+def test_define_gives_an_environment_variable(program, read):
+    text = f"{HEAD}model = Stack(1 if {read}.lower() == 'big' else 2)"
+    with pytest.raises(UnsupportedError, match=r"environment variable SIZE.*--define SIZE="):
+        layers(program(text))
+    assert layers(program(text, SIZE="Small")) == [2]
