@@ -28,7 +28,7 @@ line-coverage: $(READY)
 
 # The targets below install real Keras or real engines under $KCC_ENVS (default ~/.cache/kcc-envs).
 test-engines: $(READY)
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -m engine
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -m engine -n 2 --dist loadfile
 
 coverage: $(READY)
 	$(BIN)/python tools/coverage_table.py
