@@ -6,7 +6,7 @@ READY := .venv/.installed
 export OMP_NUM_THREADS ?= 1
 export OPENBLAS_NUM_THREADS ?= 1
 
-.PHONY: demo test lint line-coverage test-engines coverage fuzz bench
+.PHONY: demo test test-every-case lint line-coverage test-engines coverage fuzz bench
 
 demo: $(READY)
 	$(BIN)/kcc examples/digits.h5
@@ -15,6 +15,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto
+
+test-every-case: $(READY)
+	KCC_EVERY_CASE=1 $(BIN)/pytest -q -n auto tests/backends/test_accepted_cases.py tests/compiler/ir/test_round_trip.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

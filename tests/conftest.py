@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -26,3 +27,9 @@ def own_registry():
     yield
     registry.PLUGIN_LOWERINGS.clear()
     registry.PLUGIN_LOWERINGS.update(before)
+
+
+def pytest_collection_finish():
+    """Otherwise each full collection of garbage walks all the tests and their parameters."""
+    gc.freeze()
+    gc.set_threshold(50_000)

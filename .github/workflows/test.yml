@@ -23,4 +23,4 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: sudo apt-get update && sudo apt-get install -y graphviz
       - run: make lint
-      - run: make test
+      - run: make test test-every-case

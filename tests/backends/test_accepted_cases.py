@@ -7,10 +7,10 @@ import pytest
 
 import kcc
 from kcc.backends.registry import targets
-from support.golden import REFUSED, cases
+from support.golden import REFUSED, cases, spread_of_cases
 
 
-@pytest.mark.parametrize("case", cases(), ids=str)
+@pytest.mark.parametrize("case", spread_of_cases(5), ids=str)
 def test_a_case_is_refused_by_just_the_listed_targets(case):
     graph, refusing = case.load(**case.load_options(fix_sizes=True)), []
     for target in targets():

@@ -1,6 +1,7 @@
 """The golden cases: models saved by real Keras, with inputs and the outputs that Keras gave."""
 
 import json
+import os
 import tempfile
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -120,6 +121,11 @@ def cases(*patterns, tag=None, expect="match", taken_by=None):
     ]
     assert found, f"no golden case matches {patterns} with tag {tag}"
     return found
+
+
+def spread_of_cases(every):
+    """KCC_EVERY_CASE asks for them all."""
+    return cases()[:: 1 if os.environ.get("KCC_EVERY_CASE") else every]
 
 
 def case_named(name):

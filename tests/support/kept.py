@@ -1,21 +1,14 @@
 """Checks that a graph which was saved or copied is as good as the original."""
 
 import dataclasses
-import os
 import tempfile
 from pathlib import Path
 
 import kcc
 from kcc.compiler.ir.printer import weights_in_order
-from support.golden import cases
 
 TARGETS = ("onnx", "barracuda", "caffe", "bigdl", "systemml", "systemds", "kerasify")
 TRAINERS = ("caffe", "bigdl", "systemml")
-
-
-def spread_of_cases(every):
-    """KCC_EVERY_CASE asks for them all."""
-    return cases()[:: 1 if os.environ.get("KCC_EVERY_CASE") else every]
 
 
 def facts(graph):

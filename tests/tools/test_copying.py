@@ -17,9 +17,9 @@ from kcc.backends.common.training.ties import find_ties
 from kcc.compiler.ir.printer import weights_in_order
 from kcc.compiler.ir.types import Sym
 from support.cli import DIGITS, RECORDING
-from support.golden import case_named
+from support.golden import case_named, spread_of_cases
 from support.graphs import Sketch, assert_same_outputs
-from support.kept import TARGETS, TRAINERS, facts, files_of, outcome, spread_of_cases
+from support.kept import TARGETS, TRAINERS, facts, files_of, outcome
 
 
 def pickled(value):

@@ -1,4 +1,4 @@
-"""Printing, parsing and printing gives the same text, for every golden case after every pass."""
+"""Printing, parsing and printing gives the same text, for golden cases after every pass."""
 
 import os
 import zlib
@@ -10,9 +10,20 @@ import kcc
 from kcc.backends.settings import Settings
 from kcc.compilation import Compilation, Request
 from kcc.compiler.ir.parser import parse_graph
-from support.golden import cases
+from support.golden import spread_of_cases
 
-TARGETS = ("onnx", "barracuda", "caffe", "bigdl", "systemml", "systemds", "kerasify")
+TARGETS = (
+    "onnx",
+    "barracuda",
+    "caffe",
+    "bigdl",
+    "systemml",
+    "systemds",
+    "kerasify",
+    "tflite",
+    "c",
+    "keras",
+)
 EVERY_TARGET = bool(os.environ.get("KCC_EVERY_TARGET"))
 
 
@@ -37,7 +48,7 @@ def meaning(op):
     return (structure(op.body), op.sequences, op.reverse) if isinstance(op, kcc.ops.Loop) else op
 
 
-@pytest.mark.parametrize("case", cases(), ids=str)
+@pytest.mark.parametrize("case", spread_of_cases(5), ids=str)
 def test_the_text_survives_every_pass(case):
     seen = set()
 

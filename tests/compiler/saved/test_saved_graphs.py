@@ -19,9 +19,9 @@ from kcc.backends.common.training.ties import find_ties
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.printer import weights_in_order
 from support.cli import DIGITS, RECORDING, kcc_command
-from support.golden import case_named, cases
+from support.golden import case_named, cases, spread_of_cases
 from support.graphs import Sketch, assert_same_outputs
-from support.kept import TARGETS, TRAINERS, facts, outcome, spread_of_cases
+from support.kept import TARGETS, TRAINERS, facts, outcome
 
 
 @pytest.fixture
