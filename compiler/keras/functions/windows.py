@@ -27,6 +27,8 @@ from kcc.compiler.ops.spatial import dilated, same_pads
 
 _FIRST = ("channels_first", "NCW", "NCHW", "NCDHW", "th")
 _LAST = (None, "channels_last", "NWC", "NHWC", "NDHWC", "tf")
+_DEEPEST_PICKED_PATCH = 256
+"""A convolution, which every target has, picks a patch of n numbers with n * n multiply-adds."""
 
 
 def in_format(function: Implementation, windowed: bool = False) -> Implementation:
@@ -201,9 +203,30 @@ def extract_patches(
         return _blocks(c, x, *window)
     shape = (*window, *static(x.shape[-1:]))
     depth = math.prod(shape)
+    if space and depth > _DEEPEST_PICKED_PATCH:
+        return _sliced_patches(c, x, window, steps, _spatial(x, rates), padding)
     c.reserve((depth, depth))
     picks = np.eye(depth, dtype=np.float32).reshape(*shape, depth)
     return c.b.cast(_conv(c, x, picks, steps, padding, rates), x.type.dtype)
+
+
+def _sliced_patches(
+    c: Context,
+    x: Value,
+    window: tuple[int, ...],
+    steps: tuple[int, ...],
+    rates: tuple[int, ...],
+    padding: Any,
+) -> Value:
+    """The last axis goes first, since its places in the window vary fastest in a patch."""
+    extents = dilated(window, rates)
+    x = c.b.pad(x, [(0, 0), *_pads(x, padding, extents, steps), (0, 0)])
+    for axis in reversed(range(len(window))):
+        starts = static(x.shape[1:])[axis] - extents[axis] + 1
+        expect(starts > 0, f"a patch of {extents} does not fit {x.shape}")
+        offsets = (place * rates[axis] for place in c.count(window[axis]))
+        x = c.b.concat([c.b.slice(x, axis + 1, at, at + starts, steps[axis]) for at in offsets], -1)
+    return x
 
 
 def _bias_add(c: Context, x: Value, bias: Any) -> Value:

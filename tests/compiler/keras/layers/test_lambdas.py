@@ -154,3 +154,14 @@ def test_an_output_that_is_a_product_of_open_sizes_is_computed():
 @pytest.mark.parametrize("dtype", ["np.int32", "numpy.int32", "tf.dtypes.int32"])
 def test_a_type_is_known_under_each_of_its_paths(dtype):
     assert_close(run(lambda_(f"K.cast(K.cast(x / 4, {dtype}), 'float32')")), [X // 4])
+
+
+@pytest.mark.parametrize(("padding", "rate"), [("VALID", 1), ("SAME", 1), ("SAME", 2)])
+def test_deep_patches_are_those_of_each_channel_and_need_no_convolution(padding, rate):
+    call = f"tf.image.extract_patches(x, [1,3,4,1], [1,2,3,1], [1,{rate},1,1], {padding!r})"
+    x = np.random.default_rng(0).normal(size=(2, 7, 9, 30)).astype(np.float32)
+    deep = load(lambda_(call), shape=x.shape[1:])
+    assert "Conv" not in op_names(deep)
+    shallow = load(lambda_(call), shape=(7, 9, 1))
+    apart = np.stack([evaluate(shallow, [x[..., [c]]])[0] for c in range(30)], -1)
+    np.testing.assert_array_equal(evaluate(deep, [x])[0], apart.reshape(*apart.shape[:3], -1))
