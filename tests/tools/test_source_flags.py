@@ -171,3 +171,26 @@ def test_a_variable_that_keras_3_does_not_save_keeps_its_first_value(tmp_path):
     drawn = code.replace("[1.0, 2.0, 3.0]", "tf.random.normal((3,))")
     with pytest.raises(kcc.UnsupportedError, match="random numbers"):
         kcc.run(kcc.load(**own_model(tmp_path, drawn)), X)
+
+
+@pytest.mark.parametrize(
+    "spectrum", ["tf.signal.rfft(x)", "layers.Lambda(tf.signal.rfft)(x)", "Spectrum()(x)"]
+)
+@pytest.mark.parametrize("magnitude", ["tf.abs", "Magnitude()"])
+def test_complex_numbers_pass_from_layer_to_layer(tmp_path, spectrum, magnitude):
+    code = f"""
+        import tensorflow as tf
+
+        class Spectrum(layers.Layer):
+            def call(self, x):
+                return tf.signal.rfft(x)
+
+        class Magnitude(layers.Layer):
+            def call(self, x):
+                return tf.abs(x)
+
+        x = keras.Input((3,))
+        model = keras.Model(x, {magnitude}({spectrum}))
+    """
+    graph = kcc.load(**own_model(tmp_path, code))
+    np.testing.assert_allclose(kcc.run(graph, X), np.abs(np.fft.rfft(X)), rtol=1e-5)

@@ -23,6 +23,7 @@ from kcc.compiler.ir.graph import Graph, LayerOutput, Value
 from kcc.compiler.ir.types import BATCH, DType, Shape, TensorType, expect
 from kcc.compiler.ir.weights import Origin, Weight
 from kcc.compiler.keras.dialects.namesakes import suspicion
+from kcc.compiler.keras.functions.values import Complex
 from kcc.compiler.keras.lowering.faults import READS_TEXT, Fault, fault_of_call, fault_of_class
 from kcc.compiler.keras.lowering.invocation import invoke
 from kcc.compiler.keras.lowering.layer import Layer
@@ -50,7 +51,7 @@ _TRIAL_SHAPES: list[Shape] = [(BATCH, *[32] * axes) for axes in (1, 2, 3, 4)]
 
 @dataclass
 class Result:
-    """What a call returns. Only an op layer or a Lambda returns anything but a `Value`."""
+    """What a call returns. Only ops, Lambdas and traced code return anything but a `Value`."""
 
     value: Any
     mask: Value | None = None
@@ -261,6 +262,8 @@ class Inliner:
             if spec.takes_objects:
                 return item.value if isinstance(item, Result) else item
             item = _array_as_result(item)
+            if spec.traced and isinstance(item, Result) and isinstance(item.value, Complex):
+                return item.value
             return as_value(b, item.value) if isinstance(item, Result) else item
 
         if spec.model:

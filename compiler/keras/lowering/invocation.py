@@ -31,7 +31,8 @@ def invoke(
     start = len(b.added)
     values = list(leaves(lowering.function(layer, b, *arguments)))
     layer.finish()
-    if not values or not (layer.spec.takes_objects or all(isinstance(x, Value) for x in values)):
+    gives_objects = layer.spec.takes_objects or layer.spec.traced
+    if not values or not (gives_objects or all(isinstance(x, Value) for x in values)):
         layer.refuse("its lowering returns no tensor")
     for node in b.added[start:]:
         if any(isinstance(dim, int) and dim > limits.MAX_SIZE for dim in node.result.shape):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from kcc.compiler import ops
@@ -17,6 +18,7 @@ from kcc.compiler.errors import (
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType
+from kcc.compiler.keras.functions.values import Complex
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.model import ConfigError, leaves, map_leaves
 from kcc.compiler.keras.source.script.locations import location_of
@@ -54,10 +56,10 @@ def traced(layer: Layer, b: Builder) -> Iterator[Trace]:
         session.trace = outer
 
 
-def lower_traced(layer: Layer, b: Builder, *arguments: Any) -> list[Value]:
+def lower_traced(layer: Layer, b: Builder, *arguments: Any) -> list[Value | Complex]:
     spec, instance = layer.spec, layer.spec.instance
     layer.settings()
-    values = [x for x in leaves(arguments) if isinstance(x, Value)]
+    values = [x for x in leaves(arguments) if isinstance(x, Value | Complex)]
     masks = dict(zip(values, layer.masks, strict=False))
     keywords = layer.arguments()
     masks |= {x: layer.mask_of(key) for key, x in keywords.items() if isinstance(x, Value)}
@@ -66,7 +68,7 @@ def lower_traced(layer: Layer, b: Builder, *arguments: Any) -> list[Value]:
         keywords.pop("mask", None)
 
     def tensor(x: Any) -> Any:
-        if not isinstance(x, Value):
+        if not isinstance(x, Value | Complex):
             return x
         mask = masks.get(x)
         return Tensor(x, None if mask is None else Tensor(mask))
@@ -81,14 +83,17 @@ def lower_traced(layer: Layer, b: Builder, *arguments: Any) -> list[Value]:
         results = list(leaves(returned))
         if any(x is None for x in results):
             layer.refuse("it returns None in place of a tensor")
-        values = [c.tensor(unwrap(c, x)) for x in results]
+        held = [x if isinstance(x, Complex) else c.tensor(x) for x in unwrap(c, results)]
         layer.output_masks = [
             None if mask is None else b.cast(c.tensor(unwrap(c, mask)), DType.BOOL)
             for mask in (getattr(x, "_keras_mask", None) for x in results)
         ]
     layer.erases_masks = bool(masked) and all(x._keras_mask is None for x in masked)
-    if isinstance(returned, dict) and len(returned) == len(values):
+    if isinstance(returned, dict) and len(returned) == len(held):
         spec.result_names = sorted(map(str, returned))
     if trace.training_effect:
-        return [b.add(ops.TrainingEffect(trace.training_effect), x) for x in values]
-    return values
+        mark = partial(b.add, ops.TrainingEffect(trace.training_effect))
+        return [
+            mark(x) if isinstance(x, Value) else Complex(mark(x.real), x.imaginary) for x in held
+        ]
+    return held

@@ -16,6 +16,7 @@ from kcc.compiler.errors import (
     cause_of,
 )
 from kcc.compiler.ir.graph import Value
+from kcc.compiler.keras.functions.values import Complex
 from kcc.compiler.keras.model import ConfigError, leaves, map_leaves
 from kcc.compiler.keras.source.models.scratch import scratch
 from kcc.compiler.keras.source.script.unknown import Unknown, UnknownError, require_known
@@ -93,7 +94,9 @@ class Symbol(Operators):
     @property
     def is_size(self) -> bool:
         """Whether it is worked out from shapes alone, as `tf.shape(x)[0]` is."""
-        return self.node.operation is not None and not isinstance(self.example._held, Value)
+        return self.node.operation is not None and not isinstance(
+            self.example._held, Value | Complex
+        )
 
     @property
     def name(self) -> str:
