@@ -194,3 +194,32 @@ def test_complex_numbers_pass_from_layer_to_layer(tmp_path, spectrum, magnitude)
     """
     graph = kcc.load(**own_model(tmp_path, code))
     np.testing.assert_allclose(kcc.run(graph, X), np.abs(np.fft.rfft(X)), rtol=1e-5)
+
+
+def test_a_model_with_a_random_draw_is_built_so_that_it_can_be_trimmed(tmp_path):
+    code = """
+        x = keras.Input((3,))
+        mean = layers.Rescaling(2.0, name="mean")(x)
+        z = layers.Lambda(lambda m: m + keras.random.normal(ops.shape(m)))(mean)
+        encoder = keras.Model(x, z)
+        model = keras.Model(x, layers.ReLU()(encoder(x)))
+    """
+    options = own_model(tmp_path, code)
+    with pytest.raises(kcc.UnsupportedError, match="is random"):
+        kcc.compile(**options, target="onnx")
+    np.testing.assert_array_equal(kcc.run(kcc.load(**options, trim="mean"), X), X * 2)
+
+
+def test_a_size_from_the_data_is_named_where_int_shape_reads_it(tmp_path):
+    code = """
+        import numpy as np
+
+        width = np.load("x.npy").shape[1]
+        x = keras.Input((width,))
+        half = keras.backend.int_shape(x)[1] // 2
+        model = keras.Model(x, layers.Reshape((2, half))(x))
+    """
+    options = own_model(tmp_path, code)
+    with pytest.raises(kcc.UnsupportedError, match="--define width="):
+        kcc.load(**options)
+    assert kcc.load(**options, define={"width": 6}).outputs[0].value.shape[1:] == (2, 3)

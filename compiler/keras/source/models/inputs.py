@@ -74,7 +74,10 @@ def new_input(
 def _open_size(unknown: Unknown | None) -> Unknown | None:
     if unknown is None:
         return None
-    return Unknown(unknown.__origin__._replace(advice="give the input's sizes with --input-shape"))
+    origin, advice = unknown.__origin__, "give the input's sizes with --input-shape"
+    if origin.name:  # the input may be that of another model in the script
+        advice += f", or its value with --define {origin.name}=VALUE"
+    return Unknown(origin._replace(advice=advice))
 
 
 def _type_name(dtype: Any) -> str:

@@ -99,11 +99,12 @@ class Scratch:
         inliner = Inliner(self._graph, parser, StatePorts(False, Names()), inference=True)
         root = LayerSpec("model", "model", "Model", "Model", {})
         trace = Trace(Layer(root, inliner, False), Builder(self._graph), root, False)
-        outer, session.trace = session.trace, trace
+        outer = session.trace, session.is_trial
+        session.trace, session.is_trial = trace, True
         try:
             return function()
         finally:
-            session.trace = outer
+            session.trace, session.is_trial = outer
 
 
 def scratch() -> Scratch:

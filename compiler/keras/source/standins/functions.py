@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from kcc.compiler import ops
+from kcc.compiler.ir.types import TensorType
 from kcc.compiler.keras.functions import table
 from kcc.compiler.keras.source.script.unknown import Unknown, find_unknown
 from kcc.compiler.keras.source.standins.session import current, refuse
-from kcc.compiler.keras.source.standins.tensor import call_function, first_symbolic, plain
+from kcc.compiler.keras.source.standins.tensor import Tensor, call_function, first_symbolic, plain
 from kcc.compiler.keras.source.standins.variables import drawn
 
 _DRAWS = ("normal", "uniform")
@@ -32,13 +34,19 @@ class Function:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if symbolic := first_symbolic((args, kwargs)):
+            if self.__name__ == "int_shape":
+                return tuple(int(n) if isinstance(n, int) else n for n in symbolic[0].shape)
             return symbolic[0].record_call(self, args, kwargs)
         table.load()
-        if table.canonical(self._path)[0] in table.FUNCTIONS or current().calling:
+        shape, trace = args[0] if args else kwargs.get("shape"), current().calling
+        is_draw = self.__name__.endswith(_DRAWS) and shape is not None
+        if is_draw and trace and current().is_trial:  # so that --trim can cut it off later
+            noise = Tensor(trace.b.add(ops.Input(TensorType(()))))
+            return call_function("tf.zeros", shape) + noise
+        if table.canonical(self._path)[0] in table.FUNCTIONS or trace:
             return call_function(self._path, *args, **kwargs)
-        shape = args[0] if args else kwargs.get("shape")
-        is_draw = self.__name__.endswith(_DRAWS) and find_unknown(plain(shape)) is None
-        return drawn(shape) if is_draw and shape is not None else Unknown(self._path)
+        is_draw = is_draw and find_unknown(plain(shape)) is None
+        return drawn(shape) if is_draw else Unknown(self._path)
 
 
 def function_name(identifier: Any) -> tuple[list[str], bool | None]:

@@ -80,6 +80,8 @@ class Session:
         self.epsilon = EPSILON
         """What `K.epsilon()` gives the user's code."""
         self.trace: Trace | None = None
+        self.is_trial = False
+        """Whether a trace only finds the shapes in a model that is being put together."""
         self.scratch = Builder(Graph())
         """Takes what is computed outside any call, such as the first values of weights."""
         self._names: Counter[str] = Counter()
