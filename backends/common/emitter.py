@@ -11,7 +11,7 @@ from kcc.backends.common.names import Names, utf8_name
 from kcc.backends.output import Destination
 from kcc.backends.target import PortInfo, Program, Target
 from kcc.compiler import ops
-from kcc.compiler.errors import Refusal, UnsupportedError
+from kcc.compiler.errors import NoDataError, Refusal, UnsupportedError, cause_of
 from kcc.compiler.ir.graph import Graph, Node, Port, Value
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.transforms.legalize import cannot_express
@@ -108,6 +108,8 @@ class Emitter(Generic[Tensor, Layer]):
             try:
                 results = self.emit_node(node)
             except UnsupportedError as error:
+                if cause_of(error, NoDataError):
+                    raise  # a weight without values is no limit of the target
                 self.refusals.append(node.refusal(error.headline))
                 for value in node.results:
                     if (tensor := self.placeholder(value)) is None:

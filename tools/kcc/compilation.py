@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from kcc.backends.registry import TargetEntry, find_target, targets
 from kcc.backends.settings import Settings
 from kcc.backends.target import Program, Target
-from kcc.compiler.errors import UnsupportedError, UsageError
+from kcc.compiler.errors import NoDataError, UnsupportedError, UsageError, cause_of
 from kcc.compiler.ir import syntax
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.large_integers import warn_of_large_integers
@@ -161,7 +161,7 @@ class Compilation:
         try:
             return self.target.emit(with_constant_kernels(graph))
         except UnsupportedError as error:
-            if error.source:
+            if error.source or cause_of(error, NoDataError):  # it names its file
                 raise
             raise graph.info.unsupported(
                 error.message, error.refusals, error.hint, error.other_targets

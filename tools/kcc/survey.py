@@ -14,7 +14,7 @@ from kcc.backends.common.protobuf import MAX_MESSAGE_BYTES
 from kcc.backends.registry import targets
 from kcc.compilation import Compilation, Request, Result
 from kcc.compiler import limits, ops
-from kcc.compiler.errors import KccError, UnsupportedError
+from kcc.compiler.errors import KccError, NoDataError, UnsupportedError, cause_of
 from kcc.compiler.ir.graph import Graph, Value
 from kcc.compiler.ir.weights import Weight
 from kcc.loading import Source
@@ -119,7 +119,8 @@ def with_other_targets(
     error: UnsupportedError, source: Source, refused: Request
 ) -> UnsupportedError:
     """The same refusal, naming the targets that do take the model with the same settings."""
-    outcomes = _try_others(source(), refused, targets())
+    lacks_weights = cause_of(error, NoDataError)  # which the other targets would read later
+    outcomes = _try_others(source(), refused, () if lacks_weights else targets())
     others = [name for name, outcome in outcomes if isinstance(outcome, Overhead)]
     advice = f"Targets that take this model: {', '.join(others)}." if others else ""
     if refused.target and (successor := targets()[refused.target].successor) in others:

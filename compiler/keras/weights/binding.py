@@ -115,7 +115,7 @@ class Binder:
         weights = self._stored.weights
         groups = weights.layers if isinstance(weights, ListedWeights) else []
         names = {name for name, group in groups if group}
-        found = [spec for spec in root.children if spec.name in names and _is_known(spec)]
+        found = [x for x in root.children if x.name in names and (x.model or _is_known(x))]
         return {v.spec for v in missing} <= {part for spec in found for part in spec.walk()}
 
     def _bind_listed(self, root: LayerSpec, groups: list[tuple[str, list[Weight]]]) -> None:
