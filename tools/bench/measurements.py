@@ -28,7 +28,7 @@ TFLITE_CONVERTER = "TFLite converter"
 TFLITE_MODELS = ("MobileNetV3Small", "MobileNetV2", "EfficientNetB0", "Transformer", "UNet")
 """Those that TensorFlow's converter is run on, from `.keras`. It has no loop of an open batch."""
 GROWTH_SIZES = {"chain": 500, "ladder": 500, "unrolled": 500}
-"""Each is also measured at ten times this size, and at a tiny one for the start-up."""
+"""Each is also measured at ten times this size."""
 VERIFIED_WIDTH = 8192
 """Of the model whose `--verify` is measured. Each of its ten kernels takes 256 MiB."""
 
@@ -49,8 +49,8 @@ class Results:
     """By model, then by the file's maker: what `latency.py` found."""
     tflite_latencies: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
     """The same for TFLite files."""
-    growth: dict[tuple[str, str], list[Cost]] = field(default_factory=dict)
-    """By kind of model and target: at the tiny size, the base size, and ten times that."""
+    growth: dict[tuple[str, str], list[float]] = field(default_factory=dict)
+    """By kind of model and target: the CPU seconds at the base size, and at ten times that."""
     leftovers: dict[str, Counter[str]] = field(default_factory=dict)
     """By model: the Barracuda layers that need not be there."""
     summaries: dict[str, tuple[Cost, Cost]] = field(default_factory=dict)
@@ -136,16 +136,11 @@ def needless_layers(layers: list[dict[str, Any]]) -> Counter[str]:
 
 def measure_growth(results: Results, scratch: Path) -> None:
     for kind, base in GROWTH_SIZES.items():
-        sizes = (3, base, 10 * base)
-        commands: dict[tuple[str, int], Command] = {}
-        for size in sizes:
-            model = _made(kind, size, scratch)
-            commands["barracuda", size] = _compile(model, "barracuda", scratch / "long.nn")
-            commands["onnx", size] = [*_compile(model, "onnx", scratch / "long.onnx"), "--unroll"]
-        slow = {key: commands.pop(key) for key in list(commands) if key[1] == sizes[-1]}
-        costs = interleaved(commands, results.repeats, slow)
-        for target in ("barracuda", "onnx"):
-            results.growth[kind, target] = [costs[target, size] for size in sizes]
+        models = [_made(kind, size, scratch) for size in (base, 10 * base)]
+        for target, flags in (("barracuda", []), ("onnx", ["--unroll"])):
+            command: Command = [sys.executable, HERE / "growth.py", *models, "--target", target]
+            times = _output_of([*command, *flags, "-o", scratch / f"long.{target}"])
+            results.growth[kind, target] = list(map(float, times.split()))
 
 
 def measure_summaries(results: Results, scratch: Path) -> None:

@@ -11,8 +11,8 @@ from typing import Any
 
 from environments import REQUIREMENTS
 from measurements import EXPORTERS, GROWTH_SIZES, TARGETS, TFLITE_CONVERTER, Results
-from processes import Cost
-from ratios import Measure, growth_ratio, latency_ratio, measures
+from processes import LEAST_ROUNDS, Cost
+from ratios import Measure, latency_ratio, measures
 
 CHART = "performance.svg"
 
@@ -28,7 +28,8 @@ Python, imports NumPy, h5py and networkx, reads every weight of a model with h5p
 and writes the weights to a file. This page gives kcc's time as a multiple of the floor where it
 can, because a ratio depends less on the machine than seconds do.
 
-All figures come from one run of `{command}`, which writes this page.
+All figures come from one run of this command, which writes the page:
+`{command}`.
 `make bench` runs that script with one BLAS thread for every process. `make bench ARGS=--peers` also
 runs other converters, which takes about a quarter of an hour more.
 
@@ -36,8 +37,9 @@ runs other converters, which takes about a quarter of an hour more.
 - The software was {software}.
 
 A time is the CPU time of a whole process, from its start to its exit. The commands that are
-compared take turns, and each figure is the cheapest of {repeats} runs. Times vary by about a tenth
-from one run of the benchmark to the next.
+compared take turns, and each figure is the cheapest of up to {repeats} runs, or of as few as
+{least} for the largest models. On a shared machine a single run can take half as long again as
+another, so a ratio may still be off by a tenth or more.
 
 ## Overview
 
@@ -82,8 +84,8 @@ _GROWTH = """\
 
 The *chain* is a row of Dense layers, the *ladder* is a row of residual blocks, and *unrolled* is a
 GRU whose steps are all written out. The table gives CPU seconds for n layers or steps, and for ten
-times as many, which is run only once. The ratio leaves out the start-up, which is the time for 3
-layers or steps. A ratio of 10 means that time grows in proportion to size.
+times as many. They are timed within one process, after its imports: five compiles of size n, one of
+size 10 n, and five more of size n. A ratio of 10 means that time grows in proportion to size.
 
 {table}
 """
@@ -153,6 +155,7 @@ def page(results: Results, command: str) -> str:
         hardware=_hardware(),
         software=", ".join(software),
         repeats=results.repeats,
+        least=min(results.repeats, LEAST_ROUNDS),
         overview=overview(results),
     )
     compiles = _COMPILES.format(
@@ -215,14 +218,10 @@ def _latency_table(latencies: Mapping[str, Mapping[str, Any]], makers: Sequence[
 
 def _growth_table(results: Results) -> str:
     rows = [
-        [
-            *(kind, target, f"{GROWTH_SIZES[kind]:,}"),
-            *map(_cpu, costs),
-            _figure(growth_ratio(costs)),
-        ]
-        for (kind, target), costs in results.growth.items()
+        [kind, target, f"{GROWTH_SIZES[kind]:,}", *map(_figure, (short, long, long / short))]
+        for (kind, target), (short, long) in results.growth.items()
     ]
-    return _table(("Model", "Target", "n", "Start-up", "Size n", "Size 10 n", "Ratio"), rows, 2)
+    return _table(("Model", "Target", "n", "Size n", "Size 10 n", "Ratio"), rows, 2)
 
 
 def _figure(number: float) -> str:

@@ -16,6 +16,9 @@ Command = Sequence[str | Path]
 Key = TypeVar("Key", bound=Hashable)
 
 _UNSUPPORTED = 3
+LEAST_ROUNDS = 3
+_ENOUGH_SECONDS = 25
+"""Once the repeated commands have had so much CPU time, no further round starts."""
 
 
 class Cost(NamedTuple):
@@ -60,8 +63,13 @@ def interleaved(
     """Each command's cheapest run. They take turns, and the slow ones run once, between rounds."""
     runs: dict[Key, list[Cost]] = {}
     once = list((slow or {}).items())
+    least = min(repeats, LEAST_ROUNDS)
     for round_ in range(repeats):
-        for key, command in (*repeated.items(), *once[round_::repeats]):
+        spent = sum(cost.cpu for key in repeated for cost in runs.get(key, ()))
+        if round_ >= least and spent > _ENOUGH_SECONDS:
+            break
+        between = once[round_::least] if round_ < least else []
+        for key, command in (*repeated.items(), *between):
             if key not in runs or not runs[key][-1].status:
                 runs.setdefault(key, []).append(measure(command))
     return {

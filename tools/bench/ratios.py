@@ -1,7 +1,7 @@
 """The ratios that sum a run up."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import catalog
@@ -32,7 +32,9 @@ def _own(results: Results) -> Iterator[Measure]:
     for case, (summary, compiled) in results.summaries.items():
         ratio = math.inf if compiled.status else _cpu(summary) / compiled.cpu
         yield Measure(f"The summary over one compile, on {case}", {"": ratio})
-    growth = {f"{kind} to {to}": growth_ratio(c) for (kind, to), c in results.growth.items()}
+    growth = {
+        f"{kind} to {to}": long / short for (kind, to), (short, long) in results.growth.items()
+    }
     yield Measure("Ten times the layers or steps", growth)
     memory = {
         f"{name}.{suffix} to {target}": cost.memory - 2 * int(costs["floor"].said) / 2**20
@@ -79,13 +81,6 @@ def _over(
         if (cost := costs.get(measured))
         if not cost.status or (measured in TARGETS and cost.failure != "refused")
     }
-
-
-def growth_ratio(costs: Sequence[Cost]) -> float:
-    tiny, base, tenfold = costs
-    if any(cost.status for cost in costs) or base.cpu <= tiny.cpu:
-        return math.inf
-    return (tenfold.cpu - tiny.cpu) / (base.cpu - tiny.cpu)
 
 
 def latency_ratio(found: Mapping[str, Mapping[str, Any]]) -> float | None:

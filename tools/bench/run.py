@@ -46,7 +46,7 @@ def parse() -> argparse.Namespace:
         help="also run the other converters, on these models or on a standard set",
     )
     add("--skip", nargs="+", choices=PARTS, default=[], help="leave out these parts")
-    add("--repeats", type=int, default=3, metavar="N", help="runs of each fast process")
+    add("--repeats", type=int, default=9, metavar="N", help="most runs of each fast process")
     add("--output", type=Path, default=environments.HERE.parents[1] / "docs", metavar="DIR")
     args = parser.parse_args()
     if args.repeats < 1:

@@ -35,7 +35,7 @@ def test_the_page_gives_the_ratios_of_what_was_measured():
         ("ResNet50", "keras"): costs | {"barracuda": cost(1.2), "Keras export": cost(1, 1)},
         ("VGG16", "h5"): costs,
     }
-    results.growth["chain", "onnx"] = [cost(1), cost(2), cost(12)]
+    results.growth["chain", "onnx"] = [2, 22]
     results.summaries["a GRU"] = cost(5), cost(2)
     results.verification = cost(30)
     text = page.page(results, "the command")
@@ -89,6 +89,15 @@ def test_needless_barracuda_layers():
         for i, (kind, left) in enumerate(chain)
     ]
     assert measurements.needless_layers(layers) == Counter(Activation=1, Border2D=1, Flatten=1)
+
+
+def test_growth_times_both_models(tmp_path):
+    paths = [str(tmp_path / f"{size}.h5") for size in (2, 20)]
+    for size, path in zip((2, 20), paths, strict=True):
+        long_models.write(long_models.layers_of("chain", size), path)
+    command = [sys.executable, measurements.HERE / "growth.py", *paths]
+    assert len(list(map(float, measure([*command, "-o", "m.nn"]).said.split()))) == 2
+    assert measure([*command, "--target", "nowhere"]).status == 2
 
 
 def test_a_failure_is_kept_with_its_last_words():

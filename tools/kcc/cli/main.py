@@ -17,6 +17,8 @@ from kcc.cli.console import Console
 from kcc.compiler.errors import InputError, InternalError, KccError, UsageError
 from kcc.plugins import load_installed_plugins, load_plugin_file
 
+GC_THRESHOLDS = (1_000_000, 50, 1000)
+"""A compile makes little garbage, and collecting it takes a tenth of the time on a large graph."""
 _STOPPING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 
 
@@ -46,8 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _tune_process(words: Sequence[str]) -> None:
-    # A compile makes little garbage, and collecting it takes a tenth of the time on a large graph.
-    gc.set_threshold(1_000_000, 50, 1000)
+    gc.set_threshold(*GC_THRESHOLDS)
     atexit.register(gc.freeze)
     if not any(word.startswith(("--run", "--verify")) for word in words):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads spin while NumPy loads
