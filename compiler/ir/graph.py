@@ -373,9 +373,8 @@ class Graph:
                 self.set_operand(user, position, new)
         if self.is_output(old):
             self.outputs = [replace(p, value=new) if p.value is old else p for p in self.outputs]
-        if len(old.layer_outputs) > len(
-            new.layer_outputs
-        ):  # moving the shorter list keeps long chains linear
+        # Moving the shorter list keeps long chains linear.
+        if len(old.layer_outputs) > len(new.layer_outputs):
             old.layer_outputs, new.layer_outputs = new.layer_outputs, old.layer_outputs
         new.layer_outputs += old.layer_outputs
         old.layer_outputs = []

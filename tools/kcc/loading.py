@@ -51,9 +51,8 @@ def open_source(model: object, *, stateful: bool = False, **options: Any) -> Sou
     if isinstance(model, Graph):
         if given := given_options(options):
             raise UsageError(f"give {given[0]} to kcc.load; this graph is already loaded")
-        return (
-            require_sound(model).copy().copy
-        )  # later changes to `model` must not reach the source
+        # Later changes to `model` must not reach the source.
+        return require_sound(model).copy().copy
     if is_ir_text(model):
         return _open_ir_text(model, **options)
     return _open_container(model, stateful=stateful, **options)

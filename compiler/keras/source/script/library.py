@@ -76,8 +76,13 @@ class _Environment:
 
     __getitem__ = get
 
-    def __setitem__(self, key: str, value: object) -> None:
+    def __setitem__(self, key: str, value: object = None) -> None:
         pass
+
+    __delitem__ = __setitem__
+
+    def __iter__(self) -> NoReturn:
+        raise UnknownError(Origin("os.environ", current_location()))
 
     def __contains__(self, key: str) -> bool:
         return require_known(self.get(key), "a branch") is not None

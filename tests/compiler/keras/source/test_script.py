@@ -391,3 +391,18 @@ def test_define_gives_an_environment_variable(program, read):
     with pytest.raises(UnsupportedError, match=r"environment variable SIZE.*--define SIZE="):
         layers(program(text))
     assert layers(program(text, SIZE="Small")) == [2]
+
+
+def test_a_function_may_tidy_the_environment(program):
+    text = """
+        import os
+        from keras import Stack
+        def make():
+            os.environ["A"] = "1"
+            del os.environ["A"]
+            for key in os.environ:
+                print(key)
+            return Stack(1)
+        model = make()
+    """
+    assert layers(program(text)) == [1]
