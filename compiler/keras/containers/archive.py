@@ -72,9 +72,8 @@ class Archive(Folder):
             raise bad_file(label, "it is encrypted; unzip it, and give kcc the folder")
         if entry.compress_type == zipfile.ZIP_STORED:
             return self._in_place(entry, label)
-        if (
-            entry.compress_type != zipfile.ZIP_DEFLATED
-        ):  # zipfile bounds the output of these methods alone
+        # zipfile bounds the output of these methods alone.
+        if entry.compress_type != zipfile.ZIP_DEFLATED:
             raise bad_file(
                 label, "it is compressed, and not with deflate; unzip it, and give kcc the folder"
             )
