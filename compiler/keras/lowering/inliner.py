@@ -23,7 +23,6 @@ from kcc.compiler.ir.graph import Graph, LayerOutput, Value
 from kcc.compiler.ir.types import BATCH, DType, Shape, TensorType, expect
 from kcc.compiler.ir.weights import Origin, Weight
 from kcc.compiler.keras.dialects.namesakes import suspicion
-from kcc.compiler.keras.functions.values import Complex
 from kcc.compiler.keras.lowering.faults import READS_TEXT, Fault, fault_of_call, fault_of_class
 from kcc.compiler.keras.lowering.invocation import invoke
 from kcc.compiler.keras.lowering.layer import Layer
@@ -262,8 +261,8 @@ class Inliner:
             if spec.takes_objects:
                 return item.value if isinstance(item, Result) else item
             item = _array_as_result(item)
-            if spec.traced and isinstance(item, Result) and isinstance(item.value, Complex):
-                return item.value
+            if spec.traced and isinstance(item, Result) and hasattr(item.value, "imaginary"):
+                return item.value  # a Complex, whose module most compiles need not import
             return as_value(b, item.value) if isinstance(item, Result) else item
 
         if spec.model:

@@ -142,7 +142,7 @@ class Symbol(Operators):
         elif tensors_in(result):
             node = _operation(callee, args, kwargs)
         else:
-            return _with_unknown_sizes(result, self.unknown)  # as from K.int_shape
+            return _with_unknown_sizes(result, self.unknown)  # as from K.ndim
         return connect(node, result)
 
 
