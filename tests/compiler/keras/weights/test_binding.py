@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import kcc
 from kcc.compiler.errors import InputError, UnsupportedError, UsageError
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.weights import Weight
@@ -104,6 +105,16 @@ def test_weights_around_an_unknown_layer_are_found_by_their_names():
     assert_close(evaluate(lowered(config, listed(base=named), trim="base/a"), [X]), through(A))
     with pytest.raises(UnsupportedError, match="cannot be told"):
         evaluate(lowered(config, listed(base=[*A, B[0]]), trim="base/a"), [X])
+
+
+@pytest.mark.parametrize("target", ["onnx", "barracuda"])
+def test_weights_that_cannot_be_paired_are_no_fault_of_the_target(target, tmp_path):
+    inner = sequential(dense("a"), layer("Mine", "mine"), name="base", called_on=["x"])
+    graph = lowered(functional(source(2), inner), listed(base=[*A, B[0]]), trim="base/a")
+    with pytest.raises(UnsupportedError, match="cannot be told") as caught:
+        kcc.compile(graph, target).save(tmp_path / "model")
+    assert "cannot express" not in str(caught.value)
+    assert "Targets that take" not in str(caught.value)
 
 
 def test_int8_projections_of_attention_are_widened():
