@@ -57,7 +57,8 @@ class Residual(Configured):
         self.drop = layers.Dropout(0.5)
         self.gain = self.add_weight(name="gain", shape=(shape[-1],))
         for part in (*parts, self.norm):
-            part.build(shape)
+            with tf.name_scope(part.name):  # tf-keras cannot save two weights of one name as HDF5
+                part.build(shape)
 
     def call(self, x: Any, training: bool | None = None) -> Any:
         if self.holder == "attributes":

@@ -157,26 +157,30 @@ def test_float16_may_cost_only_what_rounding_the_weights_does(share, kind, monke
     assert {judging.judge(subject, [case])[0].kind for subject in judging.FLOAT16} == {kind}
 
 
+@pytest.fixture(scope="module")
+def keras():
+    real_keras.install()
+    with closing(real_keras.RealKeras()) as workers:
+        yield workers
+
+
 @pytest.mark.engine
-@pytest.mark.skipif(not real_keras.PYTHON.exists(), reason="needs the Keras of `make fuzz`")
 @pytest.mark.parametrize("seed", [0, 1])
-def test_statistics_are_adapted_to_the_columns(seed, tmp_path):
+def test_statistics_are_adapted_to_the_columns(seed, keras, tmp_path):
     model = recipe([step("open0", "Normalization", "x") | {"adapted": True}], ["open0"])
     model["inputs"][0]["columns"] = ["latitude", "constant year"]
-    with closing(real_keras.RealKeras()) as keras:
-        (output,) = keras.make(tmp_path / "model", seed, recipe=model).outputs
+    (output,) = keras.make(tmp_path / "model", seed, recipe=model).outputs
     assert 0.8 < output[..., 0].std() < 1.2
     assert abs(output[..., 0].mean()) < 0.4
     assert not output[..., 1].any()
 
 
 @pytest.mark.engine
-@pytest.mark.skipif(not real_keras.PYTHON.exists(), reason="needs the Keras of `make fuzz`")
 @pytest.mark.parametrize("seed", [0, 1])
-def test_a_custom_layer_is_read_from_its_source(seed, tmp_path):
+def test_a_custom_layer_is_read_from_its_source(seed, keras, tmp_path):
     model = recipe([step("a", "Residual", "x", frozen=1, holder="dict")], ["a"])
-    with closing(real_keras.RealKeras()) as keras:
-        case = keras.make(tmp_path / "model", seed, recipe=model, reload=True)
+    case = keras.make(tmp_path / "model", seed, recipe=model, reload=True)
+    assert case, "Keras could not save the model and read it back"
     assert judging.judge(READING, [case]) == [Verdict(RIGHT)]
 
 
@@ -189,20 +193,21 @@ def average_for_maximum(graph):
 
 
 @pytest.mark.engine
-@pytest.mark.skipif(not real_keras.PYTHON.exists(), reason="needs the Keras of `make fuzz`")
-@pytest.mark.parametrize("target", ["barracuda", "caffe"])
-def test_a_wrong_pass_is_shrunk_to_one_layer_with_real_keras(target, monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    ("target", "subjects"), [("barracuda", ["barracuda", "barracuda-f16"]), ("caffe", ["caffe"])]
+)
+def test_a_wrong_pass_is_shrunk_to_one_layer(target, subjects, keras, monkeypatch, tmp_path):
     honest = Case.compile
 
     def compile_(case, name, **options):
         return honest(case, name, **options, passes=[average_for_maximum] * (name == target))
 
     monkeypatch.setattr(Case, "compile", compile_)
-    with closing(real_keras.RealKeras()) as keras:
-        keras.make(tmp_path / "models/seed-0", 0, recipe=LARGE)
-        trial = campaign.Campaign(keras, tmp_path)
-        trial.try_in_process(0)
-        trial.try_on_engine("caffe", trial.sound)
-    assert [subject for subject, kind in trial.tally if kind == FAULT] == [target]
-    small = Case.read(tmp_path / f"faults/seed-0-{target}")
-    assert small.info["recipe"] == recipe([step("c", "MaxPooling2D", "x")], ["c"])
+    keras.make(tmp_path / "models/seed-0", 0, recipe=LARGE)
+    trial = campaign.Campaign(keras, tmp_path)
+    trial.try_in_process(0)
+    trial.try_on_engine("caffe", trial.sound)
+    assert [subject for subject, kind in trial.tally if kind == FAULT] == subjects
+    for subject in subjects:
+        small = Case.read(tmp_path / f"faults/seed-0-{subject}")
+        assert small.info["recipe"] == recipe([step("c", "MaxPooling2D", "x")], ["c"])
