@@ -3,6 +3,7 @@
 Usage: PYTHON_WITH_KERAS record_functions.py NAME PACKAGE [LIST]
 
 PACKAGE is keras, tf_keras or tensorflow.keras, and LIST is expressions.txt unless it is given.
+einops.txt needs that package too.
 
 For each expression that this Keras takes, it stores the results and, where Keras can turn the
 expression into op layers, the model's JSON. It runs on Python 3.6 and later.
@@ -54,6 +55,8 @@ def main(name, package, listing="expressions.txt"):
     backend = keras.backend.backend()
     scope = {"keras": keras, "K": keras.backend, "np": np, "math": math}
     scope.update(ops=getattr(keras, "ops", None), tf=sys.modules.get("tensorflow"))
+    if listing == "einops.txt":
+        scope["einops"] = importlib.import_module("einops")
     random = np.random.RandomState(0)
     inputs = {n: random.randn(*shape).astype("float32") for n, shape in SHAPES.items()}
     inputs["ids"] = np.array([[0, 3, 1, 2], [2, 1, 3, 3]], "int32")

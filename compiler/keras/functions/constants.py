@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kcc.compiler.ir.types import Array, DType, product
+from kcc.compiler.ir.types import Array, DType, broadcast_shapes, product
 from kcc.compiler.keras.functions.arithmetic import cast
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.movement import broadcast_to, reshape
@@ -20,6 +20,7 @@ from kcc.compiler.keras.functions.values import (
     Sizes,
     dtype_of,
     integer,
+    joined,
     number,
     refuse,
     shape_of,
@@ -114,6 +115,13 @@ def _data_format(c: Context) -> str:
     return "channels_last"
 
 
+def _broadcast_shape(c: Context, first: Any, second: Any) -> Any:
+    shapes = sizes(first), sizes(second)
+    rank = max(len(shape.dims) for shape in shapes)
+    padded = ((1,) * (rank - len(shape.dims)) + shape.dims for shape in shapes)
+    return joined(shapes).part(broadcast_shapes(*padded))
+
+
 def _rank(c: Context, x: Any) -> int:
     return len(_sizes_of(c, x).dims)
 
@@ -125,6 +133,8 @@ _define("K.int_shape ops.shape .get_shape", "x", shape_tuple)
 _define("tf.size ops.size raw.Size", "input|x * ~out_type ~name", _size)
 _define("tf.rank K.ndim ops.ndim", "input|x * ~name", _rank)
 _define("K.dtype ops.dtype", "x", dtype_name)
+_define("tf.broadcast_dynamic_shape", "shape_x shape_y", _broadcast_shape)
+_define("K.is_sparse", "tensor", lambda c, x: False)
 _define("K.epsilon keras.config.epsilon", "", lambda c: EPSILON)
 _define("K.floatx keras.config.floatx", "", lambda c: "float32")
 _define("K.image_data_format keras.config.image_data_format", "", _data_format)

@@ -18,6 +18,7 @@ from kcc.compiler.keras.functions.movement import flip, pad, rotate, tile
 from kcc.compiler.keras.functions.table import CONSTANTS, define
 from kcc.compiler.keras.functions.values import (
     integer,
+    number,
     refuse,
     sizes,
     text,
@@ -115,6 +116,27 @@ def _pad_image(c: Context, x: Any, top: Any, left: Any, height: Any, width: Any)
     return pad(c, x, [(0, 0), (top, below), (left, right), (0, 0)])
 
 
+def _crop_or_pad(c: Context, image: Any, height: Any, width: Any) -> Value:
+    """Keeps the middle of each axis, or puts zeros around it. An odd row or column goes last."""
+    value = c.tensor(image)
+    for axis, wanted in ((-3, integer(height)), (-2, integer(width))):
+        extra = static([value.shape[axis]])[0] - wanted
+        before = abs(extra) // 2
+        if extra > 0:
+            value = c.b.slice(value, axis, before, before + wanted)
+        elif extra < 0:
+            widths = [(0, 0)] * value.rank
+            widths[axis] = before, -extra - before
+            value = pad(c, value, widths)
+    return value
+
+
+def _central_crop(c: Context, image: Any, fraction: Any) -> Value:
+    expect(0 < number(fraction) <= 1, "the fraction must be above 0, and at most 1")
+    sides = static(c.tensor(image).shape[-3:-1])
+    return _crop_or_pad(c, image, *(n - 2 * int((n - n * number(fraction)) / 2) for n in sides))
+
+
 def _sobel_edges(c: Context, image: Any) -> Value:
     value = c.real(image)
     down = np.outer([-1, 0, 1], [1, 2, 1])
@@ -162,6 +184,12 @@ define("tf.image.flip_left_right", "image", lambda c, x: flip(c, x, -2))
 define("tf.image.flip_up_down", "image", lambda c, x: flip(c, x, -3))
 define("tf.image.rot90", "image k=1 ~name", lambda c, x, turns: rotate(c, x, turns, (-3, -2)))
 define("tf.image.sobel_edges", "image", _sobel_edges)
+define("tf.image.central_crop", "image central_fraction", _central_crop)
+define(
+    "tf.image.resize_with_crop_or_pad tf.image.resize_image_with_crop_or_pad",
+    "image target_height target_width",
+    _crop_or_pad,
+)
 _BOX = "image offset_height offset_width target_height target_width"
 define("tf.image.crop_to_bounding_box", _BOX, _crop)
 define("tf.image.pad_to_bounding_box", _BOX, _pad_image)

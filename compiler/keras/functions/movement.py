@@ -121,6 +121,10 @@ def concat(c: Context, parts: Any, axis: Any) -> Any:
     return c.b.concat(c.tensors(parts), integer(axis))
 
 
+def _tf_concat(c: Context, parts: Any, axis: Any) -> Any:
+    return parts if isinstance(parts, Value) else concat(c, parts, axis)
+
+
 def stack(c: Context, parts: Any, axis: Any) -> Any:
     if are_sizes(parts) and all(sizes(part).scalar for part in parts):
         return sizes(parts)
@@ -147,7 +151,12 @@ def split_at(c: Context, x: Any, where: Any, axis: Any) -> list[Value]:
     value, along = c.tensor(x), integer(axis)
     if not is_number(where):
         return _cut(c, value, along, list(integers(where)))
-    size, parts = static([value.shape[along]])[0], integer(where)
+    size, parts = value.shape[along], integer(where)
+    if isinstance(size, Sym) and parts > 0 and size.scale % parts == size.offset % parts == 0:
+        axis = normal_axis(along, value.rank)  # as when attention stacks its heads along the batch
+        shape = (*value.shape[:axis], parts, -1, *value.shape[axis + 1 :])
+        return unstack(c, c.b.reshape(value, shape), axis=axis)
+    (size,) = static([size])
     expect(parts > 0 and size % parts == 0, f"cannot split {size} into {parts} equal parts")
     return _cut(c, value, along, [part * size // parts for part in c.count(parts)[1:]])
 
@@ -172,10 +181,13 @@ def tile(c: Context, x: Any, multiples: Any) -> Value:
     fixed = tuple(n if isinstance(n, int) else 1 for n in counts)
     if any(n != 1 for n in fixed):
         value = c.b.add(ops.Tile(fixed), value)
-    pairs = list(zip(counts, value.shape, strict=True))
-    if any(isinstance(n, Sym) and size != 1 for n, size in pairs):
-        refuse("only an axis of size 1 can be tiled by a size known only at run time")
-    return c.b.broadcast(value, [n if isinstance(n, Sym) else s for n, s in pairs], wanted.sources)
+    for axis, count in enumerate(counts):
+        if isinstance(count, Sym):
+            before, size, after = value.shape[:axis], value.shape[axis], value.shape[axis + 1 :]
+            rows = value if size == 1 else c.b.expand_dims(value, axis)
+            shape = (*before, count, *rows.shape[axis + 1 :])
+            value = c.b.reshape(c.b.broadcast(rows, shape, wanted.sources), (*before, -1, *after))
+    return value
 
 
 def broadcast_to(c: Context, x: Any, shape: Any) -> Value:
@@ -269,7 +281,7 @@ define("tf.linalg.matrix_transpose tf.matrix_transpose", "a ~name !conjugate=Fal
 define("ops.swapaxes", "x axis1 axis2", swap_axes)
 define("ops.moveaxis", "x source destination", _move_axes)
 
-define("tf.concat", "values axis ~name", concat)
+define("tf.concat", "values axis ~name", _tf_concat)
 define("K.concatenate", "tensors axis=-1", concat)
 define("ops.concatenate", "xs axis=0", concat)
 define("ops.append", "x1 x2 axis", lambda c, x, y, axis: concat(c, [x, y], axis))

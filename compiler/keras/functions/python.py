@@ -31,9 +31,11 @@ from kcc.compiler.keras.functions.values import (
     truth,
 )
 
-MODULES = ("tf", "tensorflow", "keras", "K", "backend", "activations", "np", "numpy", "math")
+MODULES = (
+    *("tf", "tensorflow", "keras", "K", "backend", "activations", "np", "numpy", "math", "einops"),
+)
 """The globals whose meaning is taken as certain; under Keras 3, `ops` is another."""
-_PACKAGES = ("tensorflow", "keras", "tf_keras", "numpy", "math")
+_PACKAGES = ("tensorflow", "keras", "tf_keras", "numpy", "math", "einops")
 
 _OPERATORS: dict[str, tuple[str, Callable[[Any, Any], Any]]] = {
     "+": ("add", operator.add),

@@ -116,6 +116,12 @@ def _normalize(c: Context, x: Any, axis: Any, order: Any, epsilon: Any) -> Value
     return c.b.divide(value, c.b.binary("max", _norm(False, c, value, order, axis, True), least))
 
 
+def _clip_by_norm(c: Context, x: Any, most: Any, axes: Any) -> Value:
+    value, limit = c.real(x), c.real(most)
+    norm = _vector_norm(c, value, 2, axes, True)
+    return c.b.divide(c.b.times(value, limit), c.b.binary("max", norm, limit))
+
+
 def standardize_images(c: Context, image: Any) -> Value:
     value, axes = c.real(image), (-3, -2, -1)
     least = 1 / math.sqrt(math.prod(static(value.shape[-3:])))
@@ -263,6 +269,7 @@ define(
     "x axis=None",
     lambda c, x, axis: _l2_normalize(c, x, axis, c.semantics.l2_epsilon),
 )
+define("tf.clip_by_norm", "t clip_norm axes=None ~name", _clip_by_norm)
 define("ops.normalize", "x axis=-1 order=2 epsilon=None", _normalize)
 define("tf.image.per_image_standardization", "image", standardize_images)
 define("tf.cumsum", "x axis=0 exclusive=False reverse=False ~name", cumsum)

@@ -1,7 +1,8 @@
 """The one table of known functions, which op layers and Lambdas share.
 
 Paths start with `tf.`, `K.` (the Keras backend), `ops.` (keras.ops), `activations.`, `np.`,
-`math.` or `raw.` (TensorFlow's graph ops). A method starts with a dot, and a builtin has none.
+`math.`, `einops.` or `raw.` (TensorFlow's graph ops). A method starts with a dot, and a builtin has
+none.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ _MODULES = (
     *("activations", "arithmetic", "constants", "control", "formulas", "gathers", "images"),
     *("indexing", "matrices", "movement", "networks", "products", "python", "raw_ops"),
     *("reductions", "signals", "spectrograms", "windows", "complex_numbers", "raw_networks"),
-    "applications",
+    *("applications", "einops"),
 )
 _ALIASES = (
     *(("tensorflow.", "tf."), ("numpy.", "np."), ("backend.", "K."), ("tf_keras.", "keras.")),
@@ -64,9 +65,10 @@ ON_COMPLEX: dict[Implementation, Implementation] = {}
 def define(paths: str, signature: str, implementation: Implementation, folds: bool = True) -> None:
     """Registers `implementation(context, *parameters)` under each of the paths.
 
-    The signature is Python's without commas: `x axis=-1 * keepdims=False`, or `x *rest`. Besides,
-    `new|old` has two names, `~name` is ignored, and `!sparse=False` may only have its default; the
-    last two are not passed on. A function that `folds` gives arrays when given only constants.
+    The signature is Python's without commas: `x axis=-1 * keepdims=False`, or `x *rest`. `**rest`
+    is passed as one dict. Besides, `new|old` has two names, `~name` is ignored, and `!sparse=False`
+    may only have its default; the last two are not passed on. A function that `folds` gives arrays
+    when given only constants.
     """
     for path in paths.split():
         assert path not in FUNCTIONS, path
@@ -198,7 +200,7 @@ class _Parameter(NamedTuple):
 def _parameters(signature: str) -> list[_Parameter]:
     parameters = []
     for word in signature.split():
-        mark = word[0] if word[0] in "~!*" else ""
+        mark = word[: len(word) - len(word.lstrip("~!*"))]
         names, _, default = word.removeprefix(mark).partition("=")
         value = ast.literal_eval(default) if default else None if mark else _REQUIRED
         parameters.append(_Parameter(names.split("|"), value, mark))
@@ -208,6 +210,10 @@ def _parameters(signature: str) -> list[_Parameter]:
 def _bind(path: str, signature: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     positional, keywords, bound = list(args), dict(kwargs), []
     for names, default, mark in _parameters(signature):
+        if mark == "**":
+            bound.append(keywords)
+            keywords = {}
+            continue
         if mark == "*":
             if positional and not names[0]:
                 break
