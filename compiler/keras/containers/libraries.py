@@ -14,6 +14,10 @@ class Library(NamedTuple):
     """What it registers its classes under. Others are saved by their bare name."""
     modules: dict[str, str]
     """The classes in each module of `source.libraries`."""
+    is_importable: bool = True
+    """Not so if it is used through functions that rewrite a model, which kcc does not have."""
+    key: str = ""
+    """What a config must have, where a bare name is one that a user's own class might have too."""
 
     def module_of(self, name: str) -> str | None:
         return next((key for key, names in self.modules.items() if name in names.split()), None)
@@ -49,14 +53,16 @@ LIBRARIES = (
             "pruning": "PruneLowMagnitude",
             "quantization": "QuantizeLayer QuantizeWrapper QuantizeWrapperV2",
         },
+        is_importable=False,
     ),
-    Library(("efficientnet",), ("",), {"efficientnet": "FixedDropout"}),
+    Library(("efficientnet",), ("",), {"efficientnet": "FixedDropout"}, is_importable=False),
+    Library(("einops",), ("",), {"einops": "Rearrange Reduce"}, key="pattern"),
 )
 
 
 def definition_of(entry: dict[str, Any]) -> tuple[str, str] | None:
     """The module and the class that stand for a config's entry, if it is a library's layer."""
-    stored, module = entry.get("class_name"), entry.get("module")
+    stored, module, config = entry.get("class_name"), entry.get("module"), entry.get("config")
     if not isinstance(stored, str):
         return None
     if stored == "ReversibleEmbedding" and (module is None or is_keras_module(module)):
@@ -65,7 +71,8 @@ def definition_of(entry: dict[str, Any]) -> tuple[str, str] | None:
     name = stored.rpartition(">")[2]
     for library in LIBRARIES:
         if module is None:
-            belongs = prefix in library.prefixes
+            has_key = not library.key or (isinstance(config, dict) and library.key in config)
+            belongs = prefix in library.prefixes and has_key
         else:
             belongs = str(module).partition(".")[0] in library.packages
         if belongs and (found := library.module_of(name)):

@@ -121,9 +121,14 @@ class Layer:
     @overload
     def get(self, key: str, kind: type[T], default: T) -> T: ...
     def get(self, key: str, kind: type[Any], default: Any = ...) -> Any:
-        """A config value of this type (`object` for any); `default` if it is absent or null."""
+        """A config value of this type (`object` for any); `default` if it is absent or null.
+
+        A null flag is false, as Keras takes `use_bias=None`.
+        """
         self._read_keys.add(key)
         value = self.spec.config.get(key)
+        if value is None and default is True and key in self.spec.config:
+            return False
         if value is None:
             if default is ...:
                 raise ConfigError(f"its config has no {key!r}")

@@ -119,19 +119,44 @@ class _Code(OwnCode):
 class _Run:
     """One run of the sources, under one release of Keras."""
 
+    code: _Code
+    _program: Program
+
     def __init__(self, stored: StoredModel, options: LoadOptions) -> None:
         self.stored = replace(stored, files=(*stored.files, *options.sources))
         self.dialect = self.naming = detect_dialect(stored, options)
         self.options = options
         self.imported: set[str] = set()
 
-    def _running(self, lower: Callable[[], Graph], fixes_sizes: bool = False) -> Graph:
+    def _checked(self, lower: Callable[[], Graph]) -> Graph:
+        """Where the sources ask whether Keras has something, tries both answers."""
+        graph = self._running(lower)
+        code, probes = self.code, self._program.probes
+        try:
+            matters = bool(probes and first_differences(graph, self._running(lower, denies=True)))
+        except InputError:  # the weights do not fit the fallbacks
+            matters = False
+        except KccError:
+            matters = True
+        if matters:
+            graph.warn(
+                f"{', '.join(probes)}: the code asks whether Keras has something, and kcc answers "
+                "yes, but the fallback may compute something else. If the Keras that saved the "
+                "model lacked it, keep only the fallback in the source; --verify-with would tell"
+            )
+        self.code = code
+        return graph
+
+    def _running(
+        self, lower: Callable[[], Graph], fixes_sizes: bool = False, denies: bool = False
+    ) -> Graph:
         """Starts the sources afresh, and does so again if they need sizes that were left open."""
         self.code = code = _Code(self.dialect, EXPORTS)
         code.naming = self.naming
         code.image_format = _IMAGE_FORMATS.get(self.options.dim_ordering or "")
         self.options = options = replace(self.options, code=code)
-        self._program = code.program = Program(options.sources, options.defines, self._import)
+        self._program = Program(options.sources, options.defines, self._import, denies)
+        code.program = self._program
         trials = Scratch(self.stored, options, fixes_sizes)
         try:
             with code.active(), trials.active():
@@ -141,14 +166,14 @@ class _Run:
         except KccError:
             if not trials.left_open:
                 raise
-        return self._running(lower, fixes_sizes=True)
+        return self._running(lower, fixes_sizes=True, denies=denies)
 
     def _import(self, path: str) -> object | None:
         self.imported.add(path)
         return self.code.stand_in_for(path)
 
     def lower_saved(self) -> Graph:
-        return self._running(lambda: lower_model(self.code.with_root(self.stored), self.options))
+        return self._checked(lambda: lower_model(self.code.with_root(self.stored), self.options))
 
     def lower_built(self, names: Mapping[str, str]) -> _Build:
         stored = self.stored
@@ -157,7 +182,7 @@ class _Run:
             config, weights = self._built(), pairing.by_position(stored.weights)
             return lower_model(replace(stored, config=config, weights=weights), self.options)
 
-        graph = self._running(lower)
+        graph = self._checked(lower)
         pairing.check_roles(self.code.root, stored.weights_source or stored.source)
         doubt = "" if self.options.by_name else pairing.doubt(self.code.root, names)
         return _Build(stored.keras_version, graph, doubt)

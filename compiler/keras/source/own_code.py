@@ -125,6 +125,8 @@ class OwnCode(Session):
         spec.traced, spec.lowering, spec.takes_objects = True, _TRACED, False
         if spec.parent and spec.parent.class_name in ("RNN", "StackedRNNCells"):
             spec.config = spec.config | _cell_settings(layer)
+        elif spec.parent and spec.parent.class_name == "Bidirectional" and not spec.base:
+            spec.config = spec.config | _direction_settings(layer)
 
     def handle_of(self, entry: dict[str, Any]) -> int | None:
         return None if object_of(entry) is None else entry["object_id"]
@@ -246,6 +248,14 @@ def _cell_settings(cell: Any) -> dict[str, Any]:
     if standins.overrides(cell, "get_initial_state") and not current().dialect.standalone:
         settings["start"] = standins.Lambda(start, name="start").entry()
     return settings
+
+
+def _direction_settings(layer: Any) -> dict[str, Any]:
+    """What Bidirectional reads of a user's layer. It also decides what masked steps give."""
+    sequences = bool(getattr(layer, "return_sequences", False))
+    if getattr(layer, "zero_output_for_mask", None) is not None:
+        layer.zero_output_for_mask = sequences
+    return {"return_sequences": sequences}
 
 
 def _is_entry(entry: Any) -> bool:

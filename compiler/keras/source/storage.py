@@ -21,8 +21,11 @@ from kcc.compiler.keras.source.standins.variables import Variable
 def settle(root: LayerSpec, view: Layer) -> None:
     """`view` is that of any layer of the model, and lowers those that were only built."""
     _gather(root, view, set())
-    _place(root, set())
     held = set(root.walk())
+    for spec in held:
+        if spec.traced:
+            spec.places = _places(spec)
+    _group(root, set())
     for spec in view.parser.objects.values():
         for variable in () if spec in held else spec.variables.values():
             variable.source = UnsupportedError(
@@ -92,29 +95,34 @@ def _unrelated(layer: Any) -> list[str]:
     return names
 
 
-def _place(spec: LayerSpec, stored: set[LayerSpec]) -> None:
-    """Keras's own format keeps a layer once, under the first attribute that reaches it."""
-    stored.add(spec)
-    if not spec.traced:
-        for child in spec.children:
-            if child not in stored:
-                _place(child, stored)
-        return
+def _places(spec: LayerSpec) -> Places:
+    """The attribute of each part. Its groups are only those of a built-in base class so far."""
     specs = {id(child.instance): child for child in spec.children}
     inherited = dict(spec.base.sublayers) if spec.base else {}
     paths: dict[Any, str] = {child: key for key, child in inherited.items()}
-    spec.places = places = Places(inherited, paths, _unrelated(spec.instance))
-    stored.update(inherited.values())
-    attributes = tracking.attributes(spec.instance)
-    for path, item in tracking.members(attributes):
+    for path, item in tracking.members(tracking.attributes(spec.instance)):
         if (
             isinstance(item, Variable)
             and item.owner is spec.instance
             and item.key in spec.variables
         ):
-            places.attributes.setdefault(spec.variables[item.key], path)
+            paths.setdefault(spec.variables[item.key], path)
         elif id(item) in specs:
-            places.attributes.setdefault(specs[id(item)], path)
+            paths.setdefault(specs[id(item)], path)
+    return Places(inherited, paths, _unrelated(spec.instance))
+
+
+def _group(spec: LayerSpec, stored: set[LayerSpec]) -> None:
+    """Keras's own format keeps a layer once, under the first attribute that reaches it."""
+    stored.add(spec)
+    if (places := spec.places) is None:
+        for child in spec.children:
+            if child not in stored:
+                _group(child, stored)
+        return
+    stored.update(places.groups.values())
+    specs = {id(child.instance): child for child in spec.children}
+    attributes = tracking.attributes(spec.instance)
     if isinstance(spec.instance, standins.Model):
         attributes["layers"] = spec.instance.layers
     is_keras_3 = current().dialect.version >= (3,)
@@ -136,4 +144,4 @@ def _place(spec: LayerSpec, stored: set[LayerSpec]) -> None:
         for path, child in groups(attributes[name], name):
             if child not in stored:
                 places.groups[path] = child
-                _place(child, stored)
+                _group(child, stored)

@@ -17,7 +17,7 @@ _LAST = "channels_last"
 
 
 class Backbone(Model, Definition):
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Any:
         """Having one tells kcc that a file holds the arguments that were passed."""
         return super().get_config()
 

@@ -21,7 +21,7 @@ from typing import Any, Generic
 import numpy as np
 
 from kcc.compiler.keras.model import is_keras_module
-from kcc.compiler.keras.source.live.frameworks import stand_in_of
+from kcc.compiler.keras.source.live.frameworks import has_stand_in, stand_in_of
 from kcc.compiler.keras.source.script import library
 from kcc.compiler.keras.source.script.locations import HOOKS
 from kcc.compiler.keras.source.script.unknown import Unknown
@@ -116,12 +116,12 @@ class Copier:
             return __import__(name)  # NumPy's C code imports through its caller's builtins.
         name = resolve_name("." * level + name, globals["__package__"]) if level else name
         name = name if fromlist else name.partition(".")[0]
-        if is_keras_module(name):
+        if has_stand_in(name):
             return stand_in_for(name)
         return self.copy(sys.modules[name]) if name in sys.modules else Unknown(name)
 
     def _module(self, module: ModuleType) -> Any:
-        if is_keras_module(module.__name__):
+        if has_stand_in(module.__name__):
             return stand_in_of(module)
         if is_users(module.__name__):
             return library.View(module.__name__, lambda name: self.copy(getattr(module, name)))
@@ -212,16 +212,16 @@ def _bound(function: Any, receiver: Any) -> Any:
 
 
 def is_users(module: Any) -> bool:
-    """Whether a module's code is followed: all but Keras's, NumPy's and the standard library's."""
+    """Whether a module's code is followed: all but NumPy's, Python's and what has stand-ins."""
     top = str(module).partition(".")[0]
     is_library = top in sys.stdlib_module_names and top != "__main__"
-    return not (is_library or top == "numpy" or is_keras_module(top))
+    return not (is_library or top == "numpy" or has_stand_in(top))
 
 
 def _of_library(thing: Any, module: Any = None) -> Any:
     """What only computes stays as it is. A random generator, a file or a clock is unknown."""
     parts = str(module or thing.__module__).lstrip("_").split(".")
-    if is_keras_module(parts[0]):
+    if has_stand_in(parts[0]):
         return stand_in_of(thing)
     is_pure = parts[0] in (*library.PURE, "builtins", "numpy") and "random" not in parts
     return thing if is_pure else Unknown(".".join(parts))

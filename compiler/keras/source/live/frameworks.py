@@ -1,4 +1,4 @@
-"""Finds the stand-in for a module, class or function of the real Keras or TensorFlow."""
+"""Finds the stand-in for a module, class or function of the real Keras, TensorFlow or einops."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from kcc.compiler.keras.functions import table
+from kcc.compiler.keras.model import is_keras_module
 from kcc.compiler.keras.source.script.unknown import Unknown
 from kcc.compiler.keras.source.standins import modules
 
@@ -21,9 +22,20 @@ _EXPORTS = (
 )
 
 
+def has_stand_in(module: Any) -> bool:
+    """Whether a module's code cannot be followed, since it needs the real TensorFlow's tensors."""
+    return is_keras_module(module) or _is_einops(module)
+
+
+def _is_einops(module: Any) -> bool:
+    return str(module).partition(".")[0] == "einops"
+
+
 def stand_in_of(thing: Any) -> Any:
     if isinstance(thing, ModuleType):
         return modules.stand_in_for(_GENERATED.sub("", thing.__name__))
+    if _is_einops(getattr(thing, "__module__", "")):
+        return getattr(modules.stand_in_for("einops"), getattr(thing, "__name__", "object"))
     table.load()
     paths = [_short(path) for path in _exported_as(thing)]
     if not paths:

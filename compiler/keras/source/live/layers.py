@@ -13,6 +13,8 @@ from kcc.compiler.keras.registry import PLUGIN_LOWERINGS
 from kcc.compiler.keras.source.live import description
 from kcc.compiler.keras.source.live.copying import Copier
 from kcc.compiler.keras.source.live.description import Entry, base_named
+from kcc.compiler.keras.source.live.frameworks import has_stand_in, stand_in_of
+from kcc.compiler.keras.source.script.unknown import require_known
 from kcc.compiler.keras.source.standins import layer as standins
 from kcc.compiler.keras.source.standins import tracking
 from kcc.compiler.keras.source.standins.builtin import BuiltIn, builtin_class, stored_builtin
@@ -127,6 +129,9 @@ class LayerCopier(Copier):
         is_layer = any(base.__name__ == "Layer" for base in cls.__mro__)
         if is_layer and is_keras_module(cls.__module__):
             return _mirror_class(cls.__name__)
+        if is_layer and has_stand_in(cls.__module__):
+            defined = require_known(stand_in_of(cls), f"the class {cls.__name__}")
+            return type(cls.__name__, (Mirror, defined), {"__module__": defined.__module__})
         return super().base(cls)
 
     def _layer(self, live: Any) -> Any:

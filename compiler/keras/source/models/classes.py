@@ -71,6 +71,9 @@ class Model(standins.Model):
             return ends[0] if isinstance(ends, list) and len(ends) == 1 else ends
         return super().__getattr__(name)
 
+    def get_config(self) -> Any:
+        return Unknown("the config of a model") if self.is_graph else super().get_config()
+
     def _ends(self, outputs: bool) -> Any:
         assert self._network is not None
         return self._network.outputs if outputs else self._network.inputs

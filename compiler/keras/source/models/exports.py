@@ -6,6 +6,7 @@ from typing import Any
 
 from kcc.compiler.keras.source.models import applications
 from kcc.compiler.keras.source.models.classes import Model, Sequential
+from kcc.compiler.keras.source.models.cloning import clone_model
 from kcc.compiler.keras.source.models.inputs import InputLayer, new_input
 from kcc.compiler.keras.source.standins.builtin import builtin_class
 
@@ -21,6 +22,7 @@ EXPORTS: dict[str, Any] = {
     "Model": Model,
     "Functional": Model,
     "Sequential": Sequential,
+    "clone_model": clone_model,
     "merge": merge,
     **applications.EXPORTS,
 }

@@ -25,11 +25,11 @@ class Network:
         self.layers = self._by_depth(visited)
         """In the order of `model.layers`, and so of the weights; operations are among them."""
 
-    def _source(self, x: Symbol) -> Symbol:
+    def source(self, x: Symbol) -> Symbol:
         return self._starts.get(id(x), x)
 
     def _parents(self, node: Node) -> list[Node]:
-        return [self._source(x).node for x in node.inputs]
+        return [self.source(x).node for x in node.inputs]
 
     def _walk(self) -> tuple[list[Node], list[Layer]]:
         """Depth first from the outputs: nodes as it finishes them, and layers as it meets them."""
@@ -37,7 +37,7 @@ class Network:
         finished: dict[Node, None] = {}
         started: set[Node] = set()
         visited: dict[Layer, None] = {}
-        stack = [self._source(x).node for x in reversed(symbols_in(self.outputs))]
+        stack = [self.source(x).node for x in reversed(symbols_in(self.outputs))]
         while stack:
             node = stack[-1]
             if node in started:
@@ -76,8 +76,8 @@ class Network:
             calls[node.layer].append(node)
 
         def address(x: Symbol) -> list[Any]:
-            node = self._source(x).node
-            return [name_of[node.layer], calls[node.layer].index(node), self._source(x).index]
+            node = self.source(x).node
+            return [name_of[node.layer], calls[node.layer].index(node), self.source(x).index]
 
         entries = {}
         for layer, name in name_of.items():

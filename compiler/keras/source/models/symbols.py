@@ -131,6 +131,8 @@ class Symbol(Operators):
         """Notes a call of a layer or a function, which has this tensor among its arguments."""
         args, kwargs = plain((args, kwargs))
         is_layer = isinstance(callee, Layer)
+        if not is_layer and getattr(callee, "__name__", "") == "int_shape":
+            return tuple(self.shape)  # with None where `K.shape` has a tensor
         what = f"layer {callee.name!r} ({type(callee).__name__})" if is_layer else "a function"
         require_known((args, kwargs), f"the call of {what}")
         if current().calling and any(_is_traced(x) for x in leaves((args, kwargs))):

@@ -49,9 +49,30 @@ class Hooks:
         return value if spoiled is None else spoiled[1]
 
     def callee(self, function: Any) -> Any:
+        if function is hasattr or function is getattr:
+            return partial(self._ask, function)
         # A draw that cannot be made must skip its statement, so that later draws are unknown.
         is_draw = isinstance(getattr(function, "__self__", None), GENERATORS)
         return partial(_draw, function) if is_draw else library.tolerant(function)
+
+    def _ask(self, function: Any, target: object, *rest: object) -> object:
+        is_probe = isinstance(target, library.HasEveryName) and (function is hasattr or rest[1:])
+        if is_probe and self._lacks():
+            target = object()
+        return library.tolerant(function)(target, *rest)
+
+    def tries_import(self) -> None:
+        if self._lacks():
+            raise ImportError
+
+    def tries_attributes(self, *targets: object) -> None:
+        if any(isinstance(target, library.HasEveryName) for target in targets) and self._lacks():
+            raise AttributeError
+
+    def _lacks(self) -> bool:
+        """Answers a probe, by which the code asks whether Keras has something."""
+        self._state.probes[current_location()] = None
+        return self._state.denies
 
     def known(self, value: object) -> object:
         if isinstance(value, Unknown):

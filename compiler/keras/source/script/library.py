@@ -42,6 +42,10 @@ class Exit(UnsupportedError):
     """The script ends itself."""
 
 
+class HasEveryName:
+    """A stand-in for a module of Keras, which cannot tell what one release of it lacked."""
+
+
 class View(ModuleType):
     """A module whose members are looked up as they are asked for."""
 

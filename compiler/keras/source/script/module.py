@@ -80,7 +80,7 @@ class Module:
         return eval(code, self.globals)
 
     def _attribute(self, name: str) -> object:
-        if not name.startswith("__"):
+        if not name.startswith("__") or name in self.file.words:
             self.need([name])
         if name not in self.globals:
             raise AttributeError(f"{self.file.path} has no {name!r}")

@@ -22,12 +22,16 @@ class Program:
         paths: Sequence[str | Path],
         defines: Mapping[str, object],
         modules: Callable[[str], object | None],
+        denies: bool = False,
     ) -> None:
-        """`modules` gives the stand-in for an import path, or None."""
+        """`modules` gives the stand-in for an import path, or None.
+
+        If it `denies`, code that asks whether Keras has something is told no.
+        """
         self._project = Project([Path(path) for path in paths])
         for file in self._project.named:
             expose_main(file)
-        self._state = State(defines)
+        self._state = State(defines, denies)
         self._importer = Importer(self._project, self._state, modules)
 
     def start(self) -> None:
@@ -75,6 +79,11 @@ class Program:
             any(node.id == name and node not in called for node in named),
             any(isinstance(node, ast.Constant) and node.value == name for node in nodes),
         )
+
+    @property
+    def probes(self) -> list[str]:
+        """The places where the code has asked whether Keras has something."""
+        return list(self._state.probes)
 
     def located(self, error: BaseException) -> str:
         """The file and line of the user's code at which an error arose, or nothing."""

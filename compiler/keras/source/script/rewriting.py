@@ -10,7 +10,7 @@ from collections.abc import Container
 from typing import Any, NamedTuple
 
 from kcc.compiler.errors import UnknownNameError
-from kcc.compiler.keras.source.script import python2
+from kcc.compiler.keras.source.script import fallbacks, python2
 from kcc.compiler.keras.source.script.effects import (
     READING,
     TRAINING,
@@ -197,8 +197,15 @@ class Rewriter(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
-        imported, flags = _imports_and_flags(node)
+        imported, flags = fallbacks.imports_and_flags(node)
+        is_probe = fallbacks.imports_keras_or_falls_back(node)
+        probed = sorted(fallbacks.probed_names(node) & self._file.imported.keys())
+        first = node.body[0]
         self.generic_visit(node)
+        if is_probe or probed:
+            names = (ast.Name(name, ast.Load()) for name in probed)
+            note = _hook("tries_import") if is_probe else _hook("tries_attributes", *names)
+            node.body.insert(0, ast.copy_location(ast.Expr(note), first))
         if imported and flags:
             test = _hook("is_foreign", *(ast.Name(name, ast.Load()) for name in imported))
             node.orelse.append(ast.If(test, [_assign(x, _hook("left", x)) for x in flags], []))
@@ -328,22 +335,6 @@ def _rebuilds(node: ast.Try, handler: ast.ExceptHandler) -> bool:
         return {ast.unparse(target) for each in assignments for target in each.targets}
 
     return bool(targets(node.body) & targets(handler.body))
-
-
-def _imports_and_flags(node: ast.Try) -> tuple[list[str], list[str]]:
-    """The names that it imports, and the variables that tell whether it could."""
-
-    def names(body: list[ast.stmt], *kinds: type[ast.stmt]) -> set[str]:
-        return {name for each in body if isinstance(each, kinds) for name in bound_names(each)}
-
-    imported = names(node.body, ast.Import, ast.ImportFrom)
-    literals: list[ast.stmt] = [
-        each
-        for each in node.body + node.orelse
-        if isinstance(each, ast.Assign) and ast.unparse(each.value) in ("True", "False")
-    ]
-    flags = names([each for x in node.handlers for each in x.body] + literals, ast.Assign)
-    return sorted(imported), sorted(flags - imported)
 
 
 def _leaves(node: ast.AST, in_loop: bool = False, returns: bool = True) -> bool:

@@ -17,13 +17,17 @@ GENERATORS = random.Random | np.random.RandomState | np.random.Generator
 
 
 class State:
-    def __init__(self, defines: Mapping[str, object]) -> None:
+    def __init__(self, defines: Mapping[str, object], denies: bool) -> None:
         self.defines = defines
+        self.denies = denies
+        """Whether the answer to each probe is no."""
         self.namespaces: dict[SourceFile, dict[str, Any]] = {}
         self.spoiled: dict[int, tuple[object, Unknown]] = {}
         """By their ids, the objects that a skipped statement would have changed."""
         self.unsettled: Origin | None = None
         """Why a setting that bears on every layer is not known."""
+        self.probes: dict[str, None] = {}
+        """The places where the code has asked whether Keras has something."""
         self.turns = 0
         """Of all loops, since the last top-level statement began."""
         self._given: dict[int, object] = {}

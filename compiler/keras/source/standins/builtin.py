@@ -10,14 +10,19 @@ from typing import Any
 import numpy as np
 
 from kcc.compiler.keras.model import LayerSpec, map_leaves
-from kcc.compiler.keras.source.script.unknown import Unknown, require_known
+from kcc.compiler.keras.source.script.unknown import Origin, Unknown, require_known
 from kcc.compiler.keras.source.standins import tracking
 from kcc.compiler.keras.source.standins.calling import call_own
 from kcc.compiler.keras.source.standins.functions import Function, get_activation
 from kcc.compiler.keras.source.standins.layer import Lambda, Layer, is_users, overrides
 from kcc.compiler.keras.source.standins.lowered import build_lowered, call_lowered, shape_given
+from kcc.compiler.keras.source.standins.parameters import POSITIONAL
 from kcc.compiler.keras.source.standins.session import Trace, current, refuse
-from kcc.compiler.keras.source.standins.signatures import declares_input, layer_config
+from kcc.compiler.keras.source.standins.signatures import (
+    declares_input,
+    is_layer_class,
+    layer_config,
+)
 from kcc.compiler.keras.source.standins.tensor import Tensor, call_function, plain, tensors_in
 from kcc.compiler.keras.source.standins.types import TensorShape
 from kcc.compiler.keras.source.standins.variables import Initializer
@@ -44,6 +49,9 @@ class BuiltIn(Layer):
         super().__init__(config.pop("trainable", True), config.pop("name", None))
         self._kcc.has_input_shape = declares_input(name, kwargs, session.dialect)
         self.supports_masking = True  # `compute_mask` says what becomes of a mask
+        for key in ACTIVATION_KEYS:  # tf.keras also takes the name of a layer, such as "LeakyReLU"
+            if isinstance(given := config.get(key), str) and _names_layer(given):
+                config[key] = builtin_class(given)()
         if name == "Bidirectional" and isinstance(config["layer"], Layer):
             config |= _both_directions(config["layer"], config.get("backward_layer"))
         self._kcc.class_name, self._kcc.config = name, config
@@ -65,6 +73,9 @@ class BuiltIn(Layer):
             return config[name]
         if name in _DEFAULTS:
             return _DEFAULTS[name]
+        if name in POSITIONAL.get(self.keras_name, "").split():
+            cause = f"the default {name} of Keras's {self.keras_name}"
+            return Unknown(Origin(cause, advice=f"pass {name} to its constructor"))
         return super().__getattr__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -214,19 +225,29 @@ def stored_builtin(entry: dict[str, Any]) -> BuiltIn:
     return layer
 
 
+def _names_layer(name: str) -> bool:
+    return is_layer_class(name) and name not in current().custom_objects
+
+
 def _both_directions(layer: Layer, backward: Any) -> dict[str, Any]:
     """Bidirectional runs copies of the layer that it is given."""
     if layer._kcc.stored is not None:
         return {"layer": layer._kcc.stored}
-    forward = copy.deepcopy(layer)
-    if backward is None:
-        if not isinstance(layer, BuiltIn):
+    forward = _remade(layer, "forward")
+    return {"layer": forward, "backward_layer": backward or _remade(layer, "backward")}
+
+
+def _remade(layer: Layer, direction: str) -> Layer:
+    is_built_in = isinstance(layer, BuiltIn)
+    twin = copy.deepcopy(layer)
+    config = twin._kcc.config if is_built_in else layer.get_config()
+    if direction == "backward":
+        if not is_built_in and "go_backwards" not in config:
             refuse(f"kcc cannot reverse a {type(layer).__name__}; give it as backward_layer")
-        backward = copy.deepcopy(layer)
-        backward._kcc.name = f"backward_{layer.name}"
-        backward._kcc.config["go_backwards"] = not layer.go_backwards
-    forward._kcc.name = f"forward_{layer.name}"
-    return {"layer": forward, "backward_layer": backward}
+        config["go_backwards"] = not config.get("go_backwards")
+    twin = twin if is_built_in else layer.from_config(config)
+    twin._kcc.name = f"{direction}_{layer.name}"
+    return twin
 
 
 def unmasked(x: Any) -> Any:

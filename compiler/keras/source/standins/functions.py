@@ -34,19 +34,28 @@ class Function:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if symbolic := first_symbolic((args, kwargs)):
-            if self.__name__ == "int_shape":
-                return tuple(int(n) if isinstance(n, int) else n for n in symbolic[0].shape)
             return symbolic[0].record_call(self, args, kwargs)
         table.load()
-        shape, trace = args[0] if args else kwargs.get("shape"), current().calling
-        is_draw = self.__name__.endswith(_DRAWS) and shape is not None
-        if is_draw and trace and current().is_trial:  # so that --trim can cut it off later
-            noise = Tensor(trace.b.add(ops.Input(TensorType(()))))
-            return call_function("tf.zeros", shape) + noise
-        if table.canonical(self._path)[0] in table.FUNCTIONS or trace:
+        shape = args[0] if args else kwargs.get("shape")
+        if self.__name__.endswith(_DRAWS) and (noise := _noise(shape)) is not None:
+            return noise
+        if table.canonical(self._path)[0] in table.FUNCTIONS or current().calling:
             return call_function(self._path, *args, **kwargs)
-        is_draw = is_draw and find_unknown(plain(shape)) is None
-        return drawn(shape) if is_draw else Unknown(self._path)
+        return Unknown(self._path)
+
+
+def _noise(shape: Any) -> Any:
+    """A random draw, where its values do not matter. At inference the table refuses it."""
+    session = current()
+    if shape is None or find_unknown(plain(shape)) is not None:
+        return None
+    if not session.calling:
+        return drawn(shape)
+    if not session.is_trial:
+        return None
+    # A trial only finds shapes, and --trim may cut the draw off later.
+    noise = Tensor(session.calling.b.add(ops.Input(TensorType(()))))
+    return call_function("tf.zeros", shape) + noise
 
 
 def function_name(identifier: Any) -> tuple[list[str], bool | None]:

@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any
 
 from kcc.compiler.keras.model import map_leaves
 from kcc.compiler.keras.source.script.unknown import Unknown, find_unknown, require_known
@@ -173,8 +173,8 @@ class Layer(tracking.Trackable):
         return {"name": self.name, "trainable": self.trainable, "dtype": self.dtype}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**config)
+    def from_config(cls, config: Any) -> Any:
+        return config if isinstance(config, Unknown) else cls(**config)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         if (trace := current().trace) is None:

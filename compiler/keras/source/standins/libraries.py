@@ -6,10 +6,12 @@ from importlib import import_module
 from typing import Any
 
 from kcc.compiler.keras.containers.libraries import LIBRARIES, Library, definition_of
+from kcc.compiler.keras.functions import table
 from kcc.compiler.keras.source.script.unknown import Origin, Unknown
+from kcc.compiler.keras.source.standins.functions import Function
 
 DEFINITIONS = "kcc.compiler.keras.source.libraries"
-_MODULES = ("layers", "models")
+_MODULES = ("layers", "models", "keras", "tensorflow")
 
 
 def library_class(entry: dict[str, Any]) -> Any:
@@ -20,8 +22,7 @@ def library_class(entry: dict[str, Any]) -> Any:
 def library_module(path: str) -> Any:
     """Stands for a library that a source imports. What kcc does not define of it is unknown."""
     package, *inner = path.split(".")
-    # The others are used through functions that rewrite a model, which kcc does not have.
-    library = next((x for x in LIBRARIES if package in x.packages and all(x.prefixes)), None)
+    library = next((x for x in LIBRARIES if package in x.packages and x.is_importable), None)
     found = library and _Module(library, package)
     for name in inner if found else ():
         found = getattr(found, name)
@@ -38,6 +39,9 @@ class _Module:
         path = f"{self._path}.{name}"
         if module := self._library.module_of(name):
             return _defined(module, name)
+        table.load()
+        if path in table.FUNCTIONS:
+            return Function(path)
         return _Module(self._library, path) if name in _MODULES else Unknown(Origin(path))
 
 

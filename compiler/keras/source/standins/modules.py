@@ -12,7 +12,7 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.keras.functions import table
 from kcc.compiler.keras.layers import all_lowerings
 from kcc.compiler.keras.model import leaves, map_leaves
-from kcc.compiler.keras.source.script.library import signature
+from kcc.compiler.keras.source.script.library import HasEveryName, signature
 from kcc.compiler.keras.source.script.unknown import Unknown
 from kcc.compiler.keras.source.standins import parameters, serialization
 from kcc.compiler.keras.source.standins.builtin import builtin_class
@@ -22,6 +22,7 @@ from kcc.compiler.keras.source.standins.libraries import library_module
 from kcc.compiler.keras.source.standins.session import current
 from kcc.compiler.keras.source.standins.signatures import class_name_of, is_layer_class
 from kcc.compiler.keras.source.standins.tensor import Tensor, plain
+from kcc.compiler.keras.source.standins.tensor_array import TensorArray
 from kcc.compiler.keras.source.standins.types import ElementType, TensorShape
 from kcc.compiler.keras.source.standins.variables import (
     Initializer,
@@ -44,6 +45,7 @@ _FORMATS = {"th": "channels_first", "tf": "channels_last"}
 _MERGES = ("add", "subtract", "multiply", "average", "maximum", "minimum", "concatenate", "dot")
 # Nothing in these decides what a model computes.
 _FOR_TRAINING = {"optimizers", "losses", "metrics", "callbacks", "regularizers", "constraints"}
+_LOSSES = ("entropy", "_loss", "psnr", "ssim")
 _CHECKS = ("tf.debugging.assert", "tf.assert", "tf.Assert", "tf.print", "tf.summary.")
 
 
@@ -59,7 +61,7 @@ class Bystander:
     update_state = result = __call__
 
 
-class Name(Function):
+class Name(Function, HasEveryName):
     """A module or anything in it that has no stand-in of its own, which its use then decides."""
 
     def __getattr__(self, name: str) -> Any:
@@ -72,7 +74,8 @@ class Name(Function):
         return resolve(f"{self._path}.{name}")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if _FOR_TRAINING.intersection(self._path.split(".")):
+        is_loss = any(word in self.__name__ for word in _LOSSES) and not self._is_function()
+        if is_loss or _FOR_TRAINING.intersection(self._path.split(".")):
             return Unknown(self._path)
         return super().__call__(*args, **kwargs)
 
@@ -235,6 +238,11 @@ def _map_structure(function: Callable[..., Any], structure: Any) -> Any:
     return map_leaves(function, plain(structure))
 
 
+def _value_of(x: Any) -> Any:
+    is_computed = isinstance(x, Tensor) and not isinstance(x, Variable)
+    return x.numpy() if is_computed else Unknown("the value of a weight or a setting")
+
+
 def _is_tensor(x: Any) -> bool:
     return isinstance(x, Tensor) or hasattr(type(x), "record_call")
 
@@ -277,6 +285,8 @@ _BY_PATH: dict[str, Any] = {
     **{path: partial(backend_filled, path) for path in ("K.zeros", "K.ones")},
     **dict.fromkeys(("tf.custom_gradient", "ops.custom_gradient"), _without_gradient),
     "tf.Tensor": Tensor,
+    "tf.TensorArray": TensorArray,
+    **dict.fromkeys(("K.eval", "K.get_value", "ops.convert_to_numpy"), _value_of),
     "tf.TensorShape": TensorShape,
     **dict.fromkeys(("tf.as_dtype", "K.standardize_dtype"), ElementType),
     **dict.fromkeys(("tf.is_tensor", "ops.is_tensor", "K.is_tensor"), _is_tensor),

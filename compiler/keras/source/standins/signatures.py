@@ -48,6 +48,9 @@ def layer_config(
     config = _bind(name, list(args), dict(kwargs), dialect)
     config.pop("weights", None)  # first values, which the saved ones replace
     _declare_input(name, config)
+    for key in ("padding", "data_format", "interpolation"):  # Keras takes "SAME" too
+        if isinstance(config.get(key), str):
+            config[key] = config[key].lower()
     if dialect.standalone:
         config = respelled(name, config)
         if "dim_ordering" in config:
@@ -66,6 +69,8 @@ def _bind(name: str, args: list[Any], kwargs: Config, dialect: Dialect) -> Confi
     names = parameters.POSITIONAL.get(name, "").split()
     if dialect.version < (2,) and name in parameters.KERAS_1_POSITIONAL:
         names = parameters.KERAS_1_POSITIONAL[name].split()
+    if name == "RNN" and not dialect.standalone:
+        names.append("zero_output_for_mask" if dialect.version >= (3,) else "time_major")
     if dialect.standalone and names[:2] == ["filters", "kernel_size"]:
         _gather_kernel_size(name, args, kwargs)
         if name == "Conv2DTranspose" and len(args) == 3 and _is_full_shape(args[2]):

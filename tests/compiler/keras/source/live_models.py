@@ -13,8 +13,11 @@ import tempfile
 import traceback
 from random import random
 
+import einops
 import numpy as np
 import tensorflow as tf
+from einops import rearrange
+from einops.layers.tensorflow import Rearrange, Reduce
 from tensorflow import keras
 from tensorflow.keras import backend as K
 from tensorflow.keras import layers
@@ -357,6 +360,18 @@ def a_plugin_of_built_in_layers():
 def preprocess_input():
     for family in (keras.applications.resnet50, keras.applications.mobilenet_v2):
         check(*around(data(2, 2, 3) * 20, layers.Lambda(family.preprocess_input)))
+
+
+@case
+def einops_functions_and_layers():
+    class Heads(layers.Layer):
+        def call(self, x):
+            heads = rearrange(x, "b n (h d) -> b h n d", h=2)
+            return einops.reduce(heads, "b h n d -> b n h", "max")
+
+    patches = Rearrange("b (h p) w c -> b h (p w c)", p=2)
+    check(*around(data(4, 3, 2), patches, layers.Dense(6), Heads(), Reduce("b n h -> b h", "mean")))
+    check(*around(data(4, 3, 2), patches, layers.Dense(6)))
 
 
 def problem_of(name):

@@ -161,3 +161,31 @@ def test_old_code_lists_its_weights_and_keeps_other_variables_as_constants(edite
     )
     artifact = edited("k-attention", old, new, keras_version="2.2.4")
     case.check_in_process(artifact)
+
+
+@pytest.mark.parametrize(
+    ("code", "warns"),
+    [
+        ("return x * keep if hasattr(ops, 'multiply') else x", True),
+        ("return getattr(ops, 'multiply', lambda x, y: x + y)(x, keep)", True),
+        ("try: return ops.multiply(x, keep)\n        except AttributeError: return x", True),
+        (
+            "try: from keras.ops import multiply\n        except ImportError: multiply = pow\n"
+            "        return multiply(x, keep)",
+            True,
+        ),
+        ("return ops.multiply(x, keep) if hasattr(ops, 'multiply') else x * keep", False),
+        ("return x * keep if hasattr(self, 'call') else x", False),
+    ],
+)
+def test_a_fallback_for_an_older_keras_is_warned_of_if_it_differs(edited, code, warns):
+    artifact = edited(DEPTH, SCALING, f"        {code}\n")
+    Case.read(SAVED / DEPTH).check_in_process(artifact)
+    place = f"edited.py:{line_of(DEPTH, SCALING)}: the code asks whether Keras has"
+    assert any(place in warning for warning in artifact.warnings) == warns
+
+
+def test_a_default_that_kcc_does_not_know_is_not_taken_for_absent(edited):
+    code = "        return x * getattr(keras.layers.LayerNormalization(), 'epsilon', keep)\n"
+    with pytest.raises(UnsupportedError, match="pass epsilon to its constructor"):
+        edited(DEPTH, SCALING, code)

@@ -54,6 +54,11 @@ def test_barracuda_does_too(name):
     case.check_in_process(case.compile("barracuda", input_shape=[x.shape[1:] for x in case.inputs]))
 
 
+def test_the_layers_of_einops_need_no_source():
+    folder = HERE.parent / "scripts/einops-layers"
+    assert not kcc.verify(kcc.load(folder / "model.h5"), recorded=folder / "io.npz").not_checked
+
+
 def test_the_docs_list_every_class():
     table = (HERE.parents[4] / "docs/reference/libraries.md").read_text().split("\n\n")[2]
     known = {name for x in LIBRARIES for names in x.modules.values() for name in names.split()}
@@ -78,6 +83,7 @@ def test_a_plain_model_loads_no_definition():
         {"class_name": "BertBackbone", "module": "my_models"},
         {"class_name": "GroupNormalization", "module": "keras.layers"},
         {"class_name": "keras_hub>layers"},
+        {"class_name": "Reduce", "config": {"name": "reduce", "axis": 1}},
     ],
 )
 def test_a_name_alone_is_not_taken_for_a_librarys(entry):
