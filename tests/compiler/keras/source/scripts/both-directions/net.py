@@ -14,7 +14,7 @@ class Running(layers.Layer):
     def build(self, shape):
         self.kernel = self.add_weight(name="kernel", shape=(shape[-1], 2))
 
-    def call(self, x):
+    def call(self, x, initial_state=None, mask=None):
         return ops.cumsum((ops.flip(x, 1) if self.go_backwards else x) @ self.kernel, axis=1)
 
     def compute_output_shape(self, shape):
