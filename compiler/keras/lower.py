@@ -43,7 +43,7 @@ from kcc.compiler.keras.lowering.precision import declared_type
 from kcc.compiler.keras.model import ConfigError, LayerSpec, Names, dicts_in
 from kcc.compiler.keras.options import LoadOptions
 from kcc.compiler.keras.stored import Dialect, StoredModel
-from kcc.compiler.keras.weights.binding import Binder
+from kcc.compiler.keras.weights.binding import bind_weights
 
 _Outputs = list[tuple[str, Any]]
 
@@ -137,9 +137,8 @@ def _lower(stored: StoredModel, options: LoadOptions) -> Graph:
         graph.warn(warning)
     _warn_of_namesakes(graph, root, dialect)
     try:
-        Binder(stored, options, weights_dialect(stored, options, dialect), graph).bind(
-            root.wraps or root
-        )
+        saved_by = weights_dialect(stored, options, dialect)
+        bind_weights(root.wraps or root, stored, options, saved_by, graph)
     except InputError as error:
         if not version_warnings:
             raise

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 
 from kcc.compiler.ir.weights import Weight
 
+OLD_LAYERS_GROUP = "_layer_checkpoint_dependencies"
+"""What Keras 2.13 calls the group `layers` of a `WeightTree`."""
+
 
 class Dialect(NamedTuple):
     """Which Keras wrote a file, as far as the file shows."""

@@ -16,9 +16,9 @@ from kcc.compiler.keras.containers.contents import Contents, architecture
 from kcc.compiler.keras.containers.hdf5 import Hdf5, as_text, open_hdf5
 from kcc.compiler.keras.containers.text import parse_json, too_deep
 from kcc.compiler.keras.model import TEXT_LAYERS, dicts_in
-from kcc.compiler.keras.stored import ListedWeights, StoredWeights, WeightTree
+from kcc.compiler.keras.stored import OLD_LAYERS_GROUP, ListedWeights, StoredWeights, WeightTree
 
-_LAYER_LISTS = {"layers", "_layer_checkpoint_dependencies"}
+_LAYER_LISTS = {"layers", OLD_LAYERS_GROUP}
 _TRAINING_STATE = re.compile(r"_?(optimizer|metrics|compiled?_(metrics|loss)|loss_tracker)")
 
 

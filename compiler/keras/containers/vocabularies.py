@@ -11,7 +11,7 @@ import numpy as np
 from kcc.compiler.keras.containers.blob import Blob, damaged
 from kcc.compiler.keras.containers.folders import Folder
 from kcc.compiler.keras.model import TEXT_LAYERS, snake_case
-from kcc.compiler.keras.stored import WeightTree
+from kcc.compiler.keras.stored import OLD_LAYERS_GROUP, WeightTree
 
 
 def add_vocabularies(entry: Any, tree: WeightTree, folder: Folder) -> tuple[str, ...]:
@@ -44,7 +44,7 @@ def _adapted(
     for name, child in tree.children.items():
         if name == "layer":
             yield from _adapted(config.get("layer"), child, f"{path}/layer")
-        elif name in ("layers", "_layer_checkpoint_dependencies"):
+        elif name in ("layers", OLD_LAYERS_GROUP):
             for layer, group in _with_groups(config.get("layers"), child):
                 yield from _adapted(layer, child.children[group], f"{path}/{name}/{group}")
 

@@ -7,7 +7,7 @@ import kcc
 from kcc.compiler.errors import InputError, UnsupportedError, UsageError
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.weights import Weight
-from kcc.compiler.keras.stored import NamedWeights, WeightTree
+from kcc.compiler.keras.stored import NamedWeights, ObjectWeights, WeightTree
 from support.arrays import numbers
 from support.graphs import assert_close
 from support.keras_configs import dense, functional, layer, listed, lowered, sequential, source
@@ -28,6 +28,33 @@ def tree(*arrays, **children):
     return WeightTree([Weight.of(array) for array in arrays], children)
 
 
+def holding(**children):
+    return ObjectWeights(children=children)
+
+
+def checkpointed(*layers):
+    """A model of Dense layers, as tf.keras keeps it in a checkpoint."""
+
+    def variable(array):
+        return ObjectWeights(lambda: Weight.of(array))
+
+    parts = (holding(kernel=variable(kernel), bias=variable(bias)) for kernel, bias in layers)
+    return holding(**{f"layer_with_weights-{i}": part for i, part in enumerate(parts)})
+
+
+def test_of_the_models_in_a_checkpoint_the_one_that_fits_is_taken():
+    critic = checkpointed(B, [numbers(2, 1), numbers(1)])  # its first layer fits too
+    graph = lowered(TWO, holding(critic=critic, generator=checkpointed(A, B)))
+    assert_close(evaluate(graph, [X]), through(A, B))
+    assert "the weights of 'generator'" in graph.warnings[0]
+
+
+def test_a_checkpoint_may_hold_its_model_inside_a_module():
+    graph = lowered(TWO, holding(trainer=holding(net=checkpointed(A, B))), by_name=True)
+    assert_close(evaluate(graph, [X]), through(A, B))
+    assert "--by-name is passed over" in graph.warnings[0]
+
+
 def test_groups_pair_by_order_unless_asked_by_name():
     weights = listed(b=B, idle=[], a=A)
     assert_close(evaluate(lowered(TWO, weights), [X]), through(B, A))
@@ -45,6 +72,9 @@ def test_groups_pair_by_order_unless_asked_by_name():
         (tree(layers=tree(dense=tree(*A))), "'b'.*has 0"),
         (tree(layers=tree(dense=tree(*A), dense_1=tree(*B), dense_2=tree(*B))), "'dense_2'"),
         (tree(layers=tree(dense=tree(*A, more=tree(1.0)), dense_1=tree(*B))), "'a'.*left over"),
+        (holding(net=checkpointed(A, B), ema=checkpointed(B, A)), "several.*'net', 'ema'"),
+        (holding(f=checkpointed(A), g=checkpointed(B)), "none of its models.*'f', 'g'"),
+        (holding(_all_variables=holding()), "give the exported folder"),
         (NamedWeights({("a",): listed(a=A).layers[0][1]}), "'b'.*has 0"),
     ],
 )
