@@ -1,12 +1,18 @@
-"""Integers that the IR can compute only by way of floats."""
+"""Division, buckets and tables for integers, none of which the IR has as one op."""
 
+import numpy as np
+
+from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import Array, DType
+from kcc.compiler.ir.types import Array, DType, expect
+from kcc.compiler.ir.weights import Weight
 
 # A division in float32 gets some 22 bits of the quotient right, and the next divides what is left.
 _DIVISIONS = {DType.INT32: 2, DType.INT64: 3}
 _LARGEST_SURE_DIVISOR = 1 << 22
+# A vocabulary spread over more integers than this is searched, not laid out as a table.
+_MAX_TABLE_SPAN = 1 << 16
 
 
 def floor_divide(b: Builder, x: Value, divisor: int) -> Value:
@@ -35,3 +41,23 @@ def bucket_of(b: Builder, x: Value, boundaries: Array) -> Value:
     # Counting down puts a NaN, which is below no boundary, in the last bin, as Keras does.
     below = b.cast(b.binary("less", b.expand_dims(x, -1), boundaries), DType.FLOAT32)
     return b.cast(b.minus(len(boundaries), b.reduce("sum", below, [-1])), DType.INT32)
+
+
+def look_up(b: Builder, x: Value, mapping: dict[int, int], default: int) -> Value:
+    """What each element of `x` maps to."""
+    expect(bool(mapping), "its vocabulary is empty")
+    keys, values = (np.array(list(column), np.int64) for column in (mapping, mapping.values()))
+    low, high = min(mapping) - 1, max(mapping) + 1
+    entries: Array
+    if high - low <= max(_MAX_TABLE_SPAN, 8 * len(mapping)):
+        entries = np.full(high - low + 1, default, np.int64)
+        entries[keys - low] = values
+        position = b.minus(b.binary("min", b.binary("max", x, low), high), low)
+    else:
+        # Column 0 stands for the default. Argmax takes the first of equal values, so it gives that
+        # column only when no key matches.
+        entries = np.array([default, *values], np.int64)
+        hits = b.cast(b.binary("equal", b.expand_dims(x, -1), keys), DType.FLOAT32)
+        hits = b.pad(hits, [(0, 0)] * x.rank + [(1, 0)])
+        position = b.squeeze(b.add(ops.ArgReduce("max", x.rank), hits), -1)
+    return b.add(ops.Gather(0), Weight.of(entries), position)

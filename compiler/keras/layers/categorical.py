@@ -9,19 +9,16 @@ import numpy as np
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import Array, DType, expect
-from kcc.compiler.ir.weights import Weight
+from kcc.compiler.ir.types import DType, expect
 from kcc.compiler.keras.builders.casts import as_ids, floats
 from kcc.compiler.keras.builders.hashing import hashed
-from kcc.compiler.keras.builders.integers import bucket_of, floor_divide
+from kcc.compiler.keras.builders.integers import bucket_of, floor_divide, look_up
 from kcc.compiler.keras.layers.common import numbers, tensor_list
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.registry import LayerTable
 
 table = LayerTable()
 
-# A vocabulary spread over more integers than this is searched, not laid out as a table.
-_MAX_TABLE_SPAN = 1 << 16
 _MISSING = -2
 
 
@@ -82,11 +79,11 @@ def integer_lookup(layer: Layer, b: Builder, x: Value) -> Value:
         mapping[mask_token] = 0 if mask_slots else -1
     x = b.cast(x, DType.INT64)
     if layer.get("invert", bool, False):
-        ids = _look_up(b, x, {id_: token for token, id_ in mapping.items()}, unknown)
+        ids = look_up(b, x, {id_: token for token, id_ in mapping.items()}, unknown)
     elif buckets <= 1:
-        ids = _look_up(b, x, mapping, mask_slots if buckets else -1)
+        ids = look_up(b, x, mapping, mask_slots if buckets else -1)
     else:
-        ids = _look_up(b, x, mapping, _MISSING)
+        ids = look_up(b, x, mapping, _MISSING)
         if method == "floormod":
             bucket = b.minus(x, b.times(floor_divide(b, x, buckets), buckets))
         else:
@@ -122,22 +119,3 @@ def _text_hash(layer: Layer, bins: int) -> ops.Hash:
     key = tuple(salt) if isinstance(salt, list) else (salt, salt)
     expect(all(isinstance(n, int) and abs(n) < 1 << 63 for n in key), "its salt is not integers")
     return ops.Hash("sip", bins, key)
-
-
-def _look_up(b: Builder, x: Value, mapping: dict[int, int], default: int) -> Value:
-    expect(bool(mapping), "its vocabulary is empty")
-    keys, values = (np.array(list(column), np.int64) for column in (mapping, mapping.values()))
-    low, high = min(mapping) - 1, max(mapping) + 1
-    entries: Array
-    if high - low <= max(_MAX_TABLE_SPAN, 8 * len(mapping)):
-        entries = np.full(high - low + 1, default, np.int64)
-        entries[keys - low] = values
-        position = b.minus(b.binary("min", b.binary("max", x, low), high), low)
-    else:
-        # Column 0 stands for the default. Argmax takes the first of equal values, so it gives that
-        # column only when no key matches.
-        entries = np.array([default, *values], np.int64)
-        hits = b.cast(b.binary("equal", b.expand_dims(x, -1), keys), DType.FLOAT32)
-        hits = b.pad(hits, [(0, 0)] * x.rank + [(1, 0)])
-        position = b.squeeze(b.add(ops.ArgReduce("max", x.rank), hits), -1)
-    return b.add(ops.Gather(0), Weight.of(entries), position)

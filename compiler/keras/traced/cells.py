@@ -25,9 +25,9 @@ _COMPOSED = (
     *map(ops.Unary, ("swish", "gelu", "gelu_tanh", "mish", "hard_swish")),
     *(ops.Unary("hard_sigmoid", slope, 0.5) for slope in (0.2, 1 / 6)),
 )
-_PROBES = np.concatenate(
-    [np.linspace(-10, 10, 801), np.geomspace(10, 1e6, 60), -np.geomspace(10, 1e6, 60)]
-)
+_LARGE = np.geomspace(10, 1e38, 200)
+_PROBES = np.concatenate([np.linspace(-10, 10, 801), _LARGE, -_LARGE])
+"""Two functions that agree on these numbers are taken for the same."""
 
 
 class Found(NamedTuple):
@@ -158,12 +158,9 @@ def _sum(y: Value, depth: int = _MAX_DEPTH) -> _Sum | None:
         return _Sum({x: (o, w[part]) for x, (o, w) in whole.terms.items()}, whole.bias[part])
     if op == ops.Binary("add"):
         left, right = (_sum(x, depth - 1) for x in operands)
-        if (
-            left
-            and right
-            and left.bias.shape == right.bias.shape
-            and not left.terms.keys() & right.terms.keys()
-        ):
+        if not (left and right) or left.terms.keys() & right.terms.keys():
+            return None
+        if left.bias.shape == right.bias.shape:
             return _Sum(left.terms | right.terms, left.bias + right.bias)
     return None
 

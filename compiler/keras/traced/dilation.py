@@ -110,9 +110,8 @@ def _element(x: Any, index: tuple[int, ...]) -> tuple[int, Any]:
     """One element of a small tensor, as a number plus perhaps a term that only a run can tell."""
     if isinstance(x, np.ndarray) or x.is_constant:
         data = x if isinstance(x, np.ndarray) else x.weight.read()
-        return int(
-            data[tuple(i if n > 1 else 0 for i, n in zip(index, data.shape, strict=True))]
-        ), None
+        place = tuple(i if n > 1 else 0 for i, n in zip(index, data.shape, strict=True))
+        return int(data[place]), None
     op, operands = x.op, x.node.operands
     if isinstance(op, ops.Reshape | ops.Slice | ops.Concat) and all(
         known(y.shape) is not None for y in operands

@@ -117,9 +117,8 @@ def _up_sampling(b: Builder, y: Value) -> Value | None:
         return None
     counts, apart = tiled.op.counts, tiled.node.operands[0]
     axis = counts.index(max(counts)) - 1
-    if not (
-        0 < axis < y.rank - 1 < 5 and tiled.rank == y.rank + 1 and math.prod(counts) == max(counts)
-    ):
+    is_spatial = 0 < axis < y.rank - 1 < 5
+    if not is_spatial or tiled.rank != y.rank + 1 or math.prod(counts) != max(counts):
         return None
     shape = (*apart.shape[: axis + 1], *apart.shape[axis + 2 :])
     longer = (*shape[:axis], shape[axis] * max(counts), *shape[axis + 1 :])
@@ -212,10 +211,8 @@ def _attention(b: Builder, y: Value) -> Value | None:
         return None
     weights, value = mixed.node.operands
     scores, mask, bias = weights.node.operands[0], None, []
-    if (
-        isinstance(scores.op, ops.Where)
-        and (filling(scores.node.operands[2]) or 0) <= _MASKED_SCORE
-    ):
+    masked = filling(scores.node.operands[2]) if isinstance(scores.op, ops.Where) else None
+    if masked is not None and masked <= _MASKED_SCORE:
         keep, scores, _ = scores.node.operands
         keep = keep.node.operands[0] if isinstance(keep.op, ops.Broadcast) else keep
         mask = ScoreMask(b.cast(keep, DType.FLOAT32), "average")
@@ -257,12 +254,7 @@ _SUMS = (
     normalizations.into_normalization,
     _prelu,
 )
-_RESHAPES = (
-    _dense_on_last_axis,
-    normalizations.normalization_of_rows,
-    _up_sampling,
-    framing.frames,
-)
+_RESHAPES = (_dense_on_last_axis, normalizations.normalization_of_rows, _up_sampling)
 _IDIOMS: Mapping[str, Sequence[Idiom]] = {
     "Reshape": (*_RESHAPES, _one_reshape, _flatten),
     "Squeeze": (_in_one_dimension, _one_reshape),

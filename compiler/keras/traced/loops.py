@@ -1,7 +1,7 @@
 """Loops over the steps of a sequence, which is how Keras writes its recurrent layers.
 
 Such a loop counts from 0 to the number of steps, reads each step from a list of tensors, and
-writes each output to another. Any other loop is refused.
+writes each output to another. Any other loop is written out, if its course is known in advance.
 """
 
 from __future__ import annotations
@@ -13,22 +13,24 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from kcc.compiler import limits, ops
-from kcc.compiler.errors import DynamicSizeError, printable
+from kcc.compiler.errors import DynamicSizeError, TypeRuleError, printable
 from kcc.compiler.ir.builder import Builder, Operand
 from kcc.compiler.ir.graph import Graph, Node, Value, operands_first
-from kcc.compiler.ir.types import Dim, DType, Sym, TensorType, expect, has_batch
+from kcc.compiler.ir.types import BATCH, Dim, DType, Sym, TensorType, expect, has_batch
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.values import Sizes, integer, is_number, refuse, sizes
+from kcc.compiler.keras.traced import messages
 from kcc.compiler.keras.traced.cells import Found, find_cell
 from kcc.compiler.keras.traced.messages import Endpoint, Function, array_of
 from kcc.compiler.keras.traced.patterns import filling
 from kcc.compiler.keras.traced.reasons import faults, is_unknown
 
 LOOPS = ("While", "StatelessWhile")
+_SHRINK = {"shrink_axis_mask": 1}
 _NEVER_SET = "it reads an item of a list that was never set"
 _OTHER_LOOP = (
-    "it is a loop, as from `tf.while_loop`, and kcc takes only those over the steps of a sequence; "
-    "a `for` over Python's `range` is traced step by step, and would do"
+    "it is a loop, as from `tf.while_loop`, and only a run can tell how often it repeats; "
+    "a loop with a fixed number of steps would do"
 )
 
 
@@ -72,6 +74,13 @@ def _get_item(host: Host, c: Context, items: Any, index: Any, shape: Any) -> Val
     return c.b.index(source.whole, 0, integer(index))
 
 
+def _set_item(host: Host, c: Context, items: Any, index: Any, item: Any) -> TensorList:
+    size = _list(items).size
+    if is_number(index) and isinstance(size, int):  # a TensorArray of dynamic size grows
+        size = max(size, integer(index) + 1)
+    return TensorList(size, written=(index, c.tensor(item), items))
+
+
 def _items(source: TensorList) -> dict[int, Value]:
     found: dict[int, Value] = {}
     while source.written:
@@ -94,9 +103,8 @@ LIST_OPS: Mapping[str, Callable[..., Any]] = {
     "TensorListFromTensor": _from_tensor,
     "TensorListReserve": lambda host, c, shape, size: TensorList(sizes(size).dims[0]),
     "TensorListGetItem": _get_item,
-    "TensorListSetItem": lambda host, c, items, index, item: TensorList(
-        _list(items).size, written=(index, c.tensor(item), items)
-    ),
+    "TensorListSetItem": _set_item,
+    "TensorListLength": lambda host, c, items: Sizes((_list(items).size,), (), scalar=True),
     "TensorListStack": _stack,
 }
 
@@ -120,24 +128,41 @@ def lower_loop(
             "it is a loop of `vectorized_map`, as Keras 3 writes for TimeDistributed over a "
             "dynamic number of steps; fix that number before you export, or save as .keras"
         )
+    if loop := _over_sequence(condition, body, first):
+        return _as_recurrence(host, c, loop) or _unrolled(host, c, loop)
+    values = first
+    for _ in range(limits.MAX_UNROLLED_STEPS):
+        (goes_on,) = host.call(condition, values, c.b.prefix)
+        if not is_number(goes_on):
+            refuse(_OTHER_LOOP)
+        if not goes_on:
+            return values
+        values = host.call(body, values, c.b.prefix)
+    return refuse(f"its steps are past the limit of {limits.MAX_UNROLLED_STEPS:,}")
+
+
+def _over_sequence(condition: Function, body: Function, first: list[Any]) -> _Loop | None:
+    """The loop, if it only counts from 0 to the length of a list that it is given."""
     own = zip(body.parameters, body.results, strict=True)
     changing = [i for i, (name, end) in enumerate(own) if body.origin(end) != Endpoint(name)]
     counters = [i for i in changing if _counts(body, i) and is_number(first[i]) and first[i] == 0]
-    limited = dict(zip(condition.parameters, range(len(first)), strict=True))
+    positions = dict(zip(condition.parameters, range(len(first)), strict=True))
     bounds = set()
-    for counter, bound in _conditions(condition, condition.results[0]):
-        position = limited.get(bound.node)
-        if limited.get(counter.node) not in counters or position in changing:
-            refuse(_OTHER_LOOP)
+    for test in _conjuncts(condition, condition.results[0]):
+        if test is None or test.op != "Less":
+            return None
+        counter, bound = map(condition.origin, test.inputs)
+        position = positions.get(bound.node)
+        if positions.get(counter.node) not in counters or position in changing:
+            return None
         limit = _constant(condition, bound) if position is None else first[position]
         if not (isinstance(limit, Sizes) or is_number(limit)):
-            refuse(_OTHER_LOOP)
+            return None
         bounds |= {*sizes(limit).dims} - {-1}
     sequences = [x for x in first if isinstance(x, TensorList) and x.whole is not None]
     if len(bounds) != 1 or not any(x.size in bounds for x in sequences):
-        refuse(_OTHER_LOOP)
-    loop = _Loop(body, first, bounds.pop(), counters, [i for i in changing if i not in counters])
-    return _as_recurrence(host, c, loop) or _unrolled(host, c, loop)
+        return None
+    return _Loop(body, first, bounds.pop(), counters, [i for i in changing if i not in counters])
 
 
 def _constant(function: Function, end: Endpoint) -> Any:
@@ -155,17 +180,19 @@ def _counts(body: Function, position: int) -> bool:
     return is_own and is_number(step) and step.dtype.kind == "i" and bool(step == 1)
 
 
-def _conditions(function: Function, end: Endpoint, depth: int = 2) -> list[tuple[Endpoint, ...]]:
-    """The condition as pairs, of which each first must be less than its second."""
+def _conjuncts(function: Function, end: Endpoint, depth: int = 2) -> list[messages.Node | None]:
+    """The nodes that must all give true."""
     node = function.nodes.get(function.origin(end).node)
     if node and node.op == "LogicalAnd" and depth:
-        return [pair for part in node.inputs for pair in _conditions(function, part, depth - 1)]
-    if not node or node.op != "Less":
-        refuse(_OTHER_LOOP)
-    return [tuple(map(function.origin, node.inputs))]
+        return [x for part in node.inputs for x in _conjuncts(function, part, depth - 1)]
+    return [node]
 
 
 def _unrolled(host: Host, c: Context, loop: _Loop) -> list[Any]:
+    if loop.steps == BATCH:
+        refuse(
+            "it is a loop over the batch, as from `tf.map_fn`; compute on the whole batch at once"
+        )
     if not isinstance(loop.steps, int):
         problem = "a loop that is none of Keras's cells needs a fixed number of steps"
         raise DynamicSizeError(problem, has_batch([loop.steps]))
@@ -204,7 +231,11 @@ def _as_recurrence(host: Host, c: Context, loop: _Loop) -> list[Any] | None:
     if not output or before is not given[lists[0]] or not (keeps_all or keeps_last):
         return None
     step = _Step(time, {given[i]: (first[i], new[i]) for i in states}, output)
-    if not (found := step.recurrences(b, loop.steps)):
+    try:
+        found = step.recurrences(b, loop.steps)
+    except TypeRuleError:  # it looks like a cell, but its gates differ in width
+        return None
+    if not found:
         return None
     whole, last, final = found
     results = [final.get(x, x) if isinstance(x, Value) else x for x in given]
@@ -227,13 +258,11 @@ class _Step:
     def recurrences(self, b: Builder, steps: Dim) -> tuple[Value, Node, dict[Value, Value]] | None:
         """All outputs, time first; a node that gives only the last; each stand-in's last value."""
         mask, output, fallback = self._unmasked(self.output)
+        # A masked step gives zeros, or the output before it, which the loop then carries too.
         repeated = [x for x, (_, new) in self.states.items() if mask and new is self.output]
         zero = fallback is not None and filling(fallback) == 0
-        if (
-            mask
-            and not zero
-            and not (fallback in repeated and filling(self.states[fallback][0]) == 0)
-        ):
+        repeats = fallback in repeated and filling(self.states[fallback][0]) == 0
+        if mask and not (zero or repeats):
             return None
         pending, new = [x for x in self.states if x not in repeated], []
         for state in pending:
@@ -332,9 +361,6 @@ def last_step(host: Host, operands: Sequence[Any], masks: Mapping[str, Any]) -> 
     return host.last_steps[x].result if is_last else None
 
 
-_SHRINK = {"shrink_axis_mask": 1}
-
-
 def without_twins(host: Host, results: list[Value]) -> list[Value]:
     """Where a model needs both all the steps and the last, one node gives both."""
     needed = set(operands_first(x.node for x in results))
@@ -342,11 +368,9 @@ def without_twins(host: Host, results: list[Value]) -> list[Value]:
     for whole in sorted(whole_nodes, key=lambda node: node.name):
         op = whole.op
         assert isinstance(op, ops.Recurrent)
+        only_last = replace(op, sequences=False)
         for twin in host.graph.users(whole.operands[1]):
-            if twin in needed and (twin.op, twin.operands) == (
-                replace(op, sequences=False),
-                whole.operands,
-            ):
+            if twin in needed and twin.op == only_last and twin.operands == whole.operands:
                 last = host.builder(whole.origin).index(whole.result, 1, 0 if op.reverse else -1)
                 same = dict(zip(twin.results, (last, *whole.results[1:]), strict=True))
                 for old, new in same.items():

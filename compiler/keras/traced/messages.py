@@ -102,15 +102,17 @@ class Node(NamedTuple):
     name: str
     op: str
     inputs: list[Endpoint]
-    """Without those that only say what must run first."""
     attributes: dict[str, Any]
+    after: Sequence[str] = ()
+    """The nodes that must run first, though it reads nothing of them."""
 
     @staticmethod
     def parse(data: bytes) -> Node:
         message = graphs.NodeDef.FromString(data)
         inputs = [Endpoint.parse(text) for text in message.input if not text.startswith("^")]
         attributes = {x.key: _attribute(x.value) for x in message.attr if x.key[:1] != "_"}
-        return Node(message.name, message.op, inputs, attributes)
+        after = [text[1:] for text in message.input if text.startswith("^")]
+        return Node(message.name, message.op, inputs, attributes, after)
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,6 +206,8 @@ def array_of(node: Node) -> Array:
     if not isinstance(tensor, graphs.Tensor):
         raise ValueError(f"the constant {node.name!r} has no value")
     name, shape = _type_name(tensor.dtype), tuple(dim.size for dim in tensor.tensor_shape.dim)
+    if name == "string":
+        raise UnsupportedError("it is text, and kcc has only numbers; save a signature without it")
     if name not in _VALUE_FIELDS:
         raise UnsupportedError(f"kcc has no element type {name!r}")
     count, dtype = math.prod(shape), BFLOAT16 if name == "bfloat16" else np.dtype(name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from kcc.compiler import ops
@@ -169,5 +170,5 @@ def normalization_of_rows(b: Builder, y: Value) -> Value | None:
     first = next((a for a in reversed(range(y.rank)) if product(y.shape[a:]) == shape[2]), None)
     if first is None:
         return None
-    op = ops.Normalize(tuple(range(first, y.rank)), op.epsilon)
+    op = replace(op, axes=tuple(range(first, y.rank)))
     return _normalize(b, b.reshape(x, y.shape, y.node.operands[1:]), op, None, None)

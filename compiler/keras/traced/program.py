@@ -32,12 +32,25 @@ KERAS_CALL = "_default_save_signature"
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
 _WRITES = ("Assign", "ResourceScatter", "ResourceApply", "ResourceStridedSliceAssign", "Scatter")
+_TABLE_IMPORTS = ("LookupTableImportV2", "InitializeTableV2")
 _VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
     weight: Weight
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A lookup table that is filled from two constants."""
+
+    keys: Node
+    values: Node
+
+
+Capture = Variable | Table | Node | None
+"""A `Node` is a constant, and None is any object that kcc cannot read."""
 
 
 class Trace(NamedTuple):
@@ -57,8 +70,8 @@ class Signature(NamedTuple):
     outputs: Mapping[str, int]
     """The position of each among the function's results."""
     function: Function
-    captures: Mapping[str, Variable | Node | None]
-    """For each other parameter: a variable, a constant's node, or None for any other object."""
+    captures: Mapping[str, Capture]
+    """By each other parameter."""
 
 
 class Program:
@@ -155,8 +168,21 @@ class Program:
         pairs = zip(names, [...] * (len(names) - len(defaults)) + defaults, strict=True)
         return dict(list(pairs)[spec.is_method :])
 
-    def captures(self, trace: Trace) -> list[Variable | Node | None]:
+    def captures(self, trace: Trace) -> list[Capture]:
         return [self._captured(number) for number in trace.captured]
+
+    def table(self, number: int) -> Table | None:
+        """A table's initializer captures the table, its keys and its values, and imports them."""
+        initializer = self.children(number).get("_initialize")
+        for trace in [] if initializer is None else self.traces(initializer):
+            function = self.function(trace.function)
+            given = dict(zip(function.parameters, trace.captured, strict=False))
+            for node in function.nodes.values():
+                names = [function.origin(end).node for end in node.inputs[1:]]
+                if node.op in _TABLE_IMPORTS and len(names) == 2 and given.keys() >= set(names):
+                    keys, values = (self._constant(given[name]) for name in names)
+                    return Table(keys, values) if keys and values else None
+        return None
 
     def _object(self, number: int) -> Any:
         return graphs.SavedObject.FromString(self._objects[number])
@@ -177,13 +203,16 @@ class Program:
     def _nodes(self) -> dict[str, Node]:
         return parse_nodes(self._graph.graph_def.node)
 
-    def _captured(self, number: int) -> Variable | Node | None:
+    def _constant(self, number: int) -> Node | None:
         saved = self._object(number)
-        if saved.HasField("constant"):
-            return self._nodes[saved.constant.name]
-        if saved.HasField("variable") and number not in self._variables:
+        return self._nodes[saved.constant.name] if saved.HasField("constant") else None
+
+    def _captured(self, number: int) -> Capture:
+        if not self._object(number).HasField("variable"):
+            return self._constant(number) or self.table(number)
+        if number not in self._variables:
             self._variables[number] = Variable(self._stored.variable(number))
-        return self._variables.get(number)
+        return self._variables[number]
 
     def _as_signature(self, trace: Trace) -> Signature:
         function, captures = self.function(trace.function), self.captures(trace)
@@ -235,9 +264,19 @@ class Program:
             for node in needed
             if node.op in _VARIABLE_OPS
         }
-        nodes = {node.name: node for node in needed if node.name not in captures}
+        nodes = {node.name: node for node in self._run_with(needed) if node.name not in captures}
         function = Function([*inputs, *captures], nodes, results)
         return Signature(inputs, {key: i for i, key in enumerate(outputs)}, function, captures)
+
+    def _run_with(self, needed: Sequence[Node]) -> list[Node]:
+        """Those nodes and all that they wait for, which may change a variable."""
+        nodes, seen = list(needed), {node.name for node in needed}
+        for node in nodes:
+            for name in (*node.after, *(end.node for end in node.inputs)):
+                if name not in seen and name in self._nodes:
+                    seen.add(name)
+                    nodes.append(self._nodes[name])
+        return nodes
 
 
 def _unsorted(signature: Signature) -> Signature:

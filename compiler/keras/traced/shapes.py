@@ -11,12 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from kcc.compiler.ir.graph import Value
+from kcc.compiler import ops
+from kcc.compiler.ir.builder import normal_axis
+from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.types import (
     BATCH,
     Array,
     Dim,
     Sym,
+    broadcast_shapes,
     derived_size,
     has_batch,
     known,
@@ -27,15 +30,13 @@ from kcc.compiler.keras.functions.values import MAX_RANK, Sizes
 
 Dims = Dim | list[Any]
 """One size, or a list of them."""
+_PLAIN_MASKS = {"begin", "end", "shrink_axis"}
 
 
 def _strided_slice(x: Dims, begin: Dims, end: Dims, strides: Dims, **masks: int) -> Dims | None:
     is_set = {name.removesuffix("_mask") for name, mask in masks.items() if mask}
     match x, begin, end, strides:
-        case list(), [int(start)], [int(stop)], [int(step)] if not is_set & {
-            "ellipsis",
-            "new_axis",
-        }:
+        case list(), [int(start)], [int(stop)], [int(step)] if is_set <= _PLAIN_MASKS:
             first, last = None if "begin" in is_set else start, None if "end" in is_set else stop
             return x[start] if "shrink_axis" in is_set else x[first:last:step]
     return None
@@ -94,11 +95,16 @@ def _fill(dims: Dims, value: Dims) -> Dims | None:
     return None
 
 
+def _broadcast(x: list[Dim], y: list[Dim]) -> Dims:
+    rank = max(len(x), len(y))
+    return list(broadcast_shapes(*((1,) * (rank - len(side)) + tuple(side) for side in (x, y))))
+
+
 def _single(x: list[Dim]) -> Dim | None:
     return x[0] if len(x) == 1 else None
 
 
-_OPS: Mapping[str, Callable[..., Any]] = {
+OPS: Mapping[str, Callable[..., Any]] = {
     "StridedSlice": _strided_slice,
     "Slice": _slice,
     "Reshape": _reshape,
@@ -115,6 +121,7 @@ _OPS: Mapping[str, Callable[..., Any]] = {
     "Maximum": _maximum,
     "Range": _range,
     "Fill": _fill,
+    "BroadcastArgs": _broadcast,
 }
 
 
@@ -127,8 +134,8 @@ def _dims(x: Any) -> Dims | None:
 
 def on_shapes(op: str, operands: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any] | None:
     """The op's results, if it only rearranges or multiplies the sizes of shapes."""
-    given = [_dims(x) for x in operands] if op in _OPS else [None]
-    if None in given or (result := _OPS[op](*given, **keywords)) is None:
+    given = [_dims(x) for x in operands] if op in OPS else [None]
+    if None in given or (result := OPS[op](*given, **keywords)) is None:
         return None
     wide = any(isinstance(x, np.ndarray) and x.dtype == np.int64 for x in operands)
     results: list[Any] = []
@@ -164,6 +171,25 @@ def resolved(x: Value, shape: Any, fixed_batch: int | None) -> Any:
         if isinstance(size, int) or size in x.shape or size == BATCH:
             dims[dims.index(-1)] = size
     return Sizes(tuple(dims), ())
+
+
+def squeezed_at_batch_one(x: Value, axes: Sequence[int]) -> list[Dim] | None:
+    """The shape after a Squeeze that takes away the batch, in a trace for batches of one."""
+    ones = {axis for axis, size in enumerate(x.shape) if size in (1, BATCH)}
+    gone = {normal_axis(axis, x.rank) for axis in axes} or ones
+    kept = [size for axis, size in enumerate(x.shape) if axis not in gone]
+    is_sure = gone <= ones and (axes or known(kept) is not None)
+    return kept if is_sure and any(x.shape[axis] == BATCH for axis in gone) else None
+
+
+def assumed_size(node: Node) -> int | None:
+    """How long the IR takes a dynamic axis to be, at least, when it gives a slice a fixed size."""
+    if not isinstance(op := node.op, ops.Slice):
+        return None
+    before, after = node.operands[0].shape[op.axis], node.result.shape[op.axis]
+    if not isinstance(before, Sym) or has_batch([before]) or isinstance(after, Sym) or after == 1:
+        return None
+    return max(abs(op.start) + (op.start >= 0), abs(op.stop or 0))
 
 
 def from_the_end(x: Value, begin: Sizes, masks: Mapping[str, Any]) -> Sizes | Array:

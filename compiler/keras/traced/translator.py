@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,11 @@ from kcc.compiler.keras.functions import table
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.raw_nodes import node_call
 from kcc.compiler.keras.functions.semantics import Semantics
-from kcc.compiler.keras.functions.values import Complex, Sizes, refuse, truth
-from kcc.compiler.keras.traced import dilation, idioms, loops, messages, shapes
+from kcc.compiler.keras.functions.values import Complex, Sizes, integer, refuse, truth
+from kcc.compiler.keras.traced import dilation, extra_ops, idioms, loops, messages, shapes
 from kcc.compiler.keras.traced.messages import REALS, Endpoint, Function, TypeName
 from kcc.compiler.keras.traced.program import BRANCHES, CALLS, Program, Variable
-from kcc.compiler.keras.traced.reasons import is_unknown, why_not
+from kcc.compiler.keras.traced.reasons import RANDOM, is_unknown, why_not
 
 _COPIES = (
     *("Identity", "IdentityN", "PlaceholderWithDefault", "EnsureShape", "CheckNumerics"),
@@ -201,7 +202,7 @@ class Translator:
         op = node.op
         if op == "Const":
             return [self._constant(c.b, node)]
-        if op not in _OWN_OPS and f"raw.{op}" not in table.FUNCTIONS:
+        if op not in _KNOWN_OPS and f"raw.{op}" not in table.FUNCTIONS:
             refuse(why_not(op))
         if any(map(is_unknown, operands)):
             refuse("")
@@ -220,6 +221,12 @@ class Translator:
         if (results := shapes.on_shapes(op, operands, keywords)) is not None:
             return results
         match op, operands:
+            case "Squeeze", [Value() as x] if self._fixed_batch == 1:
+                shape = shapes.squeezed_at_batch_one(x, keywords.get("squeeze_dims") or ())
+                if shape is not None:
+                    return [c.b.reshape(x, shape)]
+            case "SplitV", [_, _, axis]:  # an array would end up as a field of an op
+                operands[2] = integer(axis)
             case "Reshape", [Value() as x, shape]:
                 operands[1] = self._operand(c.b, shapes.resolved(x, shape, self._fixed_batch))
             case "StridedSlice", [Value() as x, Sizes() as begin, *_]:
@@ -227,13 +234,27 @@ class Translator:
             case "StridedSlice", _ if last := loops.last_step(self, operands, keywords):
                 return [last]
         start = len(self.added)
-        result = table.call(c, path, operands, keywords)
+        if op in extra_ops.OPS:
+            result = table.apply(c, partial(extra_ops.OPS[op], **keywords), *operands)
+        else:
+            result = table.call(c, path, operands, keywords)
+        if op == "StridedSlice":
+            self._warn_of_short_inputs(self.added[start:])
         if isinstance(result, Complex) and isinstance(result.real, Value):
             parts = (result.real, result.imaginary)
             return [Complex(*(idioms.recognized(c.b, op, part) for part in parts))]
         if isinstance(result, Value) and result.node in self.added[start:]:
             return [idioms.recognized(c.b, op, result)]
         return result if isinstance(result, list | tuple) else [result]
+
+    def _warn_of_short_inputs(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            if size := shapes.assumed_size(node):
+                self.graph.warn(
+                    f"{self.program.label}: {node.origin!r} slices an axis of dynamic size, and "
+                    f"kcc takes that size to be at least {size}; for shorter inputs, give their "
+                    "sizes with --input-shape"
+                )
 
     def _operand(self, b: Builder, x: Any) -> Any:
         if isinstance(x, Sizes):
@@ -243,6 +264,8 @@ class Translator:
         if not isinstance(x, Variable):
             return x
         if op := self._changed.get(x):
+            if "seed_generator" in x.weight.name:
+                refuse(RANDOM)
             refuse(
                 f"it reads the variable {x.weight.name!r}, which the model changes as it runs "
                 f"({printable(op)}); for a stateful layer, save as .keras and give --stateful"
@@ -293,10 +316,8 @@ class Translator:
         reads_sizes = node.op not in _CONTROL and any(map(_is_size, operands))
         can_fix = any(known(port.value.shape[1:]) is None for port in self.graph.inputs)
         if reason and can_fix and (dynamic or reads_sizes):
-            reason, remedy = (
-                f"{reason}; give the input's sizes with --input-shape",
-                ops.Remedy.SIZES,
-            )
+            reason += "; give the input's sizes with --input-shape"
+            remedy = ops.Remedy.SIZES
         return b.add(ops.Opaque(node.op, reason, remedy=remedy), *tensors)
 
     def _note_sizes(self, x: Any) -> None:
@@ -314,6 +335,7 @@ class Translator:
 
 _AS_TENSOR = messages.Node("output", "Output", [], {})
 _OWN_OPS = ("ReadVariableOp", _AS_TENSOR.op, *loops.LIST_OPS, *dilation.OPS)
+_KNOWN_OPS = {*_OWN_OPS, *extra_ops.OPS, *shapes.OPS}
 
 
 def _is_size(x: Any) -> bool:

@@ -30,15 +30,15 @@ def _configs(model: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...
 
 
 def _tokens(program: Program, layer: int, is_inverse: bool) -> list[Any] | None:
-    """In the order of their ids. The table's initializer captures its keys, and then its values."""
-    parts = program.children(layer)
+    """In the order of their ids."""
+    number = layer
     for step in ("_lookup_layer", "lookup_table"):  # only TextVectorization has the first
-        parts = program.children(parts[step]) if step in parts else parts
-    traces = program.traces(parts["_initialize"]) if "_initialize" in parts else []
-    columns = [x for trace in traces for x in program.captures(trace) if isinstance(x, Node)]
-    if len(columns) != 2:
+        number = program.children(number).get(step, number)
+    if (table := program.table(number)) is None:
         return None
-    tokens, ids = map(_items, columns[::-1] if is_inverse else columns)
+    tokens, ids = map(
+        _items, (table.values, table.keys) if is_inverse else (table.keys, table.values)
+    )
     if len(tokens) != len(ids) or not ids or max(ids) - min(ids) + 1 != len(set(ids)):
         return None
     return [token for _, token in sorted(zip(ids, tokens, strict=True))]

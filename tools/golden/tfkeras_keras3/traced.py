@@ -257,6 +257,108 @@ def fixed_batch():
     return module(serving_default=(lambda m, x: tf.reshape(x, [1, 4]) @ m.w, spec(1, 2, 2, name="x")))
 
 
+@case([K3], "module")
+def one_sample():
+    def classify(m, x):
+        scores = x @ m.w
+        return tf.squeeze(scores[:, :1]), tf.squeeze(scores, 0)[1], tf.argmax(tf.squeeze(scores), 0)
+
+    return module(serving_default=(classify, spec(1, 2, 4, name="x")))
+
+
+@case([K3], "module")
+def mel():
+    def cepstrum(m, x):
+        power = tf.abs(tf.signal.stft(x * 3e4, 16, 8))
+        bands = tf.tensordot(power, tf.signal.linear_to_mel_weight_matrix(3, 9, 16000, 80, 7600), 1)
+        return tf.signal.mfccs_from_log_mel_spectrograms(tf.math.log(bands + 1e-6))
+
+    return module(serving_default=(cepstrum, spec(None, 32, name="x")))
+
+
+def rarer_ops(m, x):
+    pixels, rounded = x * 60 + 128, tf.quantization
+    methods = ("bilinear", "bicubic", "lanczos3", "area")
+    resized = [tf.image.resize(pixels, (2, 7), method, antialias=True) for method in methods]
+    return [
+        tf.concat(resized, -1),
+        tf.image.adjust_contrast(pixels, 1.5),
+        tf.math.reduce_euclidean_norm(pixels, [1, -1]),
+        tf.reshape(tf.split(pixels, [1, 3], -1)[0], tf.shape_n([x, x[..., 0]])[1]),
+        m.w.gather_nd(tf.argmax(x, -1)[..., None]),
+        rounded.fake_quant_with_min_max_args(x * 4, num_bits=4),
+        rounded.fake_quant_with_min_max_vars(pixels, 20.0, 200.0, 3),
+        rounded.fake_quant_with_min_max_vars_per_channel(x, [-1, 0.2, -2, -1.3], [1, 2, -0.5, 0.4], 5, True),
+    ]
+
+
+@case([K3], "module")
+def extra_ops():
+    return module(serving_default=(rarer_ops, spec(None, 5, 3, 4, name="x")))
+
+
+@case([K3, TF])
+def categories():
+    ids = keras.Input((4,), dtype="int64")
+    found = [L.IntegerLookup(vocabulary=[2, 900000], output_mode=mode)(ids) for mode in ("int", "multi_hot", "count")]
+    return keras.Model(ids, [*found, L.CategoryEncoding(3, "count")(ids, count_weights=L.Rescaling(0.5, 1)(ids))])
+
+
+def in_time(x):
+    return tf.transpose(x, [1, 0, 2])
+
+
+def fixed_loops(m, x):
+    def add_difference(t, items):
+        return t + 2, items.write(items.size(), x[:, t] - x[:, t - 1])
+
+    _, items = tf.while_loop(lambda t, _: t < 5, add_difference, (1, tf.TensorArray("float32", 0, dynamic_size=True)))
+    _, twice = tf.while_loop(lambda i, y: i < 9, lambda i, y: (i + 1, y @ m.w), (0, x), maximum_iterations=2)
+    backwards = tf.scan(lambda total, step: total * 0.5 + step, in_time(x), reverse=True)
+    return in_time(items.stack()), twice, in_time(backwards)
+
+
+@case([K3], "module")
+def counted_loops():
+    return module(serving_default=(fixed_loops, spec(None, 5, 4, name="x")))
+
+
+def almost_idioms(m, x):
+    """Each result is computed nearly as one of Keras's layers is."""
+
+    def capped_swish(h, step):
+        return tf.minimum(tf.nn.silu(step @ m.w + h @ m.w), 2e6)
+
+    def one_gate(h, step):
+        gate = tf.sigmoid(step @ narrow + h @ narrow)
+        return gate * h + (1 - gate) * tf.tanh(step @ m.w + (gate * h) @ m.w)
+
+    narrow, rows = m.w[:, :1], tf.reshape(x + 3, [1, -1, 4, 1])
+    uncentred = rows * tf.math.rsqrt(tf.reduce_mean(rows * rows, [0, 2, 3], True) + 1e-3)
+    windows = tf.signal.frame(tf.where(x > 0, x, np.nan)[..., 0], 2, 1)
+    return [
+        in_time(tf.scan(capped_swish, in_time(x * 1e7), tf.zeros_like(x[:, 0]))),
+        in_time(tf.scan(one_gate, in_time(x), tf.zeros_like(x[:, 0]))),
+        tf.reshape(uncentred, tf.shape(x)),
+        tf.where(tf.math.is_nan(windows), -1.0, windows),
+    ]
+
+
+@case([K3], "module")
+def near_misses():
+    return module(serving_default=(almost_idioms, spec(None, 3, 4, name="x")))
+
+
+@case([K3], "module")
+def truncated():
+    return module(serving_default=(lambda m, x: x[:, :8] @ m.w, spec(None, None, 4, name="x")))
+
+
+@case([K3], expect="refuse", mentions=["random_flip", "training=False"])
+def augmented():
+    return sequence((2, 2, 1), L.RandomFlip())
+
+
 @case([K3], "module", expect="refuse", mentions=["If", "cond"])
 def branch():
     def choose(m, x):
@@ -299,7 +401,21 @@ def first_generation(path, rng):
         return inputs, session.run(y, {x: inputs[0]})
 
 
+def first_generation_state(path, rng):
+    """Its output only waits for the assignment, and does not read it."""
+    v1 = tf.compat.v1
+    inputs = [sample(rng, (None, 4), "float32")]
+    with v1.Session(graph=tf.Graph()) as session:
+        x, total = v1.placeholder("float32", (None, 4)), v1.Variable(np.ones(4, "float32"), use_resource=True)
+        with tf.control_dependencies([total.assign_add(tf.reduce_sum(x, 0))]):
+            y = x * total.read_value()
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, path, {"x": x}, {"y": y})
+        return inputs, session.run(y, {x: inputs[0]})
+
+
 CASES["first-generation"] = first_generation, [K3], "graph", {}
+CASES["first-generation-state"] = first_generation_state, [K3], "graph", {"expect": "refuse", "mentions": ["AssignAdd"]}
 
 
 def sample(rng, shape, dtype):

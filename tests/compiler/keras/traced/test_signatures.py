@@ -110,6 +110,28 @@ def test_a_fixed_batch_is_warned_of():
     assert "batches of exactly 1" in "".join(traced_case("fixed-batch").load().warnings)
 
 
+def test_a_trace_that_takes_only_one_sample_is_verified_on_one():
+    assert kcc.verify(traced_case("one-sample").load()).largest_error < 1e-6
+
+
+def test_a_slice_that_a_short_input_would_not_fill_is_warned_of():
+    case = traced_case("truncated")
+    assert "to be at least 8" in "".join(case.load().warnings)
+    short = case.load(input_shape=(5, 4))
+    assert (short.warnings, short.outputs[0].value.shape[1:]) == ([], (5, 4))
+
+
+def test_a_split_into_unequal_parts_has_a_plain_axis():
+    graph = traced_case("extra-ops").load()
+    assert {type(x.op.axis) for x in graph.nodes() if isinstance(x.op, kcc.ops.Slice)} == {int}
+
+
+def test_a_folder_of_versions_is_told_which_to_give(tmp_path):
+    for version in ("9", "10"):
+        unpacked(traced_case("fixed-batch"), tmp_path / version)
+    assert f"such as {tmp_path / '10'}" in kcc_command(tmp_path, status=1).err
+
+
 def test_scopes_stand_for_layers():
     case = traced_case("convnet")
     layer = case.load().info.layers["depthwise_conv2d"]
