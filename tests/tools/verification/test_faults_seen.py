@@ -213,3 +213,22 @@ def test_a_fully_masked_row_of_attention_is_not_taken_for_chaos():
     mask = kcc.Weight.of(np.full((1, 1, 4, 4), -1e9))
     result = kcc.verify(g.finish(g.add(ops.Attention(1.0), x, x, x, mask)))
     assert not any("rounding" in gap for gap in result.not_checked)
+
+
+def test_a_nan_where_keras_gave_a_number_is_a_fault():
+    s = Sketch()
+    graph = s.finish(s.layer("root", ops.Unary("sqrt"), s.batch(2)))
+    x = np.array([[4, -1]], np.float32)
+    assert (
+        kcc.verify(graph, recorded={"in_0": x, "out_0": np.array([[2, np.nan]])}).largest_error == 0
+    )
+    with pytest.raises(kcc.VerificationError, match="NaN or infinite where Keras's is not"):
+        kcc.verify(graph, recorded={"in_0": x, "out_0": np.array([[2, 0.0]])})
+
+
+def test_a_sequence_is_drawn_short_enough_for_a_small_table_of_positions():
+    s = Sketch()
+    x = s.batch(None)
+    steps = s.cast(s.positions(x, 1), DType.INT32)
+    graph = s.finish(s.add(ops.Gather(0), s.weight(12, 3), steps))
+    assert draw_trials(graph)[0].inputs[0].shape == (8, 8)

@@ -16,13 +16,14 @@ import numpy as np
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.compiler.ir.types import Array, Dim, DType
+from kcc.verification.noise import ORDERINGS
 
 NONE, NEUTRAL, SCALED, TABLE, STATISTICS, IDS = range(6)
 """The priorities of hints, lowest first."""
 SMALL_IDS = 4
 
 _MOVES = ops.Reshape | ops.Flatten | ops.Slice | ops.Transpose | ops.Concat | ops.Tile | ops.Gather
-_ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
+_SOLVABLE = ("add", "sub", "mul", "div", "min", "max")
 _LARGEST_INVERTED_KERNEL = 1 << 16
 _INVERSES: dict[str, Callable[[Array], Array]] = {
     **dict.fromkeys(("linear", "clip", "relu", "abs", "floor", "ceil", "round"), np.asarray),
@@ -92,8 +93,7 @@ class HintPropagator:
         for node in graph.nodes():
             if reachable.isdisjoint(node.operands) or not _is_invertible(graph, node):
                 continue
-            dims = (dim for value in (*node.operands, node.result) for dim in value.shape)
-            if all(isinstance(dim, int) or dim in self._sizes for dim in dims):
+            if all(map(self._is_sized, (*node.operands, node.result))):
                 reachable.add(node.result)
         return reachable
 
@@ -125,11 +125,11 @@ class HintPropagator:
         entries, shape = np.unique(table[np.isfinite(table)]), self._shape(x)
         if fn in ("equal", "not_equal", "sub") and len(entries) > 1:
             yield x, Hint.of(self._random.choice(entries, shape), TABLE)
-        elif fn in _ORDERINGS and len(entries) > 1:
+        elif fn in ORDERINGS and len(entries) > 1:
             place = self._random.integers(0, len(entries), shape)
             spread = np.gradient(entries)[place] * self._near_zero(shape)
             yield x, Hint.of(entries[place] + spread, TABLE)
-        elif fn in _ORDERINGS and len(entries) == 1 and abs(entries[0]) > 1:
+        elif fn in ORDERINGS and len(entries) == 1 and abs(entries[0]) > 1:
             yield x, Hint.of(entries[0] * (1 + self._near_zero(shape)), NEUTRAL)
 
     def _invert(self, node: Node, hint: Hint) -> Iterator[tuple[Value, Hint]]:
@@ -147,12 +147,8 @@ class HintPropagator:
         elif isinstance(op, ops.Binary):
             x, constant = reversed(node.operands) if x.is_constant else node.operands
             numbers = _solve(op.fn, y, constant.weight.read(), x is node.operands[0])
-            yield (
-                x,
-                Hint.of(
-                    numbers, priority if op.fn in ("min", "max") else np.maximum(priority, SCALED)
-                ),
-            )
+            is_bound = op.fn in ("min", "max")
+            yield x, Hint.of(numbers, priority if is_bound else np.maximum(priority, SCALED))
         elif isinstance(op, ops.Unary):
             yield x, Hint.of(_INVERSES[op.fn](y), priority)
         elif isinstance(op, ops.Cast) and x.op in (ops.Binary("mul"), ops.Binary("div")):
@@ -189,9 +185,7 @@ def _is_invertible(graph: Graph, node: Node) -> bool:
         return is_simple and is_normalized and rest[0].weight.size <= _LARGEST_INVERTED_KERNEL
     if isinstance(op, ops.Binary):
         variables = [value.shape for value in node.operands if not value.is_constant]
-        return op.fn in ("add", "sub", "mul", "div", "min", "max") and variables == [
-            node.result.shape
-        ]
+        return op.fn in _SOLVABLE and variables == [node.result.shape]
     if isinstance(op, ops.Unary):
         return op.fn in _INVERSES
     if isinstance(op, ops.Cast):

@@ -23,7 +23,7 @@ _SUMS = ops.Linear | ops.MatMul | ops.Attention | ops.Conv | ops.ConvTranspose |
 _SCALES = ops.BatchNorm | ops.Normalize | ops.ChannelAffine | ops.Softmax | ops.CumSum | ops.Resize
 _OFFSETS = (ops.Binary("add"), ops.Binary("sub"))
 _STEPS = ("round", "floor", "ceil", "sign", "thresholded_relu")
-_ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
+ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 _EXACT = (*_STEPS, "linear", "relu", "abs", "neg", "clip", "max", "min")
 
 
@@ -67,7 +67,7 @@ def _is_discontinuous(node: Node) -> bool:
     if isinstance(op, ops.Cast):
         return node.operands[0].type.dtype is DType.FLOAT32 and op.dtype is not DType.FLOAT32
     if isinstance(op, ops.Unary | ops.Binary):
-        return op.fn in (*_STEPS, *_ORDERINGS)
+        return op.fn in (*_STEPS, *ORDERINGS)
     return isinstance(op, ops.ArgReduce | ops.TopK)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from kcc.passes.analysis.constants import scalar_of
 from kcc.verification.data_range import IDS, SCALED, SMALL_IDS, TABLE, Hint, HintPropagator
 from kcc.verification.trial import Trial
 
-_DYNAMIC_SIZES = (16, 32, 64, 224, 256, 512)
+_DYNAMIC_SIZES = (16, 32, 64, 224, 256, 512, 8, 4)  # the last suit a short table of positions
 _RANGES = ((-1.0, 1.0), (0.05, 0.95))  # the second suits roots and logarithms
 _SCALES = (100.0, 10.0, 1e-3)
 _BATCH, _BATCH_IF_LARGE = 8, 3
@@ -43,7 +44,9 @@ def draw_trials(graph: Graph, batch: int | None = None) -> list[Trial]:
     A large model gets fewer samples and one other scale.
     """
     is_large = _size_of(graph) > _LARGE
-    plan, baseline = _baseline_trial(graph, batch or (_BATCH_IF_LARGE if is_large else _BATCH))
+    # A SavedModel that was traced for one sample may take no more.
+    batches = [batch] if batch else [_BATCH_IF_LARGE if is_large else _BATCH, 1]
+    plan, baseline = _baseline_trial(graph, batches)
     others = {
         f"inputs spread {scale:g} times as widely as its data": replace(plan, scale=scale)
         for scale in _SCALES
@@ -85,19 +88,19 @@ def _size_of(graph: Graph) -> int:
     )
 
 
-def _baseline_trial(graph: Graph, batch: int) -> tuple[_Plan, Trial]:
+def _baseline_trial(graph: Graph, batches: list[int]) -> tuple[_Plan, Trial]:
     is_dynamic = any(
         not isinstance(size, int) for port in graph.inputs for size in port.keras_type.shape[1:]
     )
     problem = ""
-    for size in _DYNAMIC_SIZES[: None if is_dynamic else 1]:
+    for batch, size in itertools.product(batches, _DYNAMIC_SIZES[: None if is_dynamic else 1]):
         try:
             return _most_finite_trial(graph, batch, size)
         except (ValueError, InputError) as error:  # these sizes do not fit together
-            problem = str(error)
+            problem = problem or str(error)
     raise UnsupportedError(
         f"{graph.info.source}: kcc found no inputs to verify with ({problem}); "
-        "give sizes with --input-shape, or inputs with --verify-with"
+        "give sizes with --input-shape and --batch-size, or inputs with --verify-with"
     )
 
 

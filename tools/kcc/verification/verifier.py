@@ -83,6 +83,7 @@ class Verifier:
             self._start_from(graph, inputs)
             fault = "the model as kcc reads it differs from Keras's outputs"
             self._compare(self._trials[0], readings_of(outputs), fault, graph)
+            self._expect_finite_where(outputs, fault, graph)
             self._checked.append("the model against Keras's outputs")
             self._fit_batch()
 
@@ -179,6 +180,16 @@ class Verifier:
                 self._note_unchecked(f"{_name(first, index)}, where it is NaN or infinite")
             elif first.is_chaotic(index):  # even if the simulator agrees exactly
                 self._note_unverifiable(index)
+
+    def _expect_finite_where(self, recorded: Sequence[Array], fault: str, graph: Graph) -> None:
+        """A comparison passes over what is not finite in the reference, which here is on trial."""
+        trial = self._trials[0]
+        for index, (own, wanted) in enumerate(zip(trial.expected.outputs, recorded, strict=True)):
+            if (np.isfinite(wanted) & ~np.isfinite(own)).any():
+                raise VerificationError(
+                    f"{graph.info.source}: {fault}: {_name(trial, index)} is NaN or infinite "
+                    "where Keras's is not."
+                )
 
     def _calibration_rows(self, graph: Graph) -> list[Array] | None:
         """On other inputs, a calibrated graph might only saturate."""
