@@ -16,7 +16,7 @@ from kcc.compiler.keras.containers import sniff, tensors
 from kcc.compiler.keras.containers.blob import Blob, bad_file, damage_reported, damaged
 from kcc.compiler.keras.containers.contents import Contents
 from kcc.compiler.keras.containers.folders import Folder, LocalFolder
-from kcc.compiler.keras.containers.tensorflow_schema import tensorflow
+from kcc.compiler.keras.containers.tensorflow_schema import parse_objects, tensorflow
 from kcc.compiler.keras.containers.wire import varint
 from kcc.compiler.keras.stored import ObjectWeights
 
@@ -75,11 +75,11 @@ class Checkpoint:
         blobs = (self._index, *self._shards.values())
         return tuple(path for blob in blobs for path in blob.local_files)
 
-    def string(self, key: bytes) -> bytes:
-        """A scalar string is stored as its length, a checksum of four bytes, and its bytes."""
-        data = self._data(self._entry(key)).read_config()
-        size, start = varint(data, 0)
-        return data[start + 4 : start + 4 + size]
+    def object_nodes(self) -> list[Any]:
+        """A TrackableObject message for each object, with the root first."""
+        data = self._data(self._entry(_OBJECT_GRAPH)).read_config()
+        size, start = varint(data, 0)  # a string is its length, four bytes of checksum, and itself
+        return parse_objects(data[start + 4 : start + 4 + size], tensorflow.TrackableObject)
 
     def objects(self) -> ObjectWeights:
         """The saved object, with all that it holds."""
@@ -90,11 +90,7 @@ class Checkpoint:
                 "restore it, and save the weights with model.save_weights()",
             )
         with damage_reported(self._index.label):
-            graph = self.string(_OBJECT_GRAPH)
-            packed = tensorflow.ObjectGraph.FromString(graph).nodes
-            if len(packed) > limits.MAX_NODES:
-                raise ValueError(f"its objects are past the limit of {limits.MAX_NODES:,}")
-            nodes = [tensorflow.TrackableObject.FromString(node) for node in packed]
+            nodes = self.object_nodes()
             objects = [ObjectWeights(self._variable(node)) for node in nodes]
             for node, made in zip(nodes, objects, strict=True):
                 made.children.update({x.local_name: objects[x.node_id] for x in node.children})

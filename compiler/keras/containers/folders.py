@@ -25,6 +25,14 @@ class Folder(ABC):
             raise bad_file(self.label, f"{name!r} is missing; copy the model's files together")
         return blob
 
+    def shard(self, name: str, listed_by: str) -> Blob:
+        """A file of weights that another file names."""
+        blob = self.find(name)
+        if blob is None:
+            problem = f"its shard {name!r} is missing; copy the model's files together"
+            raise bad_file(listed_by, problem)
+        return blob
+
     @abstractmethod
     def _find(self, name: str) -> Blob | None: ...
 

@@ -144,12 +144,8 @@ def _read_sharded(weight_map: Any, label: str, folder: Folder) -> Contents:
     ]
     if not all(isinstance(name, str) for name in names):
         raise damaged(label, "'weight_map' holds something other than file names")
-    shards = []
-    for name in dict.fromkeys(names):
-        shard = folder.find(name)
-        if shard is None:
-            raise bad_file(label, f"its shard {name!r} is missing; copy the model's files together")
-        shards.append(shard)
+    shards = [folder.shard(name, label) for name in dict.fromkeys(names)]
+    for shard in shards:
         if sniff.kind_of(shard) is not Kind.HDF5:
             raise damaged(shard.label, "a shard of weights must be HDF5")
     files = tuple(path for shard in shards for path in shard.local_files)

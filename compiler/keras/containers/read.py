@@ -17,6 +17,7 @@ from kcc.compiler.keras.stored import StoredModel
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _JSON_TEXT = re.compile(r'\ufeff?\s*(\{\s*"|"\{)')
 _CHECKPOINT_SUFFIX = re.compile(r"\.(index|data-\d{5}-of-\d{5})$")
+_WITH_WEIGHTS = ("saved_model.pb", "model.weights.h5", "model.weights.json")
 _MAX_NEIGHBOURS = 500
 
 
@@ -46,7 +47,7 @@ def stored_model(
         raise bad_file(label, _weights_alone(label))
     weights_label, stored = "", model
     if weights is not None:
-        weights_label, stored = _read_location(os.fsdecode(weights))
+        weights_label, stored = _read_weights(os.fsdecode(weights))
         if stored.saved_graph:
             raise bad_file(
                 weights_label, "a saved graph, not Keras's weights; give it as the model"
@@ -90,6 +91,15 @@ def read_source(source: object) -> tuple[str, Contents]:
     )
 
 
+def _read_weights(location: str) -> tuple[str, Contents]:
+    """Beside its checkpoints, a training run may keep a config.json of any kind."""
+    names = set(LocalFolder(location).names())
+    is_run = {"checkpoint", "config.json"} <= names and names.isdisjoint(_WITH_WEIGHTS)
+    if is_run and (latest := _latest_checkpoint(location)):
+        return location, _read_location(latest)[1]
+    return _read_location(location)
+
+
 def _read_location(location: str) -> tuple[str, Contents]:
     if location.startswith("file://"):
         from urllib.request import url2pathname
@@ -113,8 +123,17 @@ def _read_location(location: str) -> tuple[str, Contents]:
     raise bad_file(
         location,
         "a folder with neither config.json nor saved_model.pb, so not a Keras model; "
-        "give the path of the model's file",
+        + (_saved_model_inside(location) or "give the path of the model's file"),
     )
+
+
+def _saved_model_inside(folder: str) -> str | None:
+    """TensorFlow Serving keeps each version of a model in a numbered folder."""
+    import glob
+
+    found = glob.glob(os.path.join(glob.escape(folder), "*", "saved_model.pb"))
+    latest = max(found, key=lambda path: (len(path), path), default=None)
+    return latest and f"give a SavedModel in it, such as {os.path.dirname(latest)}"
 
 
 def _checkpoint_index(location: str) -> str | None:

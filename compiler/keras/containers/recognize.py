@@ -18,7 +18,6 @@ from kcc.compiler.keras.containers.text import decode
 _KERAS_KEY = r"""\b(class_name|weight_map|modelTopology)\\?["']?\s*:"""
 _NPZ = rb"PK\x03\x04.{26}[^\0]{1,255}?\.npy"
 _PICKLED_KERAS = rb"\x80[\x02-\x05].{0,40}keras\."
-_CHECKPOINT_INDEX_END = bytes.fromhex("57fb808b247547db")
 _CHECKPOINT_SHARD = r".*\.data-\d{5}-of-\d{5}"
 
 
@@ -34,8 +33,7 @@ def _looks_like_model(blob: Blob) -> bool:
         return False
     if any(re.match(start, head, re.DOTALL) for start in (sniff.COMPRESSED, _PICKLED_KERAS)):
         return True
-    end = len(_CHECKPOINT_INDEX_END)
-    if blob.size >= end and blob.read(blob.size - end, end) == _CHECKPOINT_INDEX_END:
+    if sniff.is_checkpoint_index(blob):
         return True
     try:
         kind = sniff.kind_of(blob)

@@ -18,7 +18,7 @@ from kcc.compiler.keras.containers.blob import Blob, bad_file, damage_reported
 from kcc.compiler.keras.containers.checkpoint import Checkpoint
 from kcc.compiler.keras.containers.contents import Contents, architecture, text_of
 from kcc.compiler.keras.containers.folders import Folder
-from kcc.compiler.keras.containers.tensorflow_schema import tensorflow
+from kcc.compiler.keras.containers.tensorflow_schema import parse_objects, tensorflow
 from kcc.compiler.keras.containers.text import parse_json, too_deep
 from kcc.compiler.keras.containers.wire import field_of_file
 from kcc.compiler.keras.stored import NamedWeights, StoredGraph
@@ -41,7 +41,7 @@ def read_saved_model(graph: Blob, folder: Folder) -> Contents:
         if objects and (separate := folder.find("keras_metadata.pb")):  # from TensorFlow 2.5
             sniff.refuse_stand_in(separate)
             files += separate.local_files
-            for node in _nodes(separate.read_config(), tensorflow.KerasObject):
+            for node in parse_objects(separate.read_config(), tensorflow.KerasObject):
                 objects[node.node_id].metadata = node.metadata
         contents = Contents("SavedModel", backend="tensorflow")
         if objects and objects[0].metadata:
@@ -90,17 +90,11 @@ class _Object:
 def _read_objects(meta_graph: Blob) -> list[_Object]:
     object_graph = field_of_file(meta_graph, tensorflow.MetaGraphDef.OBJECT_GRAPH_DEF_FIELD_NUMBER)
     objects = []
-    for node in _nodes(object_graph.read_config() if object_graph else b"", tensorflow.SavedObject):
+    packed = object_graph.read_config() if object_graph else b""
+    for node in parse_objects(packed, tensorflow.SavedObject):
         user, variable = node.user_object, node.variable if node.HasField("variable") else None
         objects.append(_Object(_children(node), user.identifier, user.metadata, variable))
     return objects
-
-
-def _nodes(graph: bytes, node_class: Any) -> Iterator[Any]:
-    nodes = tensorflow.ObjectGraph.FromString(graph).nodes
-    if len(nodes) > limits.MAX_NODES:
-        raise ValueError(f"its objects are past the limit of {limits.MAX_NODES:,}")
-    return map(node_class.FromString, nodes)
 
 
 def _children(node: Any) -> dict[str, int]:
@@ -160,8 +154,7 @@ class _Variables:
 
     def _checkpoint_keys(self) -> dict[int, bytes]:
         """The checkpoint numbers the same objects in its own way, so both are walked together."""
-        graph = self._checkpoint.string(b"_CHECKPOINTABLE_OBJECT_GRAPH")
-        nodes = list(_nodes(graph, tensorflow.TrackableObject))
+        nodes = self._checkpoint.object_nodes()
         keys, pairs, seen = {}, [(0, 0)], {0}
         for number, checkpoint_number in pairs:
             node = nodes[checkpoint_number]

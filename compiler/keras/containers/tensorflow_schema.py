@@ -4,6 +4,9 @@ Sizes, offsets and ids are declared unsigned, so that a negative one in a damage
 range. The nodes of a graph are left as bytes, so that they can be counted before they are parsed.
 """
 
+from typing import Any
+
+from kcc.compiler import limits
 from kcc.compiler.protobuf import Field, define_messages
 
 tensorflow = define_messages(
@@ -47,3 +50,11 @@ tensorflow = define_messages(
     TensorShape={"dim": Field(2, "Dim", repeated=True)},
     Dim={"size": Field(1, "uint64")},
 )
+
+
+def parse_objects(graph: bytes, node_class: Any) -> list[Any]:
+    """The nodes of an ObjectGraph, as messages of that class."""
+    nodes = tensorflow.ObjectGraph.FromString(graph).nodes
+    if len(nodes) > limits.MAX_NODES:
+        raise ValueError(f"its objects are past the limit of {limits.MAX_NODES:,}")
+    return [node_class.FromString(node) for node in nodes]

@@ -85,13 +85,8 @@ class _Group:
             name = posixpath.normpath(path)
             if name in seen:
                 raise damaged(label, f"it lists the shard {path!r} twice")
-            shard = folder.find(name)
-            if shard is None:
-                raise bad_file(
-                    label, f"its shard {path!r} is missing; copy the model's files together"
-                )
-            seen[name] = shard
-            self._shards.append(shard)
+            seen[name] = folder.shard(name, label)
+            self._shards.append(seen[name])
         self._starts = [0, *accumulate(shard.size for shard in self._shards)]
 
     def weights(self) -> list[Weight]:

@@ -1,6 +1,7 @@
 """Against what the same tf.keras wrote as HDF5; see data/make.py."""
 
 import json
+import shutil
 
 import pytest
 
@@ -78,3 +79,12 @@ def test_a_missing_file(member, words, tmp_path):
 def test_damaged_metadata(metadata, tmp_path):
     (c.saved_model(tmp_path / "m") / "keras_metadata.pb").write_bytes(metadata)
     assert "damaged" in c.refusal(tmp_path / "m")
+
+
+def test_a_runs_own_config_does_not_hide_its_checkpoint(tmp_path):
+    shutil.unpack_archive(c.SAVED / "tf222.savedmodel.zip", tmp_path)
+    run = next(tmp_path.rglob("variables.index")).parent
+    (run / "checkpoint").write_text('model_checkpoint_path: "variables"\n')
+    (run / "config.json").write_text('{"learning_rate": 0.1}')
+    stored = read_model(c.SAVED / "tf222.h5.zip", run)
+    assert "layer_with_weights-0" in stored.weights.children
