@@ -15,6 +15,7 @@ from support.cli import DIGITS, kcc_command
 from support.golden import case_named, cases
 from support.graphs import Sketch
 from support.passes import relu
+from support.traced import traced_case
 
 needs_graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
 HOSTILE = '"\\N\n$x ../<script>document.title="hit"</script>\x1b[2J'
@@ -22,6 +23,11 @@ HOSTILE = '"\\N\n$x ../<script>document.title="hit"</script>\x1b[2J'
 
 def dump(*words, model=DIGITS):
     return kcc_command(model, "--dump-after", *words).out
+
+
+def test_a_refusal_of_several_lines_is_one_paragraph_in_the_summary():
+    text = " ".join(kcc_command(traced_case("dictionaries").model).out.split())
+    assert "has 2. SystemML also runs" in text
 
 
 def test_the_summary_lists_layers_ports_and_targets():

@@ -6,7 +6,14 @@ from typing import Any
 from kcc.backends.target import PortInfo
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.model_info import ModelInfo
+from kcc.compiler.ir.syntax import CONTAINER
 from kcc.passes.manager import PassRecord
+
+
+def is_from_keras(container: str, keras_version: str) -> bool:
+    """A graph's text has no Keras behind it, and a SavedModel's trace need not have."""
+    is_bare_trace = container.endswith("(traced graph)") and not keras_version
+    return container != CONTAINER and not is_bare_trace
 
 
 def describe_model(info: ModelInfo) -> dict[str, Any]:

@@ -288,15 +288,8 @@ def _running(parser: _Parser) -> None:
 
 def _seeing(parser: _Parser) -> None:
     add = parser.add_argument_group("seeing").add_argument
-    add(
-        "--dump-after",
-        type=_names,
-        action="extend",
-        default=[],
-        metavar="A,B",
-        help="print the graph after these passes, lower, or all",
-    )
     for flag, meaning in (
+        ("--dump-after", "print the graph after these passes, lower, or all"),
         ("--dump-before", "the same, before them"),
         ("--remarks", "why rewrites of these passes, or all, did not fire"),
     ):

@@ -56,15 +56,8 @@ def compile_command(args: argparse.Namespace, console: Console) -> None:
         if dumper:
             dumper.start(graph)
             instruments.append(dumper.after_pass)
-        if (
-            args.target
-            or args.quantize
-            or args.verify
-            or dumper
-            or args.remarks
-            or args.time_passes
-            or args.listings
-        ):
+        shows_passes = dumper or args.remarks or args.time_passes or args.listings
+        if args.target or args.quantize or args.verify or shows_passes:
             _compile(args, compilation, source, graph, instruments, console)
         elif args.report or not args.print_source_json:
             _summarize(args, compilation.request, graph, console)

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 from kcc.backends import registry
 from kcc.backends.common.listing import ReadableTensor, tensor_info
 from kcc.compiler.errors import KccError, NoDataError, cause_of, printable
-from kcc.compiler.ir.syntax import CONTAINER
-from kcc.reporting import format_bytes
+from kcc.reporting import format_bytes, is_from_keras
 
 if TYPE_CHECKING:
     from kcc.backends.target import PortInfo
@@ -147,7 +146,8 @@ def outcome(result: Result, path: Path, size: int, files: int) -> str:
     info, program = result.graph.info, result.program
     assert program is not None
     keras = ["Keras", info.keras_version, info.backend and f"on {info.backend}"]
-    writer = "" if info.container == CONTAINER else f"{' '.join(filter(None, keras))}, "
+    is_keras = is_from_keras(info.container, info.keras_version)
+    writer = f"{' '.join(filter(None, keras))}, " if is_keras else ""
     parameters = sum(layer.parameters for layer in info.layers.values())
     written = len(layers_of(result))
     in_files = f" in {files} files" if files > 1 else ""

@@ -1,1 +1,1 @@
-"""Ways to look at a graph: tables, diffs, pictures and a page."""
+"""Ways to look at a graph: the summary, its table of layers, and the page of passes."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import shutil
 from dataclasses import replace
 from typing import Any
@@ -16,7 +17,7 @@ from kcc.compiler.ir.graph import Graph
 from kcc.compiler.ir.types import DType
 from kcc.compiler.keras.dialects.text_layers import string_inputs
 from kcc.overhead import Overhead, likeliest_native_first
-from kcc.reporting import describe_model, describe_port, describe_text, format_bytes
+from kcc.reporting import describe_model, describe_port, describe_text, format_bytes, is_from_keras
 from kcc.survey import Survey, is_native
 from kcc.views.layer_table import LayerSummary, layer_table
 
@@ -110,6 +111,7 @@ def format_summary(summary: dict[str, Any]) -> str:
     info.add_row()
     for name, verdict in summary["targets"].items():
         first, *more = verdict["obstacles"] or [""]
+        first = re.sub(r"\.?\n", ". ", first)
         refusal = f"no: {first}" + (f" (and {len(more)} more)" if more else "")
         warning = summary["costs"].get(name, {}).get("warning")
         consent = f"yes, but {warning}" if warning else "yes"
@@ -126,7 +128,7 @@ def _headline(model: dict[str, Any]) -> str:
     if model["container"] == syntax.CONTAINER:
         advice = "" if model["has_weights"] else "; no weights, so compile with --init-weights"
         return f"{model['source']}: {model['container']}{advice}"
-    if model["container"].endswith("(traced graph)") and not model["keras"]:
+    if not is_from_keras(model["container"], model["keras"]):
         return f"{model['source']}: {model['container']}"
     writer = f"Keras {model['keras']}" if model["keras"] else "a Keras that left no version"
     backend = f" on {model['backend']}" if model["backend"] else ""
