@@ -9,7 +9,6 @@ from kcc.compiler.ir.graph import Graph
 from kcc.compiler.keras.model import LayerSpec, Variable
 from kcc.compiler.keras.options import LoadOptions
 from kcc.compiler.keras.stored import (
-    OLD_LAYERS_GROUP,
     Dialect,
     ListedWeights,
     NamedWeights,
@@ -19,8 +18,6 @@ from kcc.compiler.keras.stored import (
     WeightTree,
 )
 from kcc.compiler.keras.weights.assigner import Assigner, has_traced, is_known
-
-__all__ = ["OLD_LAYERS_GROUP", "bind_weights"]
 
 
 def bind_weights(

@@ -150,6 +150,7 @@ class LayerCopier(Copier):
         self._copy_what_a_class_hides(live, made)
         if isinstance(made, BuiltIn):
             self._describe(live, made)
+            made._kcc.sets_masking = keras_base(kind) is not kind  # the subclass may have
         elif not made.is_graph:
             made._kcc.settings = _settings(live)
         return made

@@ -10,8 +10,13 @@ from kcc.compiler.keras.containers.blob import Blob
 from kcc.compiler.keras.containers.layouts import read_group_names
 from kcc.compiler.keras.dialects.detect import NEWEST, detect_dialect
 from kcc.compiler.keras.options import LoadOptions
-from kcc.compiler.keras.stored import Dialect, ListedWeights, StoredModel, WeightTree
-from kcc.compiler.keras.weights.binding import OLD_LAYERS_GROUP
+from kcc.compiler.keras.stored import (
+    OLD_LAYERS_GROUP,
+    Dialect,
+    ListedWeights,
+    StoredModel,
+    WeightTree,
+)
 
 _TF_KERAS = ("2.15.0", "2.19.0")
 _EARLY_KERAS_3 = ("3.5", "3.0")

@@ -11,7 +11,7 @@ import numpy as np
 
 from kcc.compiler.keras.model import LayerSpec, map_leaves
 from kcc.compiler.keras.source.script.unknown import Origin, Unknown, require_known
-from kcc.compiler.keras.source.standins import tracking
+from kcc.compiler.keras.source.standins import masking, tracking
 from kcc.compiler.keras.source.standins.calling import call_own
 from kcc.compiler.keras.source.standins.functions import Function, get_activation
 from kcc.compiler.keras.source.standins.layer import Lambda, Layer, is_users, overrides
@@ -33,7 +33,6 @@ _WEIGHTS |= {"depthwise_kernel", "pointwise_kernel", "recurrent_kernel"}
 _PER_AXIS = ("kernel_size", "strides", "dilation_rate", "pool_size")
 _DEFAULTS = {"use_bias": True, "padding": "valid", "data_format": "channels_last", "groups": 1}
 _DEFAULTS |= dict.fromkeys(("return_sequences", "return_state", "go_backwards", "mask_zero"), False)
-_READ_MASKS_OFF_TENSORS = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum")
 # Keras's own `call` goes through these, and through private methods, where a lowering does not.
 _STEPS_OF_CALL = {"convolution_op", "get_initial_state", "inner_loop", "step", *_WEIGHTS}
 
@@ -48,7 +47,8 @@ class BuiltIn(Layer):
         )
         super().__init__(config.pop("trainable", True), config.pop("name", None))
         self._kcc.has_input_shape = declares_input(name, kwargs, session.dialect)
-        self.supports_masking = True  # `compute_mask` says what becomes of a mask
+        self.supports_masking = masking.supports_masking(name, config, session.dialect)
+        self._kcc.sets_masking = self._masks_by_class and type(self).supports_masking
         for key in ACTIVATION_KEYS:  # tf.keras also takes the name of a layer, such as "LeakyReLU"
             if isinstance(given := config.get(key), str) and _names_layer(given):
                 config[key] = builtin_class(given)()
@@ -61,7 +61,9 @@ class BuiltIn(Layer):
         config = self._kcc.config
         if name in _WEIGHTS:
             return self._weight(name)
-        if name in ACTIVATION_KEYS and (name in config or not self._is_recurrent):
+        if name in ACTIVATION_KEYS and (
+            name in config or not masking.is_recurrent(self.keras_name)
+        ):
             return get_activation(config.get(name))
         rank = next((int(char) for char in self.keras_name if char.isdigit()), 0)
         if name in _PER_AXIS and rank and (name in config or "Conv" in self.keras_name):
@@ -85,16 +87,25 @@ class BuiltIn(Layer):
                 refuse(f"it changes the {name} of a {self.keras_name} during a call")
             config[name] = value
         else:
+            self._kcc.sets_masking |= name == "supports_masking"
             super().__setattr__(name, value)
 
     @property
     def is_traced(self) -> bool:
-        methods = ("__call__", "call", "build", "compute_mask", *self._replaced_steps())
-        return any(overrides(self, name) for name in methods)
+        methods = ("__call__", "call", "build", *self._replaced_steps())
+        return self._has_own_masks or any(overrides(self, name) for name in methods)
 
     @property
-    def _is_recurrent(self) -> bool:
-        return any(kind in self.keras_name for kind in ("RNN", "LSTM", "GRU"))
+    def _has_mask_rule(self) -> bool:
+        name = self.keras_name
+        is_special = name.endswith(("Embedding", "Bidirectional")) or masking.is_recurrent(name)
+        return is_special or masking.has_own_rule(name, current().dialect) or super()._has_mask_rule
+
+    @property
+    def _has_own_masks(self) -> bool:
+        """Whether the user's code has a say in the masks of the results."""
+        is_cell = self.keras_name.endswith(("Cell", "Cells"))
+        return overrides(self, "compute_mask") or (self._kcc.sets_masking and not is_cell)
 
     def _replaced_steps(self) -> list[str]:
         own = [name for cls in type(self).__mro__[:-1] if is_users(cls) for name in vars(cls)]
@@ -140,14 +151,13 @@ class BuiltIn(Layer):
         session = current()
         if (trace := session.calling) is None:
             return Unknown(f"a call of {self.keras_name} on data")
-        if self.is_traced and not overrides(self, "call"):
-            return self._lower(trace, args, kwargs)
-        reads_tensors = self.keras_name in _READ_MASKS_OFF_TENSORS or (
-            self.keras_name == "MultiHeadAttention" and session.dialect.version < (3,)
-        )
-        if not reads_tensors:
+        is_whole = self.is_traced and not overrides(self, "call")
+        if not (is_whole or masking.reads_masks_in_call(self.keras_name, session.dialect)):
             args, kwargs = map_leaves(unmasked, plain((args, kwargs)))
-        return map_leaves(unmasked, self._lower(trace, args, kwargs))
+        results = self._lower(trace, args, kwargs)
+        if masking.sets_masks_in_call(self.keras_name, session.dialect):
+            return results
+        return results if is_whole and not self._has_own_masks else map_leaves(unmasked, results)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         if (trace := current().trace) is None:
@@ -176,6 +186,8 @@ class BuiltIn(Layer):
         trace = current().calling
         if trace is None or not tensors_in(mask):
             return None
+        if self._has_own_masks and not masking.has_own_rule(self.keras_name, current().dialect):
+            return mask if masking.keeps_steps(self.keras_name, self.entry()["config"]) else None
         # The lowering knows what becomes of a mask, and its unused results are dropped later.
         if isinstance(inputs, Tensor):
             inputs = Tensor(inputs.held(current().context()), mask)
@@ -218,7 +230,7 @@ def stored_builtin(entry: dict[str, Any]) -> BuiltIn:
     layer, config = cls.__new__(cls), entry["config"]
     Layer.__init__(layer, config.get("trainable", True), config.get("name"))
     state: tracking.State = layer._kcc
-    state.stored = entry
+    state.stored, state.sets_masking = entry, False
     state.config = {k: v for k, v in config.items() if k not in ("name", "trainable")}
     built_for = entry.get("build_config")
     state.input_shape = built_for.get("input_shape") if isinstance(built_for, dict) else None

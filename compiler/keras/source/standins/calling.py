@@ -66,7 +66,7 @@ def call_own(layer: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, 
             _build(layer, trace, first, tensors)
         outputs = layer.call(*bound.args, **bound.kwargs, **extra)
         require_known(outputs, f"the result of {type(layer).__name__}")
-        if layer.supports_masking or current().dialect.standalone:
+        if layer._supports_masking or current().dialect.standalone:
             _set_masks(layer, first, outputs, mask)
         trace.spec.built = True
     return outputs

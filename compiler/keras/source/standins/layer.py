@@ -80,9 +80,28 @@ class Layer(tracking.Trackable):
             state.settings["dtype"] = str(dtype)
         if kwargs.get("activity_regularizer") is not None:
             state.settings["activity_regularizer"] = "custom"
-        # Keras forgets what was set before its constructor ran.
-        if not any("supports_masking" in vars(c) for c in type(self).__mro__ if is_users(c)):
+        # Since Keras 2 it forgets what was set before its constructor ran.
+        if not (self._masks_by_class or current().dialect.version < (2,)):
             self.supports_masking = overrides(self, "compute_mask")
+
+    @property
+    def _masks_by_class(self) -> bool:
+        return any("supports_masking" in vars(c) for c in type(self).__mro__ if is_users(c))
+
+    @property
+    def _has_mask_rule(self) -> bool:
+        return overrides(self, "compute_mask")
+
+    @property
+    def _supports_masking(self) -> bool:
+        """A class's own `supports_masking` hides tf.keras's property, which then is never set."""
+        if self._masks_by_class and current().dialect.in_tensorflow:
+            return self._has_mask_rule
+        return self.supports_masking
+
+    @_supports_masking.setter
+    def _supports_masking(self, value: bool) -> None:
+        self.supports_masking = value
 
     @property
     def object_id(self) -> Handle:
@@ -167,7 +186,7 @@ class Layer(tracking.Trackable):
         return inputs
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        return mask if self.supports_masking else None
+        return mask if self._supports_masking else None
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "trainable": self.trainable, "dtype": self.dtype}

@@ -120,9 +120,11 @@ FOLLOW_IMAGE_FORMAT = {
 _DEFAULTS: dict[str, dict[str, Any]] = {
     **_each("LSTM GRU LSTMCell GRUCell SimpleRNN SimpleRNNCell", {"activation": "tanh"}),
     **_each("ConvLSTM{}D", {"activation": "tanh"}),
-    **_each("LayerNormalization Normalization UnitNormalization", {"axis": -1}),
+    **_each("Normalization UnitNormalization", {"axis": -1}),
     **_each("ZeroPadding{}D", {"padding": 1}),
     **_each("Cropping1D Cropping3D", {"cropping": 1}),
+    **_each("BatchNormalization SyncBatchNormalization", {"epsilon": 1e-3, "momentum": 0.99}),
+    "LayerNormalization": {"axis": -1, "epsilon": 1e-3},
     "Cropping2D": {"cropping": 0},
     "Attention": {"use_scale": False},
     "AdditiveAttention": {"use_scale": True},
@@ -160,7 +162,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 
 
 def defaults(class_name: str, dialect: Dialect) -> dict[str, Any]:
-    """Those that a saved config always holds, so that the lowering does not assume them."""
+    """Those that the lowering does not assume, and those that subclasses often read."""
     found = dict(_DEFAULTS.get(class_name, {}))
     kind = class_name.removesuffix("Cell")
     if kind.startswith("ConvLSTM"):

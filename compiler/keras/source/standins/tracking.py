@@ -39,6 +39,8 @@ class State:
     class_name: str = ""
     config: dict[str, Any] = field(default_factory=dict)
     """These two are a built-in layer's."""
+    sets_masking: bool = False
+    """Whether the user's code has set a built-in layer's `supports_masking`."""
     nodes: list[Any] = field(default_factory=list)
     """Its calls in functional models."""
     stored: dict[str, Any] | None = None

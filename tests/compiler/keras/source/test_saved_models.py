@@ -186,6 +186,6 @@ def test_a_fallback_for_an_older_keras_is_warned_of_if_it_differs(edited, code, 
 
 
 def test_a_default_that_kcc_does_not_know_is_not_taken_for_absent(edited):
-    code = "        return x * getattr(keras.layers.LayerNormalization(), 'epsilon', keep)\n"
-    with pytest.raises(UnsupportedError, match="pass epsilon to its constructor"):
+    code = "        return x * getattr(keras.layers.ELU(), 'alpha', keep)\n"
+    with pytest.raises(UnsupportedError, match="pass alpha to its constructor"):
         edited(DEPTH, SCALING, code)

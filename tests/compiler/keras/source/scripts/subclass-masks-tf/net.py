@@ -1,0 +1,1 @@
+../subclass-masks/net.py
