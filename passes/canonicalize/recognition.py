@@ -14,6 +14,7 @@ from kcc.passes.driver import Rewriter, rule
 _MAX_DEPTH = 6
 _TANH_SCALE = math.sqrt(2 / math.pi)
 _RELU6 = ops.Unary("clip", 0.0, 6.0)
+_OTHER_NUMBERS = "it has the form of {}, but its numbers differ within the first six digits"
 
 # name(x) = x * (offset + scale * f(polynomial(x))), as (name, f, polynomial, (offset, scale)).
 _GATES = (
@@ -34,12 +35,14 @@ def recognize_gate(op: ops.Binary, b: Rewriter, left: Value, right: Value) -> Va
     for x, gate in (factors, factors[::-1]) if len(factors) == 2 else ():
         curve = _innermost(gate)
         for name, function, inner, outer in _GATES:
-            if (
-                curve.op == function
-                and _is_polynomial(curve.node.operands[0], x, inner)
-                and _is_polynomial(gate, curve, outer, coefficient)
-            ):
+            if curve.op != function:
+                continue
+            inside = _coefficients(curve.node.operands[0], x)
+            if inside is None or len(inside) != len(inner):
+                continue
+            if _agree(inside, inner) and _agree(_coefficients(gate, curve), outer, coefficient):
                 return b.unary(name, x)
+            b.decline(_OTHER_NUMBERS.format(name))
     return None
 
 
@@ -47,11 +50,15 @@ def recognize_gate(op: ops.Binary, b: Rewriter, left: Value, right: Value) -> Va
 def recognize_hard_sigmoid(op: ops.Binary, b: Rewriter, left: Value, right: Value) -> Value | None:
     """relu6(x + 3) / 6 -> hard_sigmoid(x)."""
     curve = right if left.is_constant else left
-    if curve.op != _RELU6 or not _is_polynomial(b.result, curve, (0, 1 / 6)):
+    if curve.op != _RELU6 or (outside := _coefficients(b.result, curve)) is None:
         return None
     (shifted,) = curve.node.operands
     x = _innermost(shifted, depth=1)
-    return b.unary("hard_sigmoid", x, 1 / 6, 0.5) if _is_polynomial(shifted, x, (3, 1)) else None
+    if not _agree(_coefficients(shifted, x), (3, 1)):
+        return None
+    if not _agree(outside, (0, 1 / 6)):
+        return b.decline(_OTHER_NUMBERS.format("hard_sigmoid"))
+    return b.unary("hard_sigmoid", x, 1 / 6, 0.5)
 
 
 def _factors(value: Value, depth: int = 3) -> tuple[float, list[Value]]:
@@ -79,14 +86,13 @@ def _innermost(value: Value, depth: int = 3) -> Value:
     return value
 
 
-def _is_polynomial(value: Value, x: Value, wanted: tuple[float, ...], times: float = 1) -> bool:
-    found = _coefficients(value, x, _MAX_DEPTH)
+def _agree(found: Array | None, wanted: tuple[float, ...], times: float = 1) -> bool:
     if found is None or len(found) != len(wanted):
         return False
     return bool(np.allclose(found * times, wanted, rtol=1e-6, atol=0))
 
 
-def _coefficients(value: Value, x: Value, depth: int) -> Array | None:
+def _coefficients(value: Value, x: Value, depth: int = _MAX_DEPTH) -> Array | None:
     """`value` as a polynomial in `x`, lowest power first."""
     if value is x:
         return np.array([0.0, 1.0])

@@ -7,6 +7,7 @@ from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.op import Op
 from kcc.compiler.ir.types import Shape, Sym
 from kcc.passes.driver import Rewriter, rule
+from kcc.passes.remarks import why_shared
 
 
 def ignores_shape(op: Op) -> bool:
@@ -31,7 +32,9 @@ def merge_reshapes(op: ops.Reshaping, b: Rewriter, x: Value, *like: Value) -> Va
     source = x.node.operands[0]
     if isinstance(op, ops.Flatten) and source.shape[:1] == shape[:1]:
         return source if source.rank == 2 else b.add(op, source)
-    return b.reshape(source, shape) if _can_tell(shape, source) else None
+    if not _can_tell(shape, source):
+        return b.decline("one Reshape could not work out its dynamic sizes; give --input-shape")
+    return b.reshape(source, shape)
 
 
 @rule(root=ops.Transpose)
@@ -51,11 +54,13 @@ def transpose_as_reshape(op: ops.Transpose, b: Rewriter, x: Value) -> Value | No
 @rule(root=ops.Reshaping)
 def reshape_into_reduce(op: ops.Reshaping, b: Rewriter, x: Value, *like: Value) -> Value | None:
     """A Reshape that only puts back, or takes away, the axes of a reduction."""
-    if not isinstance(x.op, ops.Reduce) or not b.graph.has_one_use(x):
+    if not isinstance(x.op, ops.Reduce):
         return None
     (source,) = x.node.operands
     flipped = replace(x.op, keepdims=not x.op.keepdims)
-    return b.add(flipped, source) if flipped.infer(source.type) == b.result.type else None
+    if flipped.infer(source.type) != b.result.type:
+        return None
+    return b.add(flipped, source) if b.graph.has_one_use(x) else b.decline(why_shared(x))
 
 
 @rule(root=ops.Slice)
@@ -66,7 +71,9 @@ def merge_slices(op: ops.Slice, b: Rewriter, x: Value) -> Value | None:
     (source,) = x.node.operands
     size = source.shape[op.axis]
     if not isinstance(size, int):
-        return source if op == x.op == ops.Slice(op.axis, -1, None, -1) else None
+        if op == x.op == ops.Slice(op.axis, -1, None, -1):
+            return source
+        return b.decline("two slices of a dynamic size cannot be merged; give --input-shape")
     kept = x.op.indices(size)[op.start : op.stop : op.step]
     return b.slice(source, op.axis, kept.start, kept.stop if kept.stop >= 0 else None, kept.step)
 
@@ -84,7 +91,7 @@ def slice_of_concat(op: ops.Slice, b: Rewriter, x: Value) -> Value | None:
         if op.indices(size) == range(start, start + length):
             return part
         start += length
-    return None
+    return b.decline(f"it is not exactly one of the parts that layer {x.node.layer!r} joins")
 
 
 MOVE_RULES = (merge_reshapes, merge_transposes, transpose_as_reshape)

@@ -8,12 +8,16 @@ from kcc.passes.analysis.constants import is_synthetic
 from kcc.passes.manager import Context, Pass
 
 _SMALL_CONSTANT = 16
+_WORTH_A_REMARK = 1 << 12
+"""A larger constant is not read just to explain why it stayed."""
+_COMMUTATIVE = ("add", "mul", "min", "max")
 
 
 @Pass.of("cse", enters_bodies=True)
 def cse(graph: Graph, context: Context) -> None:
     """Computes once what the graph computes twice: the same op on the same operands."""
     merge_duplicates(graph, context)
+    _explain_near_misses(graph, context)
 
 
 def merge_duplicates(graph: Graph, context: Context) -> int:
@@ -33,6 +37,38 @@ def merge_duplicates(graph: Graph, context: Context) -> int:
             graph.remove(node)
             merged += 1
     return merged
+
+
+def _explain_near_misses(graph: Graph, context: Context) -> None:
+    """Remarks on the nodes that differ from an earlier one only in a way that `cse` cannot see."""
+    first: dict[Hashable, Node] = {}
+    for node in graph.nodes():
+        commutes = isinstance(node.op, ops.Binary) and node.op.fn in _COMMUTATIVE
+        if not (commutes or any(map(_is_uncompared, node.operands))):
+            continue
+        operands = tuple(x.type if _is_uncompared(x) else x for x in node.operands)
+        other = first.setdefault((node.op, frozenset(operands) if commutes else operands), node)
+        if other is node:
+            continue
+        if node.operands == other.operands[::-1]:
+            difference = "the order of its operands"
+        elif all(map(_are_copies, node.operands, other.operands)):
+            difference = f"its own copy of a constant of over {_SMALL_CONSTANT} elements"
+        else:
+            continue
+        context.remark("same-computation", node, f"it is %{other.name} but for {difference}")
+
+
+def _is_uncompared(x: Value) -> bool:
+    """The model's own weights are not compared either, but nobody expects two to be equal."""
+    return x.is_constant and is_synthetic(x) and x.weight.size > _SMALL_CONSTANT
+
+
+def _are_copies(x: Value, y: Value) -> bool:
+    if x is y or not (_is_uncompared(x) and _is_uncompared(y)):
+        return x is y
+    is_cheap = x.type == y.type and x.weight.size <= _WORTH_A_REMARK
+    return is_cheap and bool((x.weight.read() == y.weight.read()).all())
 
 
 def merge_equal_constants(graph: Graph, context: Context, cheap: Callable[[Value], bool]) -> int:

@@ -21,8 +21,11 @@ def drop_neutral_operand(op: ops.Binary, b: Rewriter, left: Value, right: Value)
     pairs = [(left, right), (right, left)] if op.fn in ("add", "mul") else [(left, right)]
     for x, constant in pairs if op.fn in _NEUTRAL else ():
         small = constant.is_constant and constant.weight.size <= _MAX_INSPECTED
-        if small and x.type == b.result.type and is_filled_with(constant, _NEUTRAL[op.fn]):
-            return x
+        if small and is_filled_with(constant, _NEUTRAL[op.fn]):
+            if x.type == b.result.type:
+                return x
+            if not x.is_constant:
+                return b.decline("its constant changes no number, but broadcasts the other operand")
     return None
 
 
@@ -31,8 +34,13 @@ def merge_casts(op: ops.Cast, b: Rewriter, x: Value) -> Value | None:
     """A cast to the same type; or one from a bool, which no type in between can change."""
     if x.type.dtype is op.dtype:
         return x
-    if isinstance(x.op, ops.Cast) and x.node.operands[0].type.dtype is DType.BOOL:
-        return b.cast(x.node.operands[0], op.dtype)
+    if not isinstance(x.op, ops.Cast):
+        return None
+    (source,) = x.node.operands
+    if source.type.dtype is DType.BOOL:
+        return b.cast(source, op.dtype)
+    if source.type.dtype is op.dtype:
+        return b.decline(f"a cast to {x.type.dtype} and back may change a number")
     return None
 
 
