@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from kcc.backends.common.training.ties import repeated_roots
 from kcc.backends.keras.emitter import KerasEmitter
 from kcc.backends.keras.parameters import roots
 from kcc.backends.keras.writer import Model
@@ -64,13 +65,15 @@ def _formula_of_weights(node: Node) -> list[Node]:
 
 
 def stored_twice(model: Model) -> set[Weight]:
-    """The trainable weights that several layers have each a copy of."""
+    """The trainable weights that several layers have each a copy of, or that one holds twice."""
+    owned = (weight for entry in model.entries for weight in entry.operation.owned)
+    repeated = {root for weight in owned for root in repeated_roots(weight)}
     holders = Counter(
         root
         for entry in model.entries
         for root in {root for weight in entry.operation.owned for root in roots(weight)}
     )
-    return {
+    return repeated | {
         root for root, count in holders.items() if count > 1 and (root.trainable or root.folded)
     }
 
@@ -88,4 +91,4 @@ def lost_in_training(e: KerasEmitter, model: Model) -> Iterator[Refusal]:
         operation, origin = entry.operation, entry.calls[0].origin
         yield from (e.graph.info.refusal(origin, what) for what in operation.lost)
         if any(root in untied for weight in operation.owned for root in roots(weight)):
-            yield e.graph.info.refusal(origin, "a weight that it shares with an unlike layer")
+            yield e.graph.info.refusal(origin, "the tie between the copies of a shared weight")

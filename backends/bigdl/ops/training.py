@@ -4,6 +4,7 @@ from kcc.backends.bigdl.emitter import BigDLEmitter
 from kcc.backends.bigdl.modules import Module
 from kcc.backends.bigdl.ties import Tied
 from kcc.backends.common.op_table import OpTable, Query
+from kcc.backends.common.training.ties import repeated_roots
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.op import Op
@@ -16,6 +17,8 @@ def why_not_weights(op: Op, query: Query, *operands: Value) -> str | None:
     for weight in op.weights if query.settings.train and isinstance(op, ops.Load) else ():
         if weight.folded:
             return "its weights are transformed when it is loaded, and would train differently"
+        if repeated_roots(weight):
+            return "it holds copies of one weight, which BigDL would train apart"
         if weight.parameter and weight.trainable and weight.parameter.unsupported:
             return f"BigDL cannot train with {weight.parameter.unsupported}"
     return None

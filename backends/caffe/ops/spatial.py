@@ -13,6 +13,7 @@ from kcc.backends.caffe.ops.checks import cuts_the_batch
 from kcc.backends.caffe.ops.movement import pad, take
 from kcc.backends.common.checks import why_not_plain_layer
 from kcc.backends.common.op_table import OpTable, Query
+from kcc.backends.common.training.ties import kernel_of_each_group, tie_groups
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import static
@@ -34,13 +35,17 @@ def _per_axis(sizes: Sequence[int], usual: int | None = None) -> Sequence[int]:
 def _why_not_conv(op: ops.Conv, query: Query, *operands: Value) -> str | None:
     if reason := why_not_plain_layer(op, query, *operands) or cuts_the_batch(op, query, *operands):
         return reason
+    if query.settings.train and kernel_of_each_group(op, operands[1]):
+        return "the groups of a Convolution cannot share a kernel in training"
     if isinstance(op.pads, str) or any(before != after for before, after in op.pads):
         return "Caffe pads both ends of an axis alike"
     return None
 
 
 @table.op(
-    ops.Conv, why_illegal=_why_not_conv, prefer=[even_pads_by_zero_taps, even_pads_by_cropping]
+    ops.Conv,
+    why_illegal=_why_not_conv,
+    prefer=[tie_groups, even_pads_by_zero_taps, even_pads_by_cropping],
 )
 def emit_conv(op: ops.Conv, e: CaffeEmitter, x: Value, kernel: Value, bias: Value) -> Blob:
     *window, _, filters = kernel.weight.shape

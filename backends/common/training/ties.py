@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from kcc.compiler import ops
+from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import Array
 from kcc.compiler.ir.weights import Weight
+from kcc.passes.driver import Rewriter, rule
 
 
 class Ties(NamedTuple):
     owners: dict[Weight, Weight]
     """For each trainable tensor, the first one that holds the same elements in the same order."""
     tangled: set[Weight]
-    """Tensors that share elements with another that is arranged differently."""
+    """Tensors that hold an element twice, or share some with one that is arranged differently."""
 
 
 def find_ties(tensors: Iterable[Weight]) -> Ties:
@@ -26,7 +30,7 @@ def find_ties(tensors: Iterable[Weight]) -> Ties:
     for tensor in trainable:
         for root in dict.fromkeys(_roots(tensor)):
             sharers[root].append(tensor)
-    ties = Ties({tensor: tensor for tensor in trainable}, set())
+    ties = Ties({tensor: tensor for tensor in trainable}, set(filter(repeated_roots, trainable)))
     for root, group in sharers.items():
         if len(group) > 1:
             _compare(root, group, ties)
@@ -40,8 +44,37 @@ def why_untrainable(tensor: Weight, ties: Ties) -> str | None:
     if tensor.parameter and tensor.trainable and tensor.parameter.unsupported:
         return f"no solver applies {tensor.parameter.unsupported}; remove it or freeze the layer"
     if tensor in ties.tangled:
-        return "it shares a weight with a use that needs it in another order"
+        return "it needs a weight twice, or in another order, and the copies would train apart"
     return None
+
+
+def repeated_roots(tensor: Weight) -> list[Weight]:
+    """The trainable weights of which it holds some element more than once."""
+
+    def repeats(root: Weight) -> bool:
+        positions = _positions(tensor, root)
+        return bool(np.bincount(positions[positions >= 0]).max(initial=0) > 1)
+
+    counts = Counter(_roots(tensor) if tensor.trainable else ())
+    return [root for root, count in counts.items() if count > 1 and repeats(root)]
+
+
+def kernel_of_each_group(op: ops.Conv, kernel: Value) -> Weight | None:
+    """The trainable kernel that all groups share, as the channels of an STFTSpectrogram do."""
+    parts = kernel.weight.sources
+    is_joined = kernel.weight.move == ("concatenate", kernel.rank - 1) and len(parts) == op.groups
+    is_shared = is_joined and op.groups > 1 and len(set(parts)) == 1
+    return parts[0] if is_shared and parts[0].trainable else None
+
+
+@rule(root=ops.Conv)
+def tie_groups(op: ops.Conv, b: Rewriter, x: Value, kernel: Value, bias: Value) -> Value | None:
+    """Groups with copies of one kernel -> a convolution of each, all reading the kernel itself."""
+    if (shared := kernel_of_each_group(op, kernel)) is None:
+        return None
+    axis, single = op.channel_axis(x.rank), replace(op, groups=1)
+    groups = zip(b.split(x, axis, op.groups), b.split(bias, 0, op.groups), strict=True)
+    return b.concat([b.add(single, part, shared, shift) for part, shift in groups], axis)
 
 
 def _sources(tensor: Weight) -> tuple[Weight, ...]:

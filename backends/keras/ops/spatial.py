@@ -9,6 +9,7 @@ from typing import Any
 
 from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
+from kcc.backends.common.training.ties import kernel_of_each_group, tie_groups
 from kcc.backends.keras.emitter import KerasEmitter
 from kcc.backends.keras.model import Tensor
 from kcc.backends.keras.parameters import is_absent, kernel_and_bias, layer_with
@@ -70,10 +71,14 @@ def _why_not_conv(op: ops.Conv, query: Query, x: Value, kernel: Value, bias: Val
         return "a convolution cannot have both strides and dilation"
     if not _conv_paddings(op, x, kernel):
         return 'its padding is not "valid", "same" or "causal"'
+    if kernel.is_constant and kernel_of_each_group(op, kernel):
+        return "its groups cannot share a kernel"
     return why_not_constants(kernel, bias)
 
 
-@table.op(ops.Conv, why_illegal=_why_not_conv, prefer=[stride_by_slicing, pad_before_conv])
+@table.op(
+    ops.Conv, why_illegal=_why_not_conv, prefer=[tie_groups, stride_by_slicing, pad_before_conv]
+)
 def conv(op: ops.Conv, e: KerasEmitter, x: Value, kernel: Value, bias: Value) -> Tensor:
     if separable := _separable(op, e, x, kernel, bias):
         return separable

@@ -6,7 +6,7 @@ from google.protobuf import empty_pb2, unknown_fields
 
 import kcc
 from kcc.compiler import ops
-from kcc.compiler.ir.weights import Parameter
+from kcc.compiler.ir.weights import Parameter, Weight
 from support.curves import Curve
 from support.golden import case_named, cases
 from support.graphs import Sketch
@@ -135,6 +135,18 @@ def test_a_shared_layer_is_tied(tmp_path):
     Curve("shared").compile("caffe").save(tmp_path)
     specs = [s for layer in layers_of(tmp_path / "train.prototxt").values() for s in layer["param"]]
     assert sorted(Counter(name for spec in specs for name in spec["name"]).values()) == [2, 2]
+
+
+def test_groups_that_share_a_kernel_are_tied(tmp_path):
+    g = Sketch()
+    kernel = Weight.concatenate([g.weight(2, 1, 4)] * 3, 2)
+    conv = ops.Conv((1,), ((0, 0),), (1,), 3)
+    graph = g.finish(g.layer("c", conv, g.batch(5, 3), kernel, Weight.zeros(12)))
+    deployed(graph, tmp_path, **TRAIN)
+    specs = [s for layer in layers_of(tmp_path / "train.prototxt").values() for s in layer["param"]]
+    assert [spec["name"] for spec in specs if spec["name"]] == [["shared_1"]] * 3
+    with pytest.raises(kcc.UnsupportedError, match="copies of one weight"):
+        kcc.compile(graph, "bigdl", train=True)
 
 
 def test_noise_is_in_the_training_network_only(tmp_path):

@@ -173,3 +173,23 @@ def test_what_cannot_be_kept_is_refused_for_training_and_else_warned_of(entry, w
     with pytest.raises(kcc.UnsupportedError, match=f"(?s)culprit.*{what}.*leave out --train"):
         kcc.compile(graph, "keras", train=True)
     assert any(f"will train without {what}" in text for text in Written(graph).artifact.warnings)
+
+
+def test_the_channels_of_a_spectrogram_share_its_kernels():
+    case = case_named("options/stft-modes")
+    parameters = sum(each.parameters for each in case.load().info.layers.values())
+    assert stored(Written.of_case(case, train=True)) == parameters == 460
+
+
+def test_a_kernel_that_a_dense_holds_twice_is_stored_once():
+    g = Sketch()
+    kernel = Weight.concatenate([g.weight(3, 2)] * 2, 1)
+    assert stored(Written(g.finish(g.linear(g.batch(3), kernel)), train=True)) == 6
+
+
+def test_a_kernel_that_a_convolution_holds_twice_is_refused_for_training():
+    g = Sketch()
+    kernel = Weight.concatenate([g.weight(2, 1, 4)] * 2, 1)
+    conv = g.layer("c", ops.Conv((1,), ((0, 0),), (1,)), g.batch(5, 2), kernel, Weight.zeros(4))
+    with pytest.raises(kcc.UnsupportedError, match="the tie between the copies"):
+        kcc.compile(g.finish(conv), "keras", train=True)

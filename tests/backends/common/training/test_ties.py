@@ -27,3 +27,12 @@ def test_another_arrangement_is_tangled():
 def test_frozen_weights_need_no_tie():
     weight = Weight((2,), lambda: np.zeros(2), parameter=Parameter(trainable=False))
     assert find_ties([weight, weight[::-1]]) == ({}, set())
+
+
+def test_a_tensor_that_holds_an_element_twice_is_tangled():
+    weight, other = zeros(), zeros()
+    twice, swapped = (
+        Weight.concatenate([weight] * 2, 0),
+        Weight.concatenate([other[2:], other[:2]], 0),
+    )
+    assert find_ties([twice, swapped]).tangled == {twice}
