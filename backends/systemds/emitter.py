@@ -121,6 +121,8 @@ class DmlEmitter(Emitter[Matrix, Section]):
 
     def bias(self, value: Value, axis: int) -> Matrix:
         """A row (`axis` 0) or a column (1), named for its layer whatever was folded into it."""
+        if not value.is_constant:
+            return self.split(value, axis)
         weight = value.weight.reshape(*((-1, 1) if axis else (1, -1)))
         return self.store(weight, "bias", (value.weight, *weight.shape))
 

@@ -28,6 +28,8 @@ RECURRENT = "a recurrent state would gather error at every step"
 NO_KERNEL = "no int8 form"
 BESIDE_FLOAT = "next to float ports or layers, where int8 would only add error"
 
+# Padding that a max pool may choose would have to lie on the grid, and be equalised with the rest.
+_NEVER_THE_MAXIMUM = -1e9
 _CURVES = ("leaky_relu", "hard_swish", "elu", "abs")
 
 
@@ -69,7 +71,7 @@ def role_of(node: Node) -> Role | None:
         return Role.JOIN
     if isinstance(op, ops.Pad) and op.value:
         is_pooled = all(is_max_pool(user) for user in node.graph.users(node.result))
-        return Role.SAME if is_pooled and op.value < 0 else None
+        return Role.SAME if is_pooled and op.value <= _NEVER_THE_MAXIMUM else None
     if isinstance(op, ops.DataMovement | ops.Pool | ops.Resize) or is_max_pool(node):
         return Role.SAME
     free = {ops.Binary: ("add", "sub", "mul"), ops.Reduce: ("mean",), ops.Unary: _CURVES}

@@ -10,6 +10,8 @@ import kcc
 from kcc.compiler import ops
 from kcc.compiler.ir.types import Sym
 from support.engines import Batch
+from support.graphs import Sketch, assert_close, sample_inputs
+from support.passes import conv
 from support.quantized import MODELS, model, outputs_of, run_file, signal, sqnr
 
 each_target = pytest.mark.parametrize("target", ["onnx", "tflite"])
@@ -41,6 +43,16 @@ def test_int8_is_near_the_model_and_nearer_the_graph(name, target, tmp_path):
     assert not artifact.warnings
     if target == "onnx" and name in INT8_THROUGHOUT:
         assert not fused_ops(tmp_path / "m") & FLOAT_KERNELS
+
+
+@each_target
+def test_a_float_output_is_not_rounded_with_the_layer_that_reads_it(target, tmp_path):
+    g = Sketch()
+    image = g.unary("sin", g.batch(5, 5, 2))
+    graph = g.finish(image, conv(g, image))
+    data = sample_inputs(graph, batch=16)
+    artifact = kcc.compile(graph, target, quantize="int8", calibrate=data)
+    assert_close(run_file(artifact, tmp_path / "m", data)[:1], outputs_of(graph, data)[:1])
 
 
 @each_target

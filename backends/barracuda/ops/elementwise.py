@@ -38,7 +38,7 @@ def fused(op: ops.Unary) -> Activation | None:
     return found if found in FUSABLE and found is not Activation.Softplus else None
 
 
-def why_not_fused(op: ops.Linear | ops.Conv | ops.ConvTranspose, *_: object) -> str | None:
+def why_not_fused(op: ops.Linear | ops.Conv | ops.ConvTranspose) -> str | None:
     return "it cannot fuse this activation into a layer" if fused(op.activation) is None else None
 
 

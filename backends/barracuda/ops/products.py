@@ -18,7 +18,7 @@ table = OpTable()
 
 
 def _why_not_linear(op: ops.Linear, query: Query, x: Value, *weights: Value) -> str | None:
-    return why_not_constants(*weights) or why_not_fused(op, query, x, *weights)
+    return why_not_constants(op, query, x, *weights) or why_not_fused(op)
 
 
 @table.op(ops.Linear, why_illegal=_why_not_linear)

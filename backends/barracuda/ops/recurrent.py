@@ -32,7 +32,7 @@ def _why_not_lstm(op: ops.Recurrent, query: Query, *operands: Value) -> str | No
         return "its LSTM overwrites memories"
     if query.graph.is_used(query.node.results[2]):
         return "its LSTM does not give the last cell state"
-    return why_not_constants(*operands[1:4])
+    return why_not_constants(op, query, *operands)
 
 
 @table.op(ops.Recurrent, why_illegal=_why_not_lstm, avoid=[recurrent_as_loop])

@@ -2,6 +2,7 @@
 
 from kcc.backends.bigdl.emitter import NEEDS_SIZES
 from kcc.backends.bigdl.ops import elementwise, layers, movement, recurrent, spatial, training
+from kcc.backends.common.checks import no_fused_activation
 from kcc.backends.common.op_table import OpTable, Query, no_wrapping
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
@@ -19,7 +20,7 @@ def _dynamic_sizes(op: Op, query: Query, *operands: Value) -> str | None:
 
 TABLE = OpTable(
     *(part.table for part in (elementwise, layers, movement, recurrent, spatial, training)),
-    constraints=[training.why_not_weights, _no_scalars, no_wrapping],
+    constraints=[training.why_not_weights, _no_scalars, no_wrapping, no_fused_activation],
     lacking="BigDL has no {op} module",
 )
 # Their decompositions depend on the sizes, so giving those is the way out.

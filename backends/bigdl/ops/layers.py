@@ -39,11 +39,7 @@ def train_apart(kernel: Value, bias: Value) -> bool:
     return kernel.weight.trainable != bias.weight.trainable
 
 
-def _why_not_linear(op: ops.Linear, query: Query, x: Value, *weights: Value) -> str | None:
-    return why_not_constants(*weights)
-
-
-@table.op(ops.Linear, why_illegal=_why_not_linear, prefer=[tied_linear_as_matmul])
+@table.op(ops.Linear, why_illegal=why_not_constants, prefer=[tied_linear_as_matmul])
 def linear(op: ops.Linear, e: BigDLEmitter, x: Value, kernel: Value, bias: Value) -> Module:
     shape = e.result.shape
     rows = e.reshape(e[x], x.shape, (*shape[:-1], kernel.shape[0]))
@@ -77,7 +73,8 @@ def softmax(op: ops.Softmax, e: BigDLEmitter, x: Value) -> Module:
 def _why_not_batch_norm(
     op: ops.BatchNorm, query: Query, x: Value, gamma: Value, beta: Value, *statistics: Value
 ) -> str | None:
-    if (reason := why_not_constants(gamma, beta, *statistics)) or not query.settings.train:
+    reason = why_not_constants(op, query, x, gamma, beta, *statistics)
+    if reason or not query.settings.train:
         return reason
     trained = [value.weight.parameter for value in (gamma, beta) if value.weight.trainable]
     if op.frozen or train_apart(gamma, beta) or any(p and (p.l1 or p.l2) for p in trained):

@@ -9,6 +9,7 @@ from kcc.backends.c.ops import (
     reductions,
     spatial,
 )
+from kcc.backends.common.checks import no_fused_activation
 from kcc.backends.common.op_table import OpTable
 
 TABLE = OpTable(
@@ -19,5 +20,6 @@ TABLE = OpTable(
     recurrent.table,
     reductions.table,
     spatial.table,
+    constraints=[no_fused_activation],
     lacking="it has no kernel for {op}",
 )

@@ -9,7 +9,7 @@ from kcc.backends.c.emitter import CEmitter
 from kcc.backends.c.function import Function
 from kcc.backends.c.ops.fusion import summing, take_ending
 from kcc.backends.c.tensors import Tensor
-from kcc.backends.common.checks import why_not_plain_layer
+from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
@@ -110,7 +110,7 @@ def _multiply_computed(
     multiply(f, epilogue, y, x, Packed(w, biased=False), residual)
 
 
-@table.op(ops.Linear, why_illegal=why_not_plain_layer)
+@table.op(ops.Linear, why_illegal=why_not_constants)
 def linear(op: ops.Linear, e: CEmitter, x: Value, kernel: Value, bias: Value) -> Tensor:
     inputs, channels = kernel.weight.shape
     rows = e.dense(x).reshape(-1, inputs)

@@ -39,8 +39,7 @@ def _formulas(cell: _PlainCell) -> list[str | None]:
 def _why_not_recurrent(op: ops.Recurrent, query: Query, *operands: Value) -> str | None:
     if not isinstance(op.cell, _PlainCell) or not all(_formulas(op.cell)):
         return "it has no kernel for this cell"
-    w = op.unpack(operands)
-    return why_not_constants(*filter(None, (w.kernel, w.recurrent, w.bias, w.recurrent_bias)))
+    return why_not_constants(op, query, *operands)
 
 
 def _step_kernel(

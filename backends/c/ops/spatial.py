@@ -9,7 +9,7 @@ from kcc.backends.c.ops.fusion import Summing, apply_in_place, summing, take_end
 from kcc.backends.c.ops.products import Product, multiply, pack_layer
 from kcc.backends.c.ops.window import Window, window_of
 from kcc.backends.c.tensors import Tensor
-from kcc.backends.common.checks import why_not_plain_layer
+from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
@@ -30,7 +30,7 @@ _NARROW = 4
 def _why_not_planar(op: ops.SpatialOp, query: Query, x: Value, *weights: Value) -> str | None:
     if x.rank > 4:
         return "its kernels have at most two spatial axes"
-    return why_not_plain_layer(op, query, x, *weights)
+    return why_not_constants(op, query, x, *weights)
 
 
 @table.op(ops.Pool, why_illegal=_why_not_planar)

@@ -10,6 +10,7 @@ from kcc.backends.caffe.ops import (
     spatial,
 )
 from kcc.backends.caffe.ops.checks import only_the_batch_dynamic
+from kcc.backends.common.checks import no_fused_activation
 from kcc.backends.common.op_table import OpTable, no_wrapping
 
 TABLE = OpTable(
@@ -20,6 +21,6 @@ TABLE = OpTable(
     recurrent.table,
     reduction.table,
     spatial.table,
-    constraints=[only_the_batch_dynamic, no_wrapping],
+    constraints=[only_the_batch_dynamic, no_wrapping, no_fused_activation],
     lacking="Caffe has no {op} layer",
 )

@@ -9,7 +9,7 @@ import numpy as np
 
 from kcc.backends.caffe.emitter import Blob, CaffeEmitter, Operand
 from kcc.backends.caffe.ops.movement import broadcast
-from kcc.backends.common.checks import why_not_plain_layer
+from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
@@ -186,7 +186,7 @@ def emit_unary(op: ops.Unary, e: CaffeEmitter, x: Value) -> Blob:
     return _UNARY[op.fn](e, op, e[x])
 
 
-@table.op(ops.ChannelAffine, why_illegal=why_not_plain_layer)
+@table.op(ops.ChannelAffine, why_illegal=why_not_constants)
 def emit_affine(
     op: ops.ChannelAffine, e: CaffeEmitter, x: Value, factor: Value, shift: Value
 ) -> Blob:
@@ -213,7 +213,7 @@ def emit_prelu(op: ops.PRelu, e: CaffeEmitter, x: Value, slope: Value) -> Blob:
     return subtract(e, e.add("ReLU", [e[x]]), combine(e, "mul", below, e.operand(slope)))
 
 
-@table.op(ops.BatchNorm, why_illegal=why_not_plain_layer)
+@table.op(ops.BatchNorm, why_illegal=why_not_constants)
 def emit_batch_norm(
     op: ops.BatchNorm,
     e: CaffeEmitter,
@@ -246,7 +246,7 @@ def emit_batch_norm(
     return e.reshape(scale(e, normal, 1, gamma.weight, beta.weight), x.shape)
 
 
-@table.op(ops.Linear, why_illegal=why_not_plain_layer)
+@table.op(ops.Linear, why_illegal=why_not_constants)
 def emit_linear(op: ops.Linear, e: CaffeEmitter, x: Value, kernel: Value, bias: Value) -> Blob:
     (units,) = static(bias.shape)
     return e.add(

@@ -11,7 +11,7 @@ from kcc.backends.caffe.emitter import Blob, CaffeEmitter
 from kcc.backends.caffe.ops.arithmetic import scale
 from kcc.backends.caffe.ops.checks import cuts_the_batch
 from kcc.backends.caffe.ops.movement import pad, take
-from kcc.backends.common.checks import why_not_plain_layer
+from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.common.training.ties import kernel_of_each_group, tie_groups
 from kcc.compiler import ops
@@ -33,7 +33,7 @@ def _per_axis(sizes: Sequence[int], usual: int | None = None) -> Sequence[int]:
 
 
 def _why_not_conv(op: ops.Conv, query: Query, *operands: Value) -> str | None:
-    if reason := why_not_plain_layer(op, query, *operands) or cuts_the_batch(op, query, *operands):
+    if reason := why_not_constants(op, query, *operands) or cuts_the_batch(op, query, *operands):
         return reason
     if query.settings.train and kernel_of_each_group(op, operands[1]):
         return "the groups of a Convolution cannot share a kernel in training"
@@ -65,7 +65,7 @@ def emit_conv(op: ops.Conv, e: CaffeEmitter, x: Value, kernel: Value, bias: Valu
 
 
 def _why_not_deconv(op: ops.ConvTranspose, query: Query, *operands: Value) -> str | None:
-    if reason := why_not_plain_layer(op, query, *operands) or cuts_the_batch(op, query, *operands):
+    if reason := why_not_constants(op, query, *operands) or cuts_the_batch(op, query, *operands):
         return reason
     if max(op.dilations) > 1 and not query.settings.train:
         return "OpenCV would ignore the dilation of a Deconvolution"

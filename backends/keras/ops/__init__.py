@@ -1,5 +1,6 @@
 """The op table of the keras target."""
 
+from kcc.backends.common.checks import no_fused_activation
 from kcc.backends.common.op_table import OpTable
 from kcc.backends.keras.ops import (
     activations,
@@ -27,4 +28,5 @@ TABLE = OpTable(
     reductions.table,
     reshaping.table,
     spatial.table,
+    constraints=[no_fused_activation],
 )

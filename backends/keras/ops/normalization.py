@@ -29,7 +29,7 @@ def _switches(weights: list[tuple[str, Weight]]) -> dict[str, bool]:
     return {"scale": "gamma" in dict(weights), "center": "beta" in dict(weights)}
 
 
-@table.op(ops.BatchNorm, why_illegal=lambda op, query, x, *weights: why_not_constants(*weights))
+@table.op(ops.BatchNorm, why_illegal=why_not_constants)
 def batch_norm(op: ops.BatchNorm, e: KerasEmitter, x: Value, *operands: Value) -> Tensor:
     gamma, beta, mean, variance = operands
     statistics = (mean.weight, variance.weight)

@@ -68,7 +68,7 @@ def _why_not(op: ops.Recurrent, query: Query, *operands: Value) -> str | None:
         return "Keras 3 has no name for its activation"
     if isinstance(cell, ops.ConvLstmCell) and not _conv_padding(cell, w.x, w.kernel):
         return "Keras has no ConvLSTM with that padding"
-    return why_not_constants(*filter(None, (w.kernel, w.recurrent, w.bias, w.recurrent_bias)))
+    return why_not_constants(op, query, *operands)
 
 
 @table.op(ops.Recurrent, why_illegal=_why_not, avoid=[recurrent_as_loop])

@@ -73,7 +73,7 @@ def _why_not_conv(op: ops.Conv, query: Query, x: Value, kernel: Value, bias: Val
         return 'its padding is not "valid", "same" or "causal"'
     if kernel.is_constant and kernel_of_each_group(op, kernel):
         return "its groups cannot share a kernel"
-    return why_not_constants(kernel, bias)
+    return why_not_constants(op, query, x, kernel, bias)
 
 
 @table.op(
@@ -162,7 +162,7 @@ def _why_not_transposed(
         return "on a CPU, TensorFlow has no dilated transposed convolution"
     if not _transposed_padding(op, kernel):
         return "no padding of a transposed convolution crops in that way"
-    return why_not_constants(kernel, bias)
+    return why_not_constants(op, query, x, kernel, bias)
 
 
 @table.op(

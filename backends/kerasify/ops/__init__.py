@@ -6,6 +6,7 @@ They take no default decompositions. Some are wrong here, because a Cast writes 
 must never change a value. The rest would lead only to further emulations, or to a slow refusal.
 """
 
+from kcc.backends.common.checks import no_fused_activation
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.kerasify.format import GRAPH, SEQUENTIAL
 from kcc.backends.kerasify.ops import elementwise, linear, movement, recurrent, reductions
@@ -28,7 +29,7 @@ _ORIGINAL = OpTable(
     movement.table,
     recurrent.table,
     reductions.table,
-    constraints=[_why_not_source],
+    constraints=[_why_not_source, no_fused_activation],
     defaults=False,
 )
 _FORK = OpTable(
@@ -37,7 +38,7 @@ _FORK = OpTable(
     linear.fork,
     movement.fork,
     recurrent.fork,
-    constraints=[_why_not_source],
+    constraints=[_why_not_source, no_fused_activation],
     defaults=False,
 )
 TABLES = {SEQUENTIAL: _ORIGINAL, GRAPH: _FORK}

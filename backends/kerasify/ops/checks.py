@@ -54,5 +54,5 @@ def _acts_on_batch(node: Node) -> bool:
 
 
 def _is_static(x: Value) -> bool:
-    first = x.shape[0]
+    first = x.shape[0] if x.rank else None
     return isinstance(first, Sym) and first.names == BATCH.names and known(x.shape[1:]) is not None

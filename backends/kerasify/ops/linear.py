@@ -32,7 +32,7 @@ def _why_not_linear(op: ops.Linear, query: Query, *operands: Value) -> str | Non
 
 @table.op(ops.Linear, why_illegal=_why_not_linear)
 def linear(op: ops.Linear, e: KerasifyEmitter, x: Value, kernel: Value, bias: Value) -> View:
-    return _projected(op, e, e[x], kernel.weight, bias.weight).reshaped(e.result.shape)
+    return _projected(e, e[x], kernel.weight, bias.weight).reshaped(e.result.shape)
 
 
 def _why_not_conv(op: ops.Conv, query: Query, x: Value, kernel: Value, bias: Value) -> str | None:
@@ -44,13 +44,10 @@ def _why_not_conv(op: ops.Conv, query: Query, x: Value, kernel: Value, bias: Val
 @table.op(ops.Conv, why_illegal=_why_not_conv, prefer=[groups_as_block_diagonal, as_dense_matrix])
 def convolution(op: ops.Conv, e: KerasifyEmitter, x: Value, kernel: Value, bias: Value) -> View:
     patches = View(e[x].tensor, windows(op, e[x].cells, kernel.weight.shape[:-2]))
-    return in_layout(op, _projected(op, e, patches, kernel.weight, bias.weight), e.result)
+    return in_layout(op, _projected(e, patches, kernel.weight, bias.weight), e.result)
 
 
-def _projected(
-    op: ops.Conv | ops.Linear, e: KerasifyEmitter, x: View, kernel: Weight, bias: Weight
-) -> View:
-    assert op.activation == ops.LINEAR, "legalize gives each activation a node of its own"
+def _projected(e: KerasifyEmitter, x: View, kernel: Weight, bias: Weight) -> View:
     matrix = kernel.reshape(-1, bias.size)
     return e.project(View(x.tensor, x.cells.reshape(-1, matrix.shape[0])), matrix, bias)
 

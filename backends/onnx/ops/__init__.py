@@ -1,5 +1,6 @@
 """The ops that ONNX has, in which opsets, and the nodes that each becomes."""
 
+from kcc.backends.common.checks import no_fused_activation
 from kcc.backends.common.op_table import OpTable
 from kcc.backends.onnx.ops import (
     elementwise,
@@ -23,4 +24,5 @@ TABLE = OpTable(
     recurrent.table,
     reductions.table,
     spatial.table,
+    constraints=[no_fused_activation],
 )

@@ -48,17 +48,10 @@ class QdqEmitter(OnnxEmitter):
                 self.tensors[port.value] = views.shaped(reals, port.value.shape)
 
     def emit_node(self, node: Node) -> Sequence[Tensor]:
-        """ONNX Runtime itself quantises a float kernel that reads a DequantizeLinear, and crudely.
-
-        A Max that changes nothing keeps them apart.
-        """
-        x = source = node.operands[0]
-        if not isinstance(node.op, Activated) or _has_int8_kernel(node):
+        """Where ONNX Runtime would round more than the graph does, a needless Max stops it."""
+        if not (_is_float_kernel_on_int8(node) or _rounds_an_output(node)):
             return super().emit_node(node)
-        while isinstance(source.op, ops.DataMovement | ops.Pool):
-            source = source.node.operands[0]
-        if not isinstance(source.op, ops.FakeQuantize):
-            return super().emit_node(node)
+        x = node.operands[0]
         plain = self[x]
         self.tensors[x] = views.shaped(self.add("Max", plain, -math.inf), x.shape)
         results = super().emit_node(node)
@@ -114,6 +107,24 @@ def _has_int8_kernel(node: Node) -> bool:
     _, kernel, bias = node.operands
     is_stored = kernel.is_constant and bias.is_constant and has_int8_form(kernel.weight)
     return is_stored and has_kernel(node) and grids_of(node) is not None
+
+
+def _is_float_kernel_on_int8(node: Node) -> bool:
+    """ONNX Runtime itself quantises a float kernel that reads a DequantizeLinear, and crudely."""
+    if not isinstance(node.op, Activated) or _has_int8_kernel(node):
+        return False
+    source = node.operands[0]
+    while isinstance(source.op, ops.DataMovement | ops.Pool):
+        source = source.node.operands[0]
+    return isinstance(source.op, ops.FakeQuantize)
+
+
+def _rounds_an_output(node: Node) -> bool:
+    """ONNX Runtime moves a QuantizeLinear back across a Transpose, even past a float output."""
+    x = node.operands[0]
+    if not (isinstance(node.op, ops.Rearrangement) and node.graph.is_output(x)):
+        return False
+    return operand_grid(x) is None and result_grid(node.result) is not None
 
 
 def _why_not_round(op: ops.FakeQuantize, query: Query, x: Value) -> str | None:

@@ -62,7 +62,7 @@ def _functions(cell: ops.Cell) -> list[ops.Unary]:
 
 
 def _why_not_recurrent(op: ops.Recurrent, query: Query, x: Value, *rest: Value) -> str | None:
-    if reason := why_not_constants(*rest[:3]):
+    if reason := why_not_constants(op, query, x, *rest):
         return reason
     kind = _native_kind(op, query.settings.options.opset)
     if not is_portable(query):

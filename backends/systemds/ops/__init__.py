@@ -1,5 +1,6 @@
 """The ops that plain DML has, and the statements that each becomes."""
 
+from kcc.backends.common.checks import no_fused_activation
 from kcc.backends.common.op_table import OpTable, Query, no_wrapping
 from kcc.backends.systemds import text
 from kcc.backends.systemds.ops import algebra, elementwise, loop, movement, spatial
@@ -19,6 +20,6 @@ TABLE = OpTable(
     loop.table,
     movement.table,
     spatial.table,
-    constraints=[_sizes_follow_batch, no_wrapping],
+    constraints=[_sizes_follow_batch, no_wrapping, no_fused_activation],
     lacking="DML has no {op}",
 )

@@ -1,5 +1,6 @@
 """What Caffe2DML computes. The checks are strict: it silently ignores much that it parses."""
 
+from kcc.backends.common.checks import no_fused_activation
 from kcc.backends.common.op_table import OpTable, no_wrapping
 from kcc.backends.systemml import emulation
 from kcc.backends.systemml.ops import (
@@ -20,6 +21,6 @@ TABLE = OpTable(
     reduction.table,
     spatial.table,
     emulation.table,
-    constraints=[no_large_grid, row_by_row, no_wrapping],
+    constraints=[no_large_grid, row_by_row, no_wrapping, no_fused_activation],
     lacking="Caffe2DML has no {op} layer",
 )

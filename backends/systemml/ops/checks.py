@@ -1,6 +1,6 @@
 """Conditions that several of Caffe2DML's layers share."""
 
-from kcc.backends.common.checks import why_not_plain_layer
+from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.op_table import Query
 from kcc.backends.systemml.rows import has_batch
 from kcc.compiler import ops
@@ -48,7 +48,7 @@ def _mixes_rows(op: Op, *operands: Value) -> bool:
 
 def why_not_weights(op: Op, query: Query, *operands: Value) -> str | None:
     """For a layer that holds a kernel or a scale, and a bias."""
-    if reason := why_not_plain_layer(op, query, *operands):
+    if reason := why_not_constants(op, query, *operands):
         return reason
     if query.settings.train and trains_apart(query.node):
         return "Caffe2DML regularizes no bias, and trains a Scale only after a live BatchNorm"

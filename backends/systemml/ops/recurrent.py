@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.gates import reorder_gates
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.systemml import emulation
@@ -39,9 +40,9 @@ def _is_native(node: Node) -> bool:
 
 
 def _why_not_recurrent(op: ops.Recurrent, query: Query, *operands: Value) -> str | None:
-    w, node, training = op.unpack(operands), query.node, query.settings.train
-    if not all(weight.is_constant for weight in (w.kernel, w.recurrent, w.bias)):
-        return "its weights must be constants"
+    node, training = query.node, query.settings.train
+    if reason := why_not_constants(op, query, *operands):
+        return reason
     if _is_native(node):
         return "Caffe2DML's recurrent layers run forwards" if op.reverse else None
     if training and has_trainable(node):

@@ -19,7 +19,7 @@ table = OpTable()
 def _why_not_linear(op: ops.Linear, query: Query, x: Value, *weights: Value) -> str | None:
     if op.axes > 1 and query.result.rank != 2:
         return "FULLY_CONNECTED reads one axis, or a whole sample"
-    return why_not_fused(op.activation) or why_not_constants(*weights)
+    return why_not_fused(op.activation) or why_not_constants(op, query, x, *weights)
 
 
 @table.op(ops.Linear, why_illegal=_why_not_linear)

@@ -22,10 +22,9 @@ _MOST_UNROLLED_STEPS = 4
 def _why_not_fused(op: ops.Recurrent, query: Query, *operands: Value) -> str | None:
     if op.cell != ops.LstmCell() or op.has_mask:
         return "its one recurrent builtin is an LSTM with tanh, sigmoid and no mask"
-    w = op.unpack(operands)
-    if w.x.shape[1] == 1:
+    if operands[0].shape[1] == 1:
         return "one step is faster written out, where XNNPACK takes it"
-    return why_not_constants(w.kernel, w.recurrent, w.bias)
+    return why_not_constants(op, query, *operands)
 
 
 def _is_short(node: Node) -> bool:

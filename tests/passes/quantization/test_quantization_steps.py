@@ -9,8 +9,9 @@ import kcc
 from kcc.compiler import ops
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.quantization.ranges import Histogram, grid_over
-from support.graphs import assert_close, op_names
+from support.graphs import Sketch, assert_close, op_names, sample_inputs
 from support.keras_configs import dense, functional, lowered, source
+from support.passes import VALID
 from support.quantized import RELU, RELU6, model, outputs_of, run_file, sqnr
 
 
@@ -238,3 +239,14 @@ def test_another_target_computes_a_quantised_graph_in_float(tmp_path):
 def test_int8_is_no_type_for_a_models_own_tensors():
     graph = lowered(functional(source(3, dtype="int8"), dense("dense", "x")))
     assert graph.inputs[0].value.type.dtype == "float32"
+
+
+def test_padding_that_can_win_a_max_pool_keeps_its_value():
+    g, sizes = Sketch(), np.array([1, 0.3, 0.1, 0.05])
+    pointwise = ops.Conv((1, 1), VALID, (1, 1))
+    kernel, bias = Weight.of(g.weight(1, 1, 3, 4).read() * sizes), Weight.of(-sizes)
+    y = g.unary("relu", g.layer("first", pointwise, g.batch(4, 4, 3), kernel, bias))
+    y = g.pad(y, [(0, 0), (2, 2), (2, 2), (0, 0)], value=-0.05)
+    y = g.layer("pool", ops.Pool("max", (2, 2), (1, 1), VALID), y)
+    graph = g.finish(g.layer("last", pointwise, y, g.weight(1, 1, 4, 2), Weight.zeros(2)))
+    assert quality(graph, sample_inputs(graph, batch=64), target="tflite") > 28
