@@ -12,13 +12,17 @@ from support.random_graphs import graphs, seeded_graph
 def test_the_written_file_computes_what_the_graph_does(target, graph, opt_level):
     try:
         artifact = kcc.compile(graph, target, opt_level=opt_level)
-    except kcc.UnsupportedError:
-        assert target.startswith("kerasify")
+    except kcc.UnsupportedError as error:
+        lacks_hash = target != "onnx" and all("no Hash" in x.reason for x in error.refusals)
+        assert target.startswith("kerasify") or (error.refusals and lacks_hash)
     else:
         assert f"the written {target} file" in kcc.verify(artifact).checked
 
 
-TAKEN_SEEDS = {"kerasify": [4, 20, 29], "kerasify-graph": [5, 6, 7, 8, 9, 11, 18, 20, 21, 24, 29]}
+TAKEN_SEEDS = {
+    "kerasify": [3, 5, 10, 15, 16, 20, 27, 29],
+    "kerasify-graph": [3, 4, 6, 8, 10, 11, 13, 15, 17, 18, 20, 21, 24, 26, 27, 29],
+}
 
 
 @pytest.mark.parametrize("target", TAKEN_SEEDS)

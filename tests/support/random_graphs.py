@@ -160,6 +160,13 @@ class Grower(Sketch):
             return self.add(lookup, *[self.kernel(8, 3)] * isinstance(lookup, ops.Gather), index)
         return self.cast(index, DType.FLOAT32)
 
+    def grow_hash(self, x):
+        source = self.values[0]  # as in `grow_choice`: one bit can change an integer
+        ids = self.cast(source, self.pick(DType.INT32, DType.INT64))
+        op = self.pick(ops.Hash("farm", 7), ops.Hash("sip", 7, (1, 2)), ops.Hash("cross", 7))
+        others = [self.reverse(ids, self.axis(ids))] if op.method == "cross" else []
+        return self.cast(self.add(op, ids, *others), DType.FLOAT32)
+
     def grow_reduce(self, x):
         axes = {self.axis(x), self.axis(x)}
         keep = len(axes) == x.rank - 1 or self.flag()
