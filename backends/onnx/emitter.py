@@ -131,6 +131,10 @@ class OnnxEmitter(Emitter[Tensor, Call]):
     def cast(self, x: Source, dtype: DType) -> Tensor:
         return self.add("Cast", x, to=element_type(dtype))
 
+    def fenced(self, x: Tensor) -> Tensor:
+        """`x` through a Max that changes nothing, and that ONNX Runtime fuses nothing across."""
+        return self.add("Max", x, -np.inf)
+
     def with_axes(
         self, op_type: str, x: Source, axes: Iterable[int], since: int = 13, **attributes: Any
     ) -> Tensor:

@@ -65,8 +65,7 @@ def _channel_axis_after(graph: Graph, x: Value) -> int | None:
 def _channels_last(b: Rewriter, parts: Sequence[Value]) -> tuple[Value, int, int] | None:
     """The parts joined on their channels, moved last; that axis; and the channels in a part."""
     axis = _channel_axis(b.graph, parts[0])
-    size = parts[0].shape[axis]
-    if axis < 1 or not isinstance(size, int):
+    if axis < 1 or not isinstance(size := parts[0].shape[axis], int):
         return None
     return b.move_axis(b.concat(parts, axis), axis, -1), axis, size
 
@@ -193,7 +192,7 @@ def _pair_as_layers(
 ) -> Value | None:
     if op.fn not in ("add", "sub", "min", "max") or left.is_constant or right.is_constant:
         return None
-    if left.type.dtype is not DType.FLOAT32 or left.shape[0] != right.shape[0]:
+    if left.type.dtype is not DType.FLOAT32 or left.shape[:1] != right.shape[:1]:
         return None
     shape = broadcast_shapes(left.shape, right.shape)
     found = _channels_last(b, [b.broadcast(x, shape, [left, right]) for x in (left, right)])

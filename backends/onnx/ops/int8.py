@@ -6,7 +6,6 @@ two readers unfused, and its kernels for uint8 times int8 overflow on x86 withou
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -48,12 +47,12 @@ class QdqEmitter(OnnxEmitter):
                 self.tensors[port.value] = views.shaped(reals, port.value.shape)
 
     def emit_node(self, node: Node) -> Sequence[Tensor]:
-        """Where ONNX Runtime would round more than the graph does, a needless Max stops it."""
+        """Where ONNX Runtime would round more than the graph does, a fence stops it."""
         if not (_is_float_kernel_on_int8(node) or _rounds_an_output(node)):
             return super().emit_node(node)
         x = node.operands[0]
         plain = self[x]
-        self.tensors[x] = views.shaped(self.add("Max", plain, -math.inf), x.shape)
+        self.tensors[x] = views.shaped(self.fenced(plain), x.shape)
         results = super().emit_node(node)
         self.tensors[x] = plain
         return results

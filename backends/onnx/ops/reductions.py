@@ -120,6 +120,9 @@ def _layer_norm(op: ops.Normalize, e: OnnxEmitter, x: Value, scale: Value, shift
 
 
 def _standardize(op: ops.Normalize, e: OnnxEmitter, x: Tensor, axes: Sequence[int]) -> Tensor:
+    if x.call and x.call.op_type == "Cast":
+        # ONNX Runtime would fuse the Cast in too, and then refuse to normalize integers.
+        x = e.fenced(x)
     if op.center:
         x = e.add("Sub", x, reduce(e, "mean", x, axes))
     variance = reduce(e, "mean", e.add("Pow", x, 2.0), axes)

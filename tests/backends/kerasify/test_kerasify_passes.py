@@ -80,3 +80,13 @@ def test_a_formula_on_a_long_input_finds_the_channels_of_the_next_layer(layers_o
     convolution = ops.Conv((1,), ((0, 0),), (1,), channels_first=True)
     y = g.add(convolution, x, g.weight(3, 2, 4), g.weight(4))
     assert set(layers_of(g.finish(y))) <= {"ELU", "Activation", "Convolution2D"}
+
+
+@pytest.mark.parametrize("fn", ["abs", "add"])
+def test_arithmetic_on_one_number_for_the_whole_batch_is_refused(fn):
+    g = Sketch()
+    x = g.batch(3)
+    mean = g.reduce("mean", x, [0, 1])
+    graph = g.finish(g.minus(x, g.unary(fn, mean) if fn == "abs" else g.binary(fn, mean, mean)))
+    with pytest.raises(kcc.UnsupportedError, match="one sample at a time"):
+        kcc.compile(graph, "kerasify")

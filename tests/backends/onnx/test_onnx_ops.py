@@ -237,3 +237,11 @@ def test_a_refusal_names_the_opset_that_would_do():
     graph = g.finish(g.layer("back", ops.Slice(1, -1, None, -1), g.batch(T, 2)))
     with pytest.raises(UnsupportedError, match=r"'back'.*needs --opset 10"):
         compiled(graph, opset=9)
+
+
+@pytest.mark.parametrize("center", [True, False])
+def test_a_normalization_of_integers(center):
+    g = Sketch()
+    x = g.cast(g.batch(3, 4, dtype=DType.UINT8), DType.FLOAT32)
+    y = g.add(ops.Normalize((2,), 0.1, center), x, g.weight(1, 1, 4), g.weight(1, 1, 4))
+    compiled(g.finish(y))
