@@ -46,6 +46,16 @@ class Destination:
             file.write(text.encode())
 
 
+def one_file(write: Callable[[BinaryIO], None]) -> Callable[[Destination], None]:
+    """The `write` of a `Program` whose output is a single file."""
+
+    def write_file(destination: Destination) -> None:
+        with destination.open() as file:
+            write(file)
+
+    return write_file
+
+
 def write_output(
     path: Path,
     is_folder: bool,

@@ -108,6 +108,10 @@ class Program:
     costs: Sequence[Cost] | None = None
     """From a writer that builds more than its graph and its `layers` show."""
 
+    def feeds(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        """The inputs of `execute` by the names of their ports, and in those ports' types."""
+        return {p.name: x.astype(p.dtype) for p, x in zip(self.inputs, inputs, strict=True)}
+
 
 class Target(TargetInfo):
     """Subclass this, give a `table` and `emit`, and register it with `@target`."""

@@ -1,6 +1,7 @@
 """The Barracuda target: its passes, its warnings, and how a file is written and run."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from kcc.backends.barracuda.emitter import BarracudaEmitter
@@ -9,7 +10,7 @@ from kcc.backends.barracuda.network import Layer, file_shape
 from kcc.backends.barracuda.ops import TABLE
 from kcc.backends.barracuda.ops.recurrent import is_plain_lstm
 from kcc.backends.barracuda.writer import write_model
-from kcc.backends.output import Destination
+from kcc.backends.output import one_file
 from kcc.backends.settings import Settings
 from kcc.backends.target import PortInfo, Program, Target
 from kcc.compiler import ops
@@ -57,23 +58,16 @@ class BarracudaTarget(Target):
         if model.half:
             _warn_of_winograd(graph, model.layers)
 
-        def write(destination: Destination) -> None:
-            with destination.open() as file:
-                write_model(model, file)
+        def describe(port: Port, layer: Layer) -> PortInfo:
+            return PortInfo.of(port, layer.name, file_shape(layer.shape), "float32")
 
-        return Program(
-            _ports(graph.inputs, e.inputs),
-            _ports(graph.outputs, e.outputs),
-            write,
-            e.listing(model.layers),
-            {"format_version": model.version},
-        )
+        write, details = one_file(partial(write_model, model)), {"format_version": model.version}
+        return Program(*e.ports(describe), write, e.listing(model.layers), details)
 
     def execute(self, path: Path, program: Program, inputs: Sequence[Array]) -> list[Array]:
         from kcc.backends.barracuda import simulator
 
-        feeds = {port.name: x for port, x in zip(program.inputs, inputs, strict=True)}
-        results = simulator.run_file(path, feeds, simulator.reject)
+        results = simulator.run_file(path, program.feeds(inputs), simulator.reject)
         return [results[port.name] for port in program.outputs]
 
 
@@ -91,10 +85,3 @@ def _warn_of_winograd(graph: Graph, layers: Sequence[Layer]) -> None:
             f"kernels, such as Qualcomm's, and this file has {names[0]!r}{others}; for those "
             "devices leave out --compress-f16, or use a CPU worker"
         )
-
-
-def _ports(ports: Sequence[Port], layers: Sequence[Layer]) -> list[PortInfo]:
-    return [
-        PortInfo.of(port, layer.name, file_shape(layer.shape), "float32")
-        for port, layer in zip(ports, layers, strict=True)
-    ]

@@ -25,7 +25,6 @@ class BigDLEmitter(Emitter[Module, Module]):
 
     def __init__(self, graph: Graph, target: Target) -> None:
         super().__init__(graph, target)
-        self.training = self.settings.train
         self.sources: list[Module] = []
         """The Input modules. Every other module must depend on one, even a constant."""
         self._runs: int | None = 1
@@ -36,7 +35,7 @@ class BigDLEmitter(Emitter[Module, Module]):
     def for_body(self, body: Graph, steps: Dim) -> BigDLEmitter:
         """An emitter for the body of a loop, with one source so far."""
         inner = BigDLEmitter(body, self.target)
-        inner.sources, inner._trained = [Module("Input")], self._trained
+        inner.node, inner.sources, inner._trained = self.node, [Module("Input")], self._trained
         inner._runs = steps if isinstance(steps, int) else None
         return inner
 

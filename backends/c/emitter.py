@@ -14,10 +14,11 @@ from kcc.backends.c.tensors import Buffer, Tensor
 from kcc.backends.common.emitter import Emitter
 from kcc.backends.common.listing import LayerInfo, tensor_info
 from kcc.backends.common.names import Names
+from kcc.backends.common.shapes import with_batch
 from kcc.backends.target import Target
 from kcc.compiler.errors import TypeRuleError, UnsupportedError
 from kcc.compiler.ir.graph import Graph, Node, Port, Value
-from kcc.compiler.ir.types import BATCH, Dim, DType, TensorType
+from kcc.compiler.ir.types import DType, TensorType, static
 from kcc.compiler.ir.weights import Weight
 
 _MOST_ELEMENTS = 2**31 - 1
@@ -206,14 +207,10 @@ class CEmitter(Emitter[Tensor, Call | Repeat]):
                 self.layers.insert(0, self.layers.pop())
 
     def _fixed(self, type_: TensorType) -> tuple[int, ...]:
-        def size(dim: Dim) -> int:
-            if isinstance(dim, int):
-                return dim
-            if set(dim.names) != set(BATCH.names):
-                raise UnsupportedError(f"its size {dim} is not known; give --input-shape")
-            return int(dim.scale * self.batch_size ** len(dim.names) + dim.offset)
-
-        return tuple(map(size, type_.shape))
+        shape = with_batch(type_.shape, self.batch_size)
+        if dynamic := [size for size in shape if not isinstance(size, int)]:
+            raise UnsupportedError(f"its size {dynamic[0]} is not known; give --input-shape")
+        return static(shape)
 
 
 def _whole(buffer: Buffer, shape: Sequence[int]) -> Tensor:

@@ -34,10 +34,7 @@ class CTarget(Target):
     def emit(self, graph: Graph) -> Program:
         e = CEmitter(graph, self).run()
         source = Source(e)
-        inputs, outputs = (
-            [PortInfo.of(port, shape=x.shape) for port, x in zip(*side, strict=True)]
-            for side in ((graph.inputs, e.inputs), (graph.outputs, e.outputs))
-        )
+        inputs, outputs = e.ports(lambda port, x: PortInfo.of(port, shape=x.shape))
         details = {"weight_bytes": source.weight_bytes, "arena_bytes": source.arena.bytes}
         if source.weight_bytes > _MOST_WEIGHT_BYTES:
             graph.warn(

@@ -61,7 +61,6 @@ class Layer:
 class CaffeEmitter(Emitter[Blob, Layer]):
     def __init__(self, graph: Graph, target: Target) -> None:
         super().__init__(graph, target)
-        self.training = self.settings.train
         self.batch_size = self.settings.batch_size or (DEFAULT_BATCH_SIZE if self.training else 1)
         self.losses: list[Blob] = []
         self._read: set[Blob] = set()
@@ -127,9 +126,6 @@ class CaffeEmitter(Emitter[Blob, Layer]):
         layer = Layer(kind, list(bottoms), settings, list(weights), self.base_name, self.origin)
         layer.tops = [Blob(shape, layer) for shape in top_shapes]
         return self.append(layer)
-
-    def operand(self, value: Value) -> Operand:
-        return value.weight if value.is_constant else self[value]
 
     def number(self, x: Operand) -> float | None:
         """Like `scalar`, for a constant that may have been computed here."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kcc.backends.caffe import files
@@ -13,7 +13,6 @@ from kcc.backends.common.prototxt import Message, net_text
 from kcc.backends.common.training.losses import Objective
 from kcc.backends.output import Destination
 from kcc.backends.target import PortInfo, Program
-from kcc.compiler.ir.graph import Port
 
 
 class Folder:
@@ -39,8 +38,7 @@ class Folder:
     def program(self) -> Program:
         labels = [self._describe_label(*pair) for pair in self._labels.items()]
         return Program(
-            self._ports(self._e.graph.inputs, self._e.inputs),
-            self._ports(self._e.graph.outputs, self._e.outputs),
+            *self._e.ports(lambda port, blob: PortInfo.of(port, blob.name, dtype="float32")),
             self._write,
             self._e.listing(self._deployed),
             {"labels": labels} if labels else {},
@@ -58,11 +56,7 @@ class Folder:
         from kcc.backends.common.training.solver import format_solver
 
         e = self._e
-        head = {
-            "name": self._data,
-            "type": "HDF5Data",
-            "top": [b.name for b in self._fed],
-        }
+        head = {"name": self._data, "type": "HDF5Data", "top": [b.name for b in self._fed]}
         train, test = (
             {"source": f"{s}.txt", "batch_size": e.batch_size} for s in ("train", "test")
         )
@@ -74,10 +68,6 @@ class Folder:
 
     def _network(self, layers: Iterable[Message]) -> str:
         return net_text(utf8_name(self._e.graph.info.name), layers)
-
-    def _ports(self, ports: Sequence[Port], blobs: Sequence[Blob]) -> list[PortInfo]:
-        pairs = zip(ports, blobs, strict=True)
-        return [PortInfo.of(port, blob.name, dtype="float32") for port, blob in pairs]
 
     def _describe_label(self, blob: Blob, objective: Objective) -> dict[str, Any]:
         return {

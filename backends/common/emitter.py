@@ -34,7 +34,7 @@ class Emitter(Generic[Tensor, Layer]):
     def __init__(self, graph: Graph, target: Target, names: Names | None = None) -> None:
         assert target.table is not None
         self.graph, self.target, self.settings = graph, target, target.settings
-        self.table = target.table
+        self.table, self.training = target.table, target.settings.train
         self.names = names or Names(utf8_name)
         self.tensors: dict[Value, Tensor] = {}
         self.layers: list[Layer] = []
@@ -121,7 +121,7 @@ class Emitter(Generic[Tensor, Layer]):
         self.raise_refusals()
 
     def emit_node(self, node: Node) -> Sequence[Tensor]:
-        """Writes one node under the current names. A loop's emitter calls this for its body."""
+        """Writes one node under the current names."""
         self.node = node
         found = self.table.emitter_of(node.op)(node.op, self, *node.operands)
         results: Sequence[Tensor] = found if len(node.results) > 1 else [found]
@@ -129,6 +129,17 @@ class Emitter(Generic[Tensor, Layer]):
         # A function leaves out the last results if the runtime lacks them and nothing reads them.
         self.tensors.update(zip(node.results, results, strict=False))
         return results
+
+    def emit_body(self, body: Graph) -> None:
+        """Writes a loop's body among this graph's layers. Its inputs must have their tensors."""
+        loop, name = self.node, self.base_name
+        for value in (x for node in body.nodes() if node.operands for x in node.results):
+            self.tensors.pop(value, None)  # another loop may have the same body
+        for node in body.nodes():
+            if node.operands and node.result not in self.tensors:
+                self.base_name = f"{name}_{node.name}"
+                self.emit_node(node)
+        self.node, self.base_name = loop, name
 
     def emit_outputs(self) -> None:
         for port in self.graph.outputs:
@@ -156,6 +167,10 @@ class Emitter(Generic[Tensor, Layer]):
     def result(self) -> Value:
         return self.node.result
 
+    def operand(self, value: Value) -> Tensor | Weight:
+        """A constant stays a Weight, which a layer may yet hold itself."""
+        return value.weight if value.is_constant else self[value]
+
     def append(self, layer: Layer) -> Layer:
         self.layers.append(layer)
         return layer
@@ -169,7 +184,7 @@ class Emitter(Generic[Tensor, Layer]):
 
     def is_fixed(self, weight: Weight) -> bool:
         """Whether it may be computed on, since nothing will train it."""
-        return not (self.settings.train and weight.trainable)
+        return not (self.training and weight.trainable)
 
     def scalar(self, value: Value) -> float | None:
         """The number in a constant of one element that never changes."""
@@ -193,6 +208,13 @@ class Emitter(Generic[Tensor, Layer]):
             if layer in needed:
                 needed.update(map(self.producer, (reads or self.reads)(layer)))
         return [layer for layer in self.layers if layer in needed]
+
+    def ports(
+        self, describe: Callable[[Port, Tensor], PortInfo]
+    ) -> tuple[list[PortInfo], list[PortInfo]]:
+        """The inputs and the outputs of a `Program`."""
+        inputs = list(map(describe, self.graph.inputs, self.inputs))
+        return inputs, list(map(describe, self.graph.outputs, self.outputs))
 
     def listing(self, layers: Iterable[Layer] | None = None) -> list[LayerInfo]:
         """What `--print-layers` shows: these layers, or else the live ones."""
@@ -233,10 +255,7 @@ class InstructionEmitter(Emitter[Instruction, Instruction]):
         return self.append(layer)
 
     def program(self, write: Callable[[Destination], None]) -> Program:
-        inputs, outputs = (
-            [PortInfo.of(port, layer.name) for port, layer in zip(*side, strict=True)]
-            for side in ((self.graph.inputs, self.inputs), (self.graph.outputs, self.outputs))
-        )
+        inputs, outputs = self.ports(lambda port, layer: PortInfo.of(port, layer.name))
         return Program(inputs, outputs, write, self.listing())
 
     def input(self, port: Port) -> Instruction:

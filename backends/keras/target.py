@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from kcc.backends.common.shapes import with_batch
 from kcc.backends.keras.emitter import KerasEmitter
 from kcc.backends.keras.model import Tensor
 from kcc.backends.keras.ops import TABLE
@@ -17,7 +18,7 @@ from kcc.backends.keras.writer import Model, is_written_by_kcc
 from kcc.backends.target import PortInfo, Program, Target
 from kcc.compiler.errors import InputError, UsageError
 from kcc.compiler.ir.graph import Graph, Port
-from kcc.compiler.ir.types import BATCH, Array
+from kcc.compiler.ir.types import Array
 
 _BACKENDS = ("tensorflow", "jax", "torch")
 
@@ -51,13 +52,10 @@ class KerasTarget(Target):
             )
 
         def describe(port: Port, tensor: Tensor) -> PortInfo:
-            batch = self.settings.batch_size
-            shape = [batch if batch and size == BATCH else size for size in port.value.shape]
+            shape = with_batch(port.value.shape, self.settings.batch_size)
             return PortInfo.of(port, model.name_of(tensor), shape)
 
-        inputs = list(map(describe, graph.inputs, e.inputs))
-        outputs = list(map(describe, graph.outputs, e.outputs))
-        return Program(inputs, outputs, model.write, model.listing())
+        return Program(*e.ports(describe), model.write, model.listing())
 
     def check_output(self, path: Path) -> None:
         if path.is_file() and path.stat().st_size and not is_written_by_kcc(path):

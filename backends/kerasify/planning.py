@@ -11,7 +11,7 @@ from kcc.backends.kerasify.emitter import KerasifyEmitter
 from kcc.backends.kerasify.format import GRAPH, Layer, Model
 from kcc.backends.kerasify.fusing import fuse_layers
 from kcc.backends.kerasify.writer import write_model
-from kcc.backends.output import Destination
+from kcc.backends.output import one_file
 from kcc.backends.target import Program
 from kcc.compiler.ir.types import Dim, product
 
@@ -31,12 +31,7 @@ def plan(e: KerasifyEmitter) -> Program:
             e.input_ports = [replace(port, shape=(-1, 1, source.features))]
     if any("softplus" in (layer.activation.fn, layer.gate.fn) for layer in layers):
         e.graph.warn("Kerasify's softplus is infinite for arguments above 88")
-
-    def write(destination: Destination) -> None:
-        with destination.open() as file:
-            write_model(file, model)
-
-    costs = list(_costs(layers))
+    write, costs = one_file(lambda file: write_model(file, model)), list(_costs(layers))
     return Program(e.input_ports, e.output_ports, write, e.listing(layers), costs=costs)
 
 

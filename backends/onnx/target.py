@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kcc.backends.common.protobuf import MAX_MESSAGE_BYTES
+from kcc.backends.common.shapes import with_batch
 from kcc.backends.onnx.emitter import Tensor
 from kcc.backends.onnx.ops import TABLE, int8
 from kcc.backends.onnx.options import OnnxOptions
@@ -47,12 +48,11 @@ class OnnxTarget(Target):
         external = self.options.external_data or model.byte_size() > self.single_file_limit
 
         def describe(port: Port, tensor: Tensor) -> PortInfo:
-            shape = [x if isinstance(x, int) else -1 for x in map(model.size, port.value.shape)]
+            shape = with_batch(port.value.shape, self.settings.batch_size)
             return PortInfo.of(port, tensor.name, shape).on_grid(tensor.grid)
 
         return Program(
-            list(map(describe, graph.inputs, e.inputs)),
-            list(map(describe, graph.outputs, e.outputs)),
+            *e.ports(describe),
             lambda destination: model.write(destination, external),
             model.layers,
             {"opset": e.opset, "external_data": external},
@@ -60,5 +60,4 @@ class OnnxTarget(Target):
 
     def execute(self, path: Path, program: Program, inputs: Sequence[Array]) -> list[Array]:
         check_file(path, self.options.opset)
-        feeds = {p.name: x.astype(p.dtype) for p, x in zip(program.inputs, inputs, strict=True)}
-        return run_file(path, feeds, [port.name for port in program.outputs])
+        return run_file(path, program.feeds(inputs), [port.name for port in program.outputs])

@@ -66,7 +66,6 @@ Operand: TypeAlias = Layer | Weight
 class SystemMLEmitter(Emitter[Layer, Layer]):
     def __init__(self, graph: Graph, target: Target) -> None:
         super().__init__(graph, target)
-        self.training = self.settings.train
         self.most_cells = 1
         """The most doubles that a layer of an emulation holds for a sample."""
 
@@ -131,9 +130,6 @@ class SystemMLEmitter(Emitter[Layer, Layer]):
         )
         layer.sources = [matrix for matrix in matrices if isinstance(matrix, Weight)]
         return self.append(layer)
-
-    def operand(self, value: Value) -> Operand:
-        return value.weight if value.is_constant else self[value]
 
     def reserve(self, cells: int) -> None:
         """Notes what the next layer will hold for a sample, and refuses if that is too much."""

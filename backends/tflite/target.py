@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kcc.backends.common.flatbuffer import MAX_FLATBUFFER_BYTES
 from kcc.backends.common.op_table import OpTable
-from kcc.backends.output import Destination
+from kcc.backends.output import one_file
 from kcc.backends.target import PortInfo, Program, Target
 from kcc.backends.tflite import int8, micro
 from kcc.backends.tflite.ops import TABLE
@@ -41,24 +41,15 @@ class TfliteTarget(Target):
         e = int8.Int8Emitter(graph, self).run()
         e.name_ports()
         subgraphs = e.subgraph().with_nested()
-        planned = File.of(subgraphs, self.flatbuffer_limit)
-
-        def write(destination: Destination) -> None:
-            with destination.open() as file:
-                planned.write(file)
+        file = File.of(subgraphs, self.flatbuffer_limit)
 
         def describe(port: Port, tensor: Tensor) -> PortInfo:
-            return PortInfo.of(port, tensor.name, tensor.shape, tensor.dtype).on_grid(
-                int8.grid_of(tensor)
-            )
+            plain = PortInfo.of(port, tensor.name, tensor.shape, tensor.dtype)
+            return plain.on_grid(int8.grid_of(tensor))
 
-        return Program(
-            list(map(describe, graph.inputs, e.inputs)),
-            list(map(describe, graph.outputs, e.outputs)),
-            write,
-            e.listing(subgraphs[0].operators),
-            {"builtins": planned.versions, "micro": micro.describe(subgraphs, planned.is_huge)},
-        )
+        layers = e.listing(subgraphs[0].operators)
+        details = {"builtins": file.versions, "micro": micro.describe(subgraphs, file.is_huge)}
+        return Program(*e.ports(describe), one_file(file.write), layers, details)
 
     def execute(self, path: Path, program: Program, inputs: Sequence[Array]) -> list[Array]:
         try:
@@ -68,9 +59,8 @@ class TfliteTarget(Target):
                 "running a TFLite file needs LiteRT: install ai-edge-litert, "
                 "or kcc with its 'verify' extra"
             ) from error
-        feeds = {p.name: x.astype(p.dtype) for p, x in zip(program.inputs, inputs, strict=True)}
         with _without_stderr():
-            results = Interpreter(str(path)).get_signature_runner()(**feeds)
+            results = Interpreter(str(path)).get_signature_runner()(**program.feeds(inputs))
         return [results[port.name] for port in program.outputs]
 
 

@@ -110,9 +110,7 @@ def _step(
             start = e.add("CMulTable", given.take(e, x, 1, name), e.expand(is_first, flat))
             part = e.add("CAddTable", part, start)
         e.tensors[port.value] = e.reshape(part, flat, shape)
-    for node in op.body.nodes():
-        if not isinstance(node.op, ops.Input | ops.Load):
-            e.emit_node(node)
+    e.emit_body(op.body)
     output, *states = (port.value for port in op.body.outputs)
     parts = [
         e.reshape(e[value], value.shape, (value.shape[0], product(value.shape[1:])))

@@ -117,7 +117,6 @@ def _start(f: Function, states: list[Tensor], first: list[Tensor], others: list[
 
 @table.op(ops.Loop)
 def loop(op: ops.Loop, e: CEmitter, *operands: Value) -> list[Tensor]:
-    node, name = e.node, e.base_name
     sequences, first = op.unpack(operands)
     state_shape = e.shapes[0][:1] + e.shapes[0][1 + op.sequences :]
     held = {key: e.new(state_shape) for key in ("previous", *op.states)}
@@ -132,11 +131,7 @@ def loop(op: ops.Loop, e: CEmitter, *operands: Value) -> list[Tensor]:
     e.counters.append(counter)
     for port in op.body.inputs:
         e.tensors[port.value] = held.get(port.name) or e[sequences[port.name]].at(counter, 1)
-    for inner in op.body.nodes():
-        if inner.operands and inner.result not in e.tensors:
-            e.base_name = f"{name}_{inner.name}"
-            e.emit_node(inner)
-    e.node, e.base_name = node, name
+    e.emit_body(op.body)
     # A result that is a view of a state must be saved before any state changes.
     buffers = {state.buffer for state in held.values()}
     results = [e[port.value] for port in op.body.outputs]
@@ -146,8 +141,6 @@ def loop(op: ops.Loop, e: CEmitter, *operands: Value) -> list[Tensor]:
             f.copy(state, result)
         if op.sequences:
             f.copy(y.at(counter, 1), results[0])
-    for value in (value for inner in op.body.nodes() for value in inner.results):
-        e.tensors.pop(value, None)  # another loop may have the same body
     e.counters.pop()
     head = _counting(counter, e[operands[0]].shape[1], op.reverse)
     e.layers = [*outer, Repeat(head, e.layers)]

@@ -45,12 +45,7 @@ def loop(op: ops.Loop, e: DmlEmitter, *operands: Value) -> list[Matrix]:
                 columns = product(port.value.shape[1:])
                 part = f"{scanned[port.name]}[, {block(step, columns)}]"
                 e.tensors[port.value] = e.let(part, batch, columns, port.name)
-        layer = e.base_name
-        for node in op.body.nodes():
-            if node.operands:
-                e.base_name = f"{layer}_{node.name}"
-                e.emit_node(node)
-        e.base_name = layer
+        e.emit_body(op.body)
         for port, variable in zip(op.body.outputs, held.values(), strict=True):
             e.line(f"{variable} = {e.split(port.value, 1)}")
         if op.sequences:
