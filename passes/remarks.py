@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.op import Op
 
 
 class Remark(NamedTuple):
@@ -17,10 +18,14 @@ class Remark(NamedTuple):
     reason: str
 
 
+def kind_of(op: Op) -> str:
+    """What a user would call it: "relu", or "Gather"."""
+    return op.fn if isinstance(op, ops.Unary | ops.Binary) else type(op).__name__
+
+
 def producer_of(x: Value) -> str:
     """For a remark: "the Gather of layer 'embedding'"."""
-    kind = x.op.fn if isinstance(x.op, ops.Unary | ops.Binary) else type(x.op).__name__
-    return f"the {kind} of layer {x.node.layer!r}"
+    return f"the {kind_of(x.op)} of layer {x.node.layer!r}"
 
 
 def why_shared(x: Value) -> str:

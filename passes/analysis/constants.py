@@ -3,12 +3,17 @@
 import numpy as np
 
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import DType, static
+from kcc.compiler.ir.types import DType, product, static
 from kcc.compiler.ir.weights import Origin, Weight
 
 
 def is_real_constant(value: Value) -> bool:
     return value.is_constant and value.type.dtype is DType.FLOAT32
+
+
+def is_constant_matrix(value: Value) -> bool:
+    """Whether this operand of a MatMul is one matrix for the whole batch, as a kernel is."""
+    return value.is_constant and product(value.shape[:-2]) == 1
 
 
 def scalar_of(value: Value) -> float | None:

@@ -11,6 +11,7 @@ from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.series import accurate_near_zero
 from kcc.compiler.ir.types import DType
 from kcc.compiler.ops.elementwise import GELU_CUBIC, SELU_ALPHA, SELU_SCALE
+from kcc.passes.decompose.series import even_polynomial
 from kcc.passes.driver import Rewriter, rule
 from kcc.passes.remarks import producer_of, why_shared
 
@@ -66,12 +67,7 @@ def _elu(b: Builder, x: Value, alpha: float) -> Value:
 
 def _erf(b: Builder, x: Value) -> Value:
     x = b.unary("clip", x, -_ERF_SATURATES, _ERF_SATURATES)
-    square = b.times(x, x)
-    *lower, highest = _ERF_COEFFICIENTS
-    total = b.times(square, highest)
-    for coefficient in reversed(lower[1:]):
-        total = b.times(b.plus(total, coefficient), square)
-    return b.unary("tanh", b.times(b.plus(total, lower[0]), x))
+    return b.unary("tanh", b.times(even_polynomial(b, x, _ERF_COEFFICIENTS), x))
 
 
 def _gelu(b: Builder, x: Value, odd_curve: Value) -> Value:

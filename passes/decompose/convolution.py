@@ -22,6 +22,26 @@ def no_pads(count: int) -> ops.Pads:
     return ((0, 0),) * count
 
 
+def is_padded(op: ops.Conv | ops.Pool) -> bool:
+    return op.pads == "same" or any(map(any, op.pads))
+
+
+def even_pads(op: ops.Conv | ops.Pool) -> list[int] | None:
+    """The pad of each spatial axis, if it is known and the same at both ends."""
+    if op.pads == "same" or any(before != after for before, after in op.pads):
+        return None
+    return [before for before, _ in op.pads]
+
+
+def split_crops(op: ops.ConvTranspose) -> tuple[list[int], list[tuple[int, int]]]:
+    """What can be cropped from both ends of each axis alike, and the pads that then remain.
+
+    A negative pad crops.
+    """
+    even = [max(min(crop), 0) for crop in op.crops]
+    return even, [(n - a, n - z) for n, (a, z) in zip(even, op.crops, strict=True)]
+
+
 def with_zero_taps(kernel: Weight, pads: Sequence[tuple[int, int]]) -> Weight:
     """A kernel made larger by (before, after) zeros along each spatial axis."""
     amounts = (*pads, (0, 0), (0, 0))
@@ -117,7 +137,7 @@ def pad_before_conv(
     op: ops.Conv, b: Rewriter, x: Value, kernel: Value, bias: Value
 ) -> Value | None:
     """A convolution's padding -> a Pad of its own."""
-    if op.pads == "same" or not any(map(any, op.pads)):
+    if op.pads == "same" or not is_padded(op):
         return None
     padded = b.pad(x, op.on_all_axes(op.pads))
     return b.add(replace(op, pads=no_pads(len(op.pads))), padded, kernel, bias)
@@ -145,7 +165,7 @@ def even_pads_by_zero_taps(
     op: ops.Conv, b: Rewriter, x: Value, kernel: Value, bias: Value
 ) -> Value | None:
     """Uneven padding -> the larger amount on both sides, with zero taps to meet the surplus."""
-    if op.pads == "same" or all(before == after for before, after in op.pads):
+    if op.pads == "same" or even_pads(op):
         return None
     surplus = [(max(pair) - pair[0], max(pair) - pair[1]) for pair in op.pads]
     if any(sum(pair) % rate for pair, rate in zip(surplus, op.dilations, strict=True)):
@@ -160,7 +180,7 @@ def even_pads_by_cropping(
     op: ops.Conv, b: Rewriter, x: Value, kernel: Value, bias: Value
 ) -> Value | None:
     """Uneven padding -> more on both sides, and the surplus outputs sliced away."""
-    if op.pads == "same" or all(before == after for before, after in op.pads):
+    if op.pads == "same" or even_pads(op):
         return None
     skips = [max(-((a - z) // s), 0) for (a, z), s in zip(op.pads, op.strides, strict=True)]
     even = [pair[0] + skip * s for pair, skip, s in zip(op.pads, skips, op.strides, strict=True)]

@@ -9,9 +9,9 @@ from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.op import Op
-from kcc.compiler.ir.types import Array, DType, known, product, static
+from kcc.compiler.ir.types import Array, DType, known, static
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.analysis.constants import varying_axes
+from kcc.passes.analysis.constants import is_constant_matrix, varying_axes
 from kcc.passes.driver import Rewriter, rule
 
 MAX_DENSE_ELEMENTS = 1 << 22
@@ -48,9 +48,9 @@ def restore_flatten(
 @rule(root=ops.MatMul)
 def matmul_as_linear(op: ops.MatMul, b: Rewriter, left: Value, right: Value) -> Value | None:
     """A product with one constant matrix, on either side -> Linear."""
-    if right.is_constant and product(right.shape[:-2]) == 1:
+    if is_constant_matrix(right):
         return b.linear(left, b.reshape(right, right.shape[-2:]))
-    if left.is_constant and product(left.shape[:-2]) == 1:
+    if is_constant_matrix(left):
         return along_axis(
             b, right, -2, left.weight.reshape(*static(left.shape[-2:])).transpose(1, 0)
         )

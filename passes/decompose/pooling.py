@@ -8,22 +8,18 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import TensorType, known, product, static
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.decompose.convolution import no_pads, per_channel_kernel
+from kcc.passes.decompose.convolution import is_padded, no_pads, per_channel_kernel
 from kcc.passes.driver import Rewriter, rule
 
 LOWEST = -3e38
 """Stands in for minus infinity, which some runtimes turn into NaN."""
 
 
-def _is_padded(op: ops.Pool) -> bool:
-    return op.pads == "same" or any(map(any, op.pads))
-
-
 @rule(root=ops.Pool)
 def mean_counting_pads(op: ops.Pool, b: Rewriter, x: Value) -> Value | None:
     """A mean that leaves padding out -> one that counts it, times window / count at each cell."""
     space = known(op.space(x.type))
-    if op.fn != "mean" or op.count_pads or not _is_padded(op):
+    if op.fn != "mean" or op.count_pads or not is_padded(op):
         return None
     counting = replace(op, count_pads=True)
     if space is None:
@@ -37,7 +33,7 @@ def mean_counting_pads(op: ops.Pool, b: Rewriter, x: Value) -> Value | None:
 @rule(root=ops.Pool)
 def pad_before_pool(op: ops.Pool, b: Rewriter, x: Value) -> Value | None:
     """A pool's padding -> a Pad of its own. A mean must count it: see `mean_counting_pads`."""
-    if op.pads == "same" or not _is_padded(op) or (op.fn == "mean" and not op.count_pads):
+    if op.pads == "same" or not is_padded(op) or (op.fn == "mean" and not op.count_pads):
         return None
     padded = b.pad(x, op.on_all_axes(op.pads), value=LOWEST if op.fn == "max" else 0.0)
     return b.add(replace(op, pads=no_pads(len(op.pads)), count_pads=False), padded)
@@ -47,7 +43,7 @@ def pad_before_pool(op: ops.Pool, b: Rewriter, x: Value) -> Value | None:
 def mean_pool_as_conv(op: ops.Pool, b: Rewriter, x: Value) -> Value | None:
     """A mean over whole windows -> a depthwise convolution."""
     channels = op.channels(x.type)
-    if op.fn != "mean" or (_is_padded(op) and not op.count_pads) or not isinstance(channels, int):
+    if op.fn != "mean" or (is_padded(op) and not op.count_pads) or not isinstance(channels, int):
         return None
     ones = (1,) * len(op.window)
     conv = ops.Conv(op.strides, op.pads, ones, channels, channels_first=op.channels_first)

@@ -24,8 +24,8 @@ def trigonometry_as_series(op: ops.Unary, b: Rewriter, x: Value) -> Value | None
         turns = b.unary("round", b.times(x, 1 / math.tau))
         angle = b.minus(b.minus(x, b.times(turns, _TURN_HIGH)), b.times(turns, _TURN_LOW))
         if op.fn == "cos":
-            return _even_polynomial(b, angle, _COSINE)
-        return b.times(angle, _even_polynomial(b, angle, _SINE))
+            return even_polynomial(b, angle, _COSINE)
+        return b.times(angle, even_polynomial(b, angle, _SINE))
     if op.fn == "atan":
         return _twice_atan(b, _halved(b, b.unary("clip", x, -1e18, 1e18)))
     if op.fn in ("asin", "acos"):
@@ -48,7 +48,8 @@ def pow_as_exp(op: ops.Binary, b: Rewriter, base: Value, exponent: Value) -> Val
     return b.times(size, b.plus(b.minus(1.0, b.times(odd, 2.0)), nan_unless_whole))
 
 
-def _even_polynomial(b: Builder, x: Value, coefficients: Sequence[float]) -> Value:
+def even_polynomial(b: Builder, x: Value, coefficients: Sequence[float]) -> Value:
+    """In the square of `x`, lowest power first."""
     square = b.times(x, x)
     total = b.times(square, coefficients[-1])
     for coefficient in reversed(coefficients[1:-1]):
@@ -65,4 +66,4 @@ def _halved(b: Builder, tangent: Value) -> Value:
 def _twice_atan(b: Builder, tangent: Value) -> Value:
     """For a tangent within [-1, 1]."""
     small = _halved(b, tangent)
-    return b.times(b.times(small, _even_polynomial(b, small, _ARCTANGENT)), 4.0)
+    return b.times(b.times(small, even_polynomial(b, small, _ARCTANGENT)), 4.0)

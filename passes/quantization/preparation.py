@@ -6,8 +6,8 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Graph, Node, Value
 from kcc.passes.analysis.affine import Affine, Scaling, affine_of, run_before
 from kcc.passes.decompose.activations import unfuse_activation
-from kcc.passes.decompose.convolution import no_pads
-from kcc.passes.decompose.linear import matmul_as_linear
+from kcc.passes.decompose.convolution import is_padded
+from kcc.passes.decompose.linear import matmul_as_linear, pointwise_conv
 from kcc.passes.driver import Rewriter, rule
 from kcc.passes.manager import Context
 from kcc.passes.quantization.selection import Selection
@@ -17,7 +17,7 @@ from kcc.passes.quantization.session import Session
 @rule(root=ops.Pool)
 def global_pool_as_mean(op: ops.Pool, b: Rewriter, x: Value) -> Value | None:
     """A pool's result must share its operand's grid, which is far too coarse for a wide mean."""
-    if op.fn != "mean" or op.window != op.space(x.type) or op.pads != no_pads(len(op.window)):
+    if op.fn != "mean" or op.window != op.space(x.type) or is_padded(op):
         return None
     return b.reduce("mean", x, op.spatial_axes(x.rank), keepdims=True)
 
@@ -37,9 +37,8 @@ def affine_as_depthwise(op: Scaling, b: Rewriter, *operands: Value) -> Value | N
     if (earlier := run_before(b.graph, found.x, found.axis)) and earlier.axis == found.axis:
         found = earlier.then(found)
     x = b.expand_dims(found.x, 1) if rank == 2 else found.x
-    ones, channels = (1,) * (x.rank - 2), found.scale.size
-    conv = ops.Conv(ones, no_pads(len(ones)), ones, channels, channels_first=found.axis < rank - 1)
-    y = b.add(conv, x, found.scale.reshape(*ones, 1, channels), found.shift)
+    conv = pointwise_conv(x.rank, found.axis < rank - 1, groups=found.scale.size)
+    y = b.add(conv, x, found.scale.reshape(*conv.strides, 1, -1), found.shift)
     return b.squeeze(y, 1) if rank == 2 else y
 
 

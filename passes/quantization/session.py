@@ -15,6 +15,7 @@ from kcc.passes.quantization.options import Quantization
 from kcc.passes.quantization.ranges import Span
 from kcc.passes.quantization.report import Report
 from kcc.passes.quantization.rows import Rows
+from kcc.passes.remarks import kind_of
 from kcc.passes.target_info import TargetInfo
 
 
@@ -85,8 +86,7 @@ class Session:
 
     def note_float(self, node: Node, reason: str) -> None:
         """Says in the report that a node stays float."""
-        kind = node.op.fn if isinstance(node.op, ops.Unary | ops.Binary) else type(node.op).__name__
-        self.report.in_float.setdefault((node.layer, kind.lower()), reason)
+        self.report.in_float.setdefault((node.layer, kind_of(node.op).lower()), reason)
 
 
 def _is_quantized(node: Node) -> bool:

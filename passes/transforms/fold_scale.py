@@ -12,6 +12,7 @@ from kcc.passes.analysis.affine import Affine, Scaling, affine_of, run_before
 from kcc.passes.analysis.rounding import cancels, leaves_range, spoils_int8
 from kcc.passes.decompose.activations import Activated
 from kcc.passes.decompose.arithmetic import constant_axis
+from kcc.passes.decompose.convolution import is_padded
 from kcc.passes.driver import Replacement, Rewriter, rule
 from kcc.passes.manager import Pass
 from kcc.passes.remarks import producer_of, why_shared
@@ -168,8 +169,7 @@ def _folded_matrix(
 @rule(root=ops.Conv)
 def fold_into_conv(op: ops.Conv, b: Rewriter, x: Value, kernel: Value, bias: Value) -> Value | None:
     """conv(affine(v)) -> conv(v). A shift cannot cross padding, which it would have to change."""
-    axis = op.channel_axis(x.rank)
-    padded = op.pads == "same" or any(map(any, op.pads))
+    axis, padded = op.channel_axis(x.rank), is_padded(op)
     found = run_before(b.graph, x, axis, longest=1 if padded else None)
     if not found or found.axis != axis or not (kernel.is_constant and bias.is_constant):
         return _not_forward(b, x)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
-from kcc.passes.decompose.convolution import pad_into_conv
+from kcc.passes.decompose.convolution import is_padded, pad_into_conv
 from kcc.passes.driver import Rewriter, rule
 from kcc.passes.manager import Pass
 
@@ -19,7 +19,7 @@ def pad_into_max_pool(op: ops.Pool, b: Rewriter, x: Value) -> Value | None:
         return b.decline("only zeros can go into a pool, and only into a max pool", x.node)
     (v,) = x.node.operands
     pads = tuple(pad.pads[axis] for axis in op.spatial_axes(x.rank))
-    if op.pads == "same" or any(map(any, op.pads)) or op.on_all_axes(pads) != pad.pads:
+    if is_padded(op) or op.on_all_axes(pads) != pad.pads:
         return b.decline("the pool has padding of its own, or this is not spatial", x.node)
     if not all(max(p) < size for p, size in zip(pads, op.window, strict=True)):
         return b.decline("a window of the pool would hold only padding", x.node)

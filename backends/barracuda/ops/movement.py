@@ -7,6 +7,7 @@ from kcc.backends.barracuda import shaping
 from kcc.backends.barracuda.emitter import BarracudaEmitter, axis_of
 from kcc.backends.barracuda.format import MAX_RANK, C, D, H, Kind, W, fits_rank, spread
 from kcc.backends.barracuda.network import Layer, per_axis
+from kcc.backends.common.checks import mirrors_twice
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.common.shapes import with_size
 from kcc.compiler import ops
@@ -102,11 +103,7 @@ def gather(op: ops.Gather, e: BarracudaEmitter, x: Value, indices: Value) -> Lay
 
 
 def _why_not_pad(op: ops.Pad, query: Query, x: Value) -> str | None:
-    spare = {"reflect": 1, "symmetric": 0}.get(op.mode)
-    for size, amounts in zip(x.shape, op.pads, strict=True):
-        if spare is not None and isinstance(size, int) and max(amounts) > size - spare:
-            return "it mirrors a tensor only once"
-    return None
+    return "it mirrors a tensor only once" if mirrors_twice(op, x) else None
 
 
 @table.op(ops.Pad, why_illegal=_why_not_pad)

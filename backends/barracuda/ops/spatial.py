@@ -10,6 +10,7 @@ from kcc.backends.barracuda.ops.movement import border
 from kcc.backends.barracuda.ops.weighted import weighted
 from kcc.backends.barracuda.rewrites import dynamic_sizes, measured_sizes
 from kcc.backends.barracuda.rewrites.depthwise import depthwise_without_multiplier
+from kcc.backends.common.checks import has_window_in_padding, repeats_cells
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node, Value
@@ -149,12 +150,9 @@ def conv_transpose(
     op: ops.ConvTranspose, e: BarracudaEmitter, x: Value, kernel: Value, bias: Value
 ) -> Layer:
     """The layer crops both ends alike and adds cells at the far one; a Border crops the rest."""
-    even = [max(min(before, after), 0) for before, after in op.crops]
-    extra = [max(-after, 0) for _, after in op.crops]
-    rest = [
-        (n - before, n - max(after, 0)) for n, (before, after) in zip(even, op.crops, strict=True)
-    ]
-    pads = spread(op.on_all_axes(rest), (0, 0))
+    even, rest = convolution.split_crops(op)
+    extra = [max(after, 0) for _, after in rest]
+    pads = spread(op.on_all_axes([(before, min(after, 0)) for before, after in rest]), (0, 0))
     y = weighted(
         e,
         Kind.Conv2DTrans,
@@ -183,7 +181,7 @@ def _why_not_pool(op: ops.Pool, query: Query, x: Value) -> str | None:
         return _AUTOMATIC_PADS
     if op.fn == "mean" and op.count_pads and any(map(any, op.pads)):
         return "it leaves padding out of a mean"
-    if any(max(pair) >= size for pair, size in zip(op.pads, op.window, strict=True)):
+    if has_window_in_padding(op):
         return "a window of its pools cannot lie wholly in the padding"
     return _top_differs_from_left(op.pads)
 
@@ -201,11 +199,8 @@ def pool(op: ops.Pool, e: BarracudaEmitter, x: Value) -> Layer:
 
 
 def _why_not_resize(op: ops.Resize, query: Query, x: Value) -> str | None:
-    if op.method == "nearest":
-        fits = op.factors is not None and op.grid != "corners"
-    else:
-        fits = op.grid == "half_pixel" and x.rank < 5
-    return None if fits else "none of its layers resamples in this way"
+    blends = op.method == "linear" and op.grid == "half_pixel" and x.rank < 5
+    return None if blends or repeats_cells(op) else "none of its layers resamples in this way"
 
 
 @table.op(

@@ -13,7 +13,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import product, static
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.analysis.constants import is_filled_with
+from kcc.passes.analysis.constants import is_constant_matrix, is_filled_with
 from kcc.passes.decompose.regularizers import batchnorm_apart_from_scale
 
 table = OpTable()
@@ -53,7 +53,7 @@ def linear(op: ops.Linear, e: BigDLEmitter, x: Value, kernel: Value, bias: Value
 
 @table.op(ops.MatMul)
 def matmul(op: ops.MatMul, e: BigDLEmitter, left: Value, right: Value) -> Module:
-    if right.is_constant and product(right.shape[:-2]) == 1:
+    if is_constant_matrix(right):
         return e.on_rows(_linear(e, right.weight), e[left], left.rank)
     shape = e.result.shape
     leading = shape[:-2] if len(shape) <= 4 else (product(shape[:-2]),)

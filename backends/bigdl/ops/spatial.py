@@ -8,12 +8,17 @@ from typing import Any
 from kcc.backends.bigdl.emitter import BigDLEmitter
 from kcc.backends.bigdl.modules import Module, Special
 from kcc.backends.bigdl.ops.layers import train_apart, with_bias
+from kcc.backends.common.checks import pads_as_same, repeats_cells
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import known, static, to_channels_first, to_channels_last
-from kcc.compiler.ops.spatial import same_pads
-from kcc.passes.decompose.convolution import pad_before_conv, spatial_1d_as_2d, transposed_as_conv
+from kcc.passes.decompose.convolution import (
+    even_pads,
+    pad_before_conv,
+    spatial_1d_as_2d,
+    transposed_as_conv,
+)
 
 table = OpTable()
 
@@ -25,15 +30,15 @@ _NO_1D = "BigDL's 1-D modules cannot pad"
 
 def _conv_pads(op: ops.Conv, x: Value, window: Sequence[int]) -> list[int] | None:
     """The module's pad for each axis, or None if it cannot pad this way."""
-    if (even := _symmetric(op.pads)) is not None:
+    if (even := even_pads(op)) is not None:
         return even
     return _same(op, x, window) if max(op.dilations) == 1 else None
 
 
 def _pool_pads(op: ops.Pool, x: Value) -> list[int] | None:
     if len(op.window) == 3:
-        return [0, 0, 0] if _symmetric(op.pads) == [0, 0, 0] else None
-    even = _symmetric(op.pads)
+        return [0, 0, 0] if even_pads(op) == [0, 0, 0] else None
+    even = even_pads(op)
     if even is not None and all(
         2 * pad <= k and (not isinstance(size, int) or size >= k - pad)
         for pad, k, size in zip(even, op.window, op.space(x.type), strict=True)
@@ -156,10 +161,9 @@ def pool(op: ops.Pool, e: BigDLEmitter, x: Value) -> Module:
 
 
 def _why_not_resize(op: ops.Resize, query: Query, x: Value) -> str | None:
-    repeats = op.method == "nearest" and op.factors and op.grid != "corners"
     sized = known(op.space(op.infer(x.type))) is not None
     blends = op.method == "linear" and op.grid != "half_pixel" and sized
-    if x.rank != 4 or not (repeats or blends):
+    if x.rank != 4 or not (repeats_cells(op) or blends):
         return "BigDL cannot resize this way, unless --input-shape gives the sizes"
     return None
 
@@ -180,15 +184,8 @@ def resize(op: ops.Resize, e: BigDLEmitter, x: Value) -> Module:
     return _in_op_layout(op, e, y, x.rank)
 
 
-def _symmetric(pads: ops.Pads | str) -> list[int] | None:
-    if isinstance(pads, str) or any(before != after for before, after in pads):
-        return None
-    return [before for before, _ in pads]
-
-
 def _same(op: ops.Conv | ops.Pool, x: Value, window: Sequence[int]) -> list[int] | None:
-    is_same = op.pads in ("same", same_pads(op.space(x.type), window, op.strides))
-    return [SAME] * len(window) if is_same else None
+    return [SAME] * len(window) if pads_as_same(op, op.space(x.type), window) else None
 
 
 def _named(prefix: str, sizes: Sequence[int]) -> dict[str, Any]:

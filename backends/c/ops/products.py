@@ -13,7 +13,7 @@ from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import product
+from kcc.passes.analysis.constants import is_constant_matrix
 from kcc.passes.decompose.linear import matmul_as_linear
 
 table = OpTable()
@@ -121,8 +121,7 @@ def linear(op: ops.Linear, e: CEmitter, x: Value, kernel: Value, bias: Value) ->
 
 
 def _why_not_matmul(op: ops.MatMul, query: Query, left: Value, right: Value) -> str | None:
-    is_weight = right.is_constant and product(right.shape[:-2]) == 1
-    return "a constant matrix must be packed" if is_weight else None
+    return "a constant matrix must be packed" if is_constant_matrix(right) else None
 
 
 @table.op(ops.MatMul, why_illegal=_why_not_matmul, prefer=[matmul_as_linear])

@@ -11,14 +11,19 @@ from kcc.backends.caffe.emitter import Blob, CaffeEmitter
 from kcc.backends.caffe.ops.arithmetic import scale
 from kcc.backends.caffe.ops.checks import cuts_the_batch
 from kcc.backends.caffe.ops.movement import pad, take
-from kcc.backends.common.checks import why_not_constants
+from kcc.backends.common.checks import repeats_cells, why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.common.training.ties import kernel_of_each_group, tie_groups
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import static
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.decompose.convolution import even_pads_by_cropping, even_pads_by_zero_taps
+from kcc.passes.decompose.convolution import (
+    even_pads,
+    even_pads_by_cropping,
+    even_pads_by_zero_taps,
+    split_crops,
+)
 from kcc.passes.decompose.movement import resize_as_matrices
 from kcc.passes.decompose.pooling import mean_counting_pads, pad_before_pool
 
@@ -37,9 +42,7 @@ def _why_not_conv(op: ops.Conv, query: Query, *operands: Value) -> str | None:
         return reason
     if query.settings.train and kernel_of_each_group(op, operands[1]):
         return "the groups of a Convolution cannot share a kernel in training"
-    if isinstance(op.pads, str) or any(before != after for before, after in op.pads):
-        return "Caffe pads both ends of an axis alike"
-    return None
+    return None if even_pads(op) else "Caffe pads both ends of an axis alike"
 
 
 @table.op(
@@ -49,7 +52,6 @@ def _why_not_conv(op: ops.Conv, query: Query, *operands: Value) -> str | None:
 )
 def emit_conv(op: ops.Conv, e: CaffeEmitter, x: Value, kernel: Value, bias: Value) -> Blob:
     *window, _, filters = kernel.weight.shape
-    assert not isinstance(op.pads, str)
     return e.add(
         "Convolution",
         [e[x]],
@@ -58,7 +60,7 @@ def emit_conv(op: ops.Conv, e: CaffeEmitter, x: Value, kernel: Value, bias: Valu
         num_output=filters,
         kernel_size=_per_axis(window),
         stride=_per_axis(op.strides, 1),
-        pad=_per_axis([before for before, _ in op.pads], 0),
+        pad=_per_axis(even_pads(op) or (), 0),
         dilation=_per_axis(op.dilations, 1),
         group=op.groups if op.groups > 1 else None,
     )
@@ -78,19 +80,15 @@ def emit_deconv(
 ) -> Blob:
     """Its `pad` crops both ends alike; the rest is cropped, or padded, after it."""
     *window, _, filters = kernel.weight.shape
-    even = [max(min(crop), 0) for crop in op.crops]
-    rest = [
-        (both - before, both - after) for both, (before, after) in zip(even, op.crops, strict=True)
-    ]
-    grows = max(map(max, rest)) > 0
+    even, rest = split_crops(op)
+    grows = max(map(max, rest)) > 0  # the new cells need the bias too, so it is added last
+    taps = kernel.weight.transpose(len(window), len(window) + 1, *range(len(window)))
     batch, _, *space = e.result.shape
     y = e.add(
         "Deconvolution",
         [e[x]],
         (batch, filters, *(size - sum(more) for size, more in zip(space, rest, strict=True))),
-        [kernel.weight.transpose(len(window), len(window) + 1, *range(len(window))), bias.weight][
-            : 2 - grows
-        ],
+        [taps] if grows else [taps, bias.weight],
         num_output=filters,
         bias_term=False if grows else None,
         kernel_size=_per_axis(window),
@@ -113,7 +111,7 @@ def _why_not_resize(op: ops.Resize, query: Query, x: Value) -> str | None:
 def emit_resize(op: ops.Resize, e: CaffeEmitter, x: Value) -> Blob:
     """Nearest only. By whole factors in 2-D, it is a Deconvolution with a kernel of ones."""
     blob, shape = e[x], e.result.shape
-    if op.factors and len(op.factors) == 2 and op.grid != "corners":
+    if op.factors and len(op.factors) == 2 and repeats_cells(op):
         (channels,) = static(shape[1:2])
         return e.add(
             "Deconvolution",

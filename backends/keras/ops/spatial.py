@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from kcc.backends.common.checks import why_not_constants
+from kcc.backends.common.checks import repeats_cells, why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.common.training.ties import kernel_of_each_group, tie_groups
 from kcc.backends.keras.emitter import KerasEmitter
@@ -23,6 +23,7 @@ from kcc.passes.decompose.convolution import (
     pad_before_conv,
     transposed_as_conv,
 )
+from kcc.passes.decompose.linear import pointwise_conv
 from kcc.passes.driver import Rewriter, rule
 
 table = OpTable()
@@ -119,7 +120,7 @@ def _by_channel(op: ops.Conv, kernel: Value) -> Weight:
 def _separable(op: ops.Conv, e: KerasEmitter, y: Value, mixer: Value, bias: Value) -> Tensor | None:
     """This 1x1 convolution and the depthwise one before it."""
     first, ones = y.op, (1,) * len(op.strides)
-    pointwise = ops.Conv(ones, ((0, 0),) * len(ones), ones, channels_first=op.channels_first)
+    pointwise = pointwise_conv(y.rank, op.channels_first)
     if not (isinstance(first, ops.Conv) and e.is_inner(y) and op == pointwise):
         return None
     x, kernel, no_bias = y.node.operands
@@ -200,12 +201,8 @@ def pool(op: ops.Pool, e: KerasEmitter, x: Value) -> Tensor:
     return e.layer(f"{POOLS[op.fn]}{x.rank - 2}D", x, **config, **data_format(op))
 
 
-def _repeats_cells(op: ops.Resize) -> bool:
-    return op.method == "nearest" and op.factors is not None and op.grid != "corners"
-
-
 def _why_not_resize(op: ops.Resize, query: Query, x: Value) -> str | None:
-    if _repeats_cells(op) and (x.rank > 3 or not op.channels_first):
+    if repeats_cells(op) and (x.rank > 3 or not op.channels_first):
         return None
     # The backends break ties differently in a nearest resize to any size.
     if (x.rank, op.method, op.grid) == (4, "linear", "half_pixel"):

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kcc.backends.common.op_table import OpTable, Query
+from kcc.backends.common.checks import why_not_last_axis
+from kcc.backends.common.op_table import OpTable
 from kcc.backends.onnx import views
 from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
 from kcc.backends.onnx.ops import int8
@@ -64,12 +65,8 @@ def top_k(op: ops.TopK, e: OnnxEmitter, x: Value) -> tuple[Tensor, Tensor]:
     return values, e.cast(indices, DType.INT32)
 
 
-def _why_not_softmax(op: ops.Softmax, query: Query, x: Value) -> str | None:
-    """Runtimes would transpose any other axis to the end anyway."""
-    return None if op.axis == x.rank - 1 else "it has no softmax along an inner axis"
-
-
-@table.op(ops.Softmax, why_illegal=_why_not_softmax)
+# Runtimes would transpose any other axis to the end anyway.
+@table.op(ops.Softmax, why_illegal=why_not_last_axis)
 def softmax(op: ops.Softmax, e: OnnxEmitter, x: Value) -> Tensor:
     return e.add("LogSoftmax" if op.log else "Softmax", x, axis=op.axis)
 

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from kcc.backends.common.checks import has_window_in_padding, skips_cells
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.onnx import views
 from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
@@ -41,9 +42,8 @@ def _unless_all(default: int, numbers: Sequence[int]) -> tuple[int, ...] | None:
 def _needs_computed_pads(op: ops.Conv | ops.Pool, window: Sequence[int]) -> bool:
     """Whether it has "same" padding of a kind that ONNX Runtime's `auto_pad` gets wrong."""
     is_dilated = isinstance(op, ops.Conv) and max(op.dilations) > 1
-    skips = any(size < stride for size, stride in zip(window, op.strides, strict=True))
     counts_pads = isinstance(op, ops.Pool) and op.count_pads
-    return op.pads == "same" and (is_dilated or skips or counts_pads)
+    return op.pads == "same" and (is_dilated or counts_pads or skips_cells(window, op.strides))
 
 
 def _pad_same(
@@ -133,12 +133,11 @@ def conv_transpose(op: ops.ConvTranspose, e: OnnxEmitter, x: Value, *weights: Va
 
 
 def _why_not_pool(op: ops.Pool, query: Query, x: Value) -> str | None:
-    if not isinstance(op.pads, str):
-        if any(max(pair) >= size for pair, size in zip(op.pads, op.window, strict=True)):
-            return "it has no pool with padding as large as its window"
-        if op.fn == "mean" and op.count_pads and any(map(any, op.pads)):
-            return "Sentis has no mean that counts its padding"
-    elif op.fn == "mean" and not op.count_pads and _needs_computed_pads(op, op.window):
+    if has_window_in_padding(op):
+        return "it has no pool with padding as large as its window"
+    if op.fn == "mean" and op.count_pads and op.pads != "same" and convolution.is_padded(op):
+        return "Sentis has no mean that counts its padding"
+    if op.fn == "mean" and not op.count_pads and _needs_computed_pads(op, op.window):
         return "it has no mean that leaves this padding out"
     return _why_not_pads(op, query, op.window)
 

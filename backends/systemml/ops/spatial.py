@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from kcc.backends.common.checks import repeats_cells
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.systemml.builders.images import (
     as_image,
@@ -26,6 +27,7 @@ from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.decompose import convolution, pooling
 from kcc.passes.decompose.conv3d import conv_3d_as_2d
+from kcc.passes.decompose.convolution import even_pads, split_crops
 from kcc.passes.decompose.movement import resize_as_matrices
 from kcc.passes.decompose.shifted_conv import dilation_as_taps
 
@@ -51,8 +53,7 @@ def _why_not_convolving(
 
 
 def _why_not_pads(op: ops.Conv | ops.Pool) -> str | None:
-    uneven = isinstance(op.pads, str) or any(before != after for before, after in op.pads)
-    return "Caffe2DML pads both ends of an axis alike" if uneven else None
+    return None if even_pads(op) else "Caffe2DML pads both ends of an axis alike"
 
 
 def _why_not_conv(op: ops.Conv, query: Query, *operands: Value) -> str | None:
@@ -78,8 +79,7 @@ def _why_not_conv(op: ops.Conv, query: Query, *operands: Value) -> str | None:
     ],
 )
 def emit_conv(op: ops.Conv, e: SystemMLEmitter, x: Value, kernel: Value, bias: Value) -> Layer:
-    assert not isinstance(op.pads, str)
-    pads = [before for before, _ in op.pads]
+    pads = even_pads(op) or ()
     y = convolve(e, as_image(e, x), _as_2d(kernel.weight), bias.weight, op.strides, pads)
     if op.groups > 1:  # Caffe2DML's `group` calls a script that does not exist
         y.matrices[0] = _block_diagonal(y.sources[0], op.groups)
@@ -120,10 +120,7 @@ def _is_one_image(node: Node) -> bool:
 def emit_deconv(
     op: ops.ConvTranspose, e: SystemMLEmitter, x: Value, kernel: Value, bias: Value
 ) -> Layer:
-    even = [min(crop) for crop in op.crops]
-    rest = [
-        (both - before, both - after) for both, (before, after) in zip(even, op.crops, strict=True)
-    ]
+    even, rest = split_crops(op)
     y = deconvolve(e, as_image(e, x), _as_2d(kernel.weight), bias.weight, op.strides, even)
     return shift(e, e.viewed(y, (bias.weight.size, *y.view[1:])), (*rest, (0, 0))[:2])
 
@@ -144,13 +141,12 @@ def _why_not_pool(op: ops.Pool, query: Query, x: Value) -> str | None:
     prefer=[pooling.mean_counting_pads, pooling.pool_3d_as_2d, pooling.pad_before_pool],
 )
 def emit_pool(op: ops.Pool, e: SystemMLEmitter, x: Value) -> Layer:
-    assert not isinstance(op.pads, str)
-    pads = [before for before, _ in op.pads]
-    return pool(e, op.fn, as_image(e, x), window_settings(op.window, op.strides, pads))
+    settings = window_settings(op.window, op.strides, even_pads(op) or ())
+    return pool(e, op.fn, as_image(e, x), settings)
 
 
 def _why_not_upsample(op: ops.Resize, query: Query, x: Value) -> str | None:
-    if op.method != "nearest" or not op.factors or op.grid == "corners":
+    if not repeats_cells(op):
         return "Caffe2DML's Upsample only repeats cells"
     return _why_not_2d(op, query, x)
 

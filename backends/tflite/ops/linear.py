@@ -9,8 +9,7 @@ from kcc.backends.tflite.ops.checks import FUSED, PLAINER, why_not_fused, why_no
 from kcc.backends.tflite.schema import Tensor
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import product
-from kcc.passes.analysis.constants import is_filled_with
+from kcc.passes.analysis.constants import is_constant_matrix, is_filled_with
 from kcc.passes.decompose.linear import matmul_as_linear
 
 table = OpTable()
@@ -32,7 +31,7 @@ def linear(op: ops.Linear, e: TfliteEmitter, x: Value, kernel: Value, bias: Valu
 
 
 def _why_not_matmul(op: ops.MatMul, query: Query, left: Value, right: Value) -> str | None:
-    if right.is_constant and product(right.shape[:-2]) == 1:
+    if is_constant_matrix(right):
         return "FULLY_CONNECTED is faster"
     return why_not_rank(left, 5)
 

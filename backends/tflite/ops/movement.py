@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from kcc.backends.common.checks import mirrors_twice
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.common.shapes import with_size
 from kcc.backends.tflite.emitter import TfliteEmitter
@@ -78,10 +79,8 @@ def slice_(op: ops.Slice, e: TfliteEmitter, x: Value) -> Tensor:
 def _why_not_pad(op: ops.Pad, query: Query, x: Value) -> str | None:
     if op.mode == "edge" and max(map(max, op.pads)) > 1:
         return "it cannot repeat an edge"
-    for size, pair in zip(x.shape, op.pads, strict=True):
-        spare = op.mode == "reflect"
-        if op.mode != "constant" and isinstance(size, int) and max(pair) > size - spare:
-            return "it cannot mirror more cells than there are"
+    if mirrors_twice(op, x):
+        return "it cannot mirror more cells than there are"
     return why_not_narrow(x) or why_not_rank(x, 5)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from kcc.backends.common.checks import why_not_last_axis
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.tflite.emitter import TfliteEmitter
 from kcc.backends.tflite.micro import why_not_for_micro
@@ -19,11 +20,7 @@ _REDUCTIONS = {"sum": "SUM", "mean": "MEAN"}
 _MOST_FACTORS, _MOST_RANKED_IN_PAIRS, _MOST_ROUNDS = 256, 128, 32
 
 
-def _why_not_softmax(op: ops.Softmax, query: Query, x: Value) -> str | None:
-    return None if op.axis == x.rank - 1 else "its softmax is along the last axis"
-
-
-@table.op(ops.Softmax, why_illegal=_why_not_softmax)
+@table.op(ops.Softmax, why_illegal=why_not_last_axis)
 def softmax(op: ops.Softmax, e: TfliteEmitter, x: Value) -> Tensor:
     return e.add("LOG_SOFTMAX", x) if op.log else e.add("SOFTMAX", x, beta=1.0)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from kcc.backends.common.checks import pads_as_same, repeats_cells, skips_cells
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.common.shapes import with_batch
 from kcc.backends.tflite.emitter import TfliteEmitter
@@ -15,10 +16,10 @@ from kcc.backends.tflite.schema import SAME, VALID, Tensor
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.types import known
-from kcc.compiler.ops.spatial import dilated, same_pads
+from kcc.compiler.ops.spatial import dilated
 from kcc.passes.decompose import convolution
 from kcc.passes.decompose.conv3d import conv_3d_as_2d
-from kcc.passes.decompose.convolution import spatial_1d_as_2d
+from kcc.passes.decompose.convolution import is_padded, spatial_1d_as_2d
 from kcc.passes.decompose.pooling import pool_3d_as_2d
 from kcc.passes.decompose.subpixel import (
     DepthToSpace,
@@ -41,9 +42,9 @@ def _by_axis(**fields: Sequence[int]) -> dict[str, Any]:
 
 
 def _padding(op: ops.Conv | ops.Pool, x: Value, extents: Sequence[int]) -> int | None:
-    if op.pads != "same" and not any(map(any, op.pads)):
+    if not is_padded(op):
         return VALID
-    return SAME if op.pads in ("same", same_pads(op.space(x.type), extents, op.strides)) else None
+    return SAME if pads_as_same(op, op.space(x.type), extents) else None
 
 
 def _conv_padding(op: ops.Conv, x: Value, kernel: Value) -> int | None:
@@ -151,7 +152,7 @@ def _why_not_pool(op: ops.Pool, query: Query, x: Value) -> str | None:
     padding = _padding(op, x, op.window)
     if padding is None or (padding == SAME and op.fn == "mean" and op.count_pads):
         return _ODD_PADDING
-    skips = any(size < stride for size, stride in zip(op.window, op.strides, strict=True))
+    skips = skips_cells(op.window, op.strides)
     if skips and op.fn == "mean" and padding == VALID and isinstance(op.channels(x.type), int):
         return "XNNPACK takes no pool that skips cells"
     return None
@@ -175,7 +176,7 @@ def _why_not_resize(op: ops.Resize, query: Query, x: Value) -> str | None:
 @table.op(ops.Resize, why_illegal=_why_not_resize, prefer=[spatial_1d_as_2d])
 def resize(op: ops.Resize, e: TfliteEmitter, x: Value) -> Tensor:
     grid = op.grid
-    if op.method == "nearest" and op.factors and grid != "corners":
+    if op.factors and repeats_cells(op):
         # Both grids repeat cells. The first needs no newer version, but rounds 3 * (1 / 3) down.
         grid = "asymmetric" if all(n.bit_count() == 1 for n in op.factors) else "half_pixel"
     kind = "RESIZE_BILINEAR" if op.method == "linear" else "RESIZE_NEAREST_NEIGHBOR"
