@@ -72,7 +72,7 @@ class PortInfo:
                 wide, _matching(moved.shape, [shape[a] for a in wide]), strict=True
             ):
                 shape[axis] = size
-        return np.ascontiguousarray(moved.reshape(shape))
+        return np.asarray(moved.reshape(shape), order="C")
 
     def to_keras(self, array: Array, keras_shape: Sequence[int]) -> Array:
         """The artifact's tensor in Keras's layout, where it has `keras_shape`."""

@@ -18,7 +18,7 @@ def no_fused_activation(op: Op, query: Query, *operands: Value) -> str | None:
 
 
 def why_not_constants(op: Op, query: Query, x: Value, *weights: Value) -> str | None:
-    """For a layer that holds its own weights. A recurrent layer's states and mask are no weights."""
+    """For a layer that holds its own weights, which its first states and its mask are not."""
     if isinstance(op, ops.Recurrent):
         w = op.unpack((x, *weights))
         weights = tuple(filter(None, (w.kernel, w.recurrent, w.bias, w.recurrent_bias)))

@@ -91,7 +91,7 @@ class DmlEmitter(Emitter[Matrix, Section]):
     def alias(self, tensor: Matrix, port: Port) -> Matrix:
         rows = tensor.view(*_matrix_shape(port))
         if rows is tensor or port.value.is_constant:
-            return self.like(rows, f"max({rows}, -1/0)", "copy")
+            return self.copy(rows, "copy")
         return self.named(rows, "rows")
 
     def describe(self, layer: Section) -> LayerInfo:
@@ -151,6 +151,10 @@ class DmlEmitter(Emitter[Matrix, Section]):
     def like(self, model: Matrix, code: object, role: str = "") -> Matrix:
         """A new variable with the shape of `model`."""
         return self.let(code, model.rows, model.columns, role)
+
+    def copy(self, matrix: Matrix, role: str = "") -> Matrix:
+        """A new variable with the same numbers, which the engines' optimisers take for others."""
+        return self.like(matrix, f"max({matrix}, -1/0)", role)
 
     def named(self, matrix: Matrix, role: str = "") -> Matrix:
         """`matrix` as a variable, to index it or to use it twice."""

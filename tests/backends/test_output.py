@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
 import kcc
@@ -210,3 +211,7 @@ def test_a_device_is_written_into():
     write_output(Path(os.ttyname(slave)), False, lambda out: out.write_text("", "shown"))
     assert os.read(master, 100) == b"shown"
     os.close(master), os.close(slave)
+
+
+def test_a_scalar_port_keeps_its_rank():
+    assert kcc.PortInfo("y", "float32", (), ()).from_keras(np.float32(2)).shape == ()

@@ -16,7 +16,7 @@ from kcc.backends.keras.ops.spatial import conv_config, is_strided_and_dilated, 
 from kcc.backends.keras.parameters import is_absent, layer_with
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node, Value
-from kcc.compiler.ir.types import static
+from kcc.compiler.ir.types import known, static
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.ops.spatial import dilated
 from kcc.passes.analysis.constants import scalar_of
@@ -66,6 +66,8 @@ def _why_not(op: ops.Recurrent, query: Query, *operands: Value) -> str | None:
     is_unscalable = cell.states > 1 and _slope(cell.activation) != 1
     if is_unscalable or not all(map(_activation, _functions(cell))):
         return "Keras 3 has no name for its activation"
+    if isinstance(cell, ops.ConvLstmCell) and known(w.x.shape[2:]) is None:
+        return "Keras 3's ConvLSTM needs the sizes of its frames; give --input-shape"
     if isinstance(cell, ops.ConvLstmCell) and not _conv_padding(cell, w.x, w.kernel):
         return "Keras has no ConvLSTM with that padding"
     return why_not_constants(op, query, *operands)

@@ -92,7 +92,7 @@ def top_k(op: ops.TopK, e: DmlEmitter, x: Value) -> list[Matrix]:
     with e.loop("rank", 1, op.k) as rank:
         lowest = text.filled(text.number(float("-inf")), rows.rows, rows.columns)
         left = e.like(rows, f"ifelse({free}, {rows}, {lowest})", "left")
-        best = e.like(rows, f"({left} == rowMaxs({left})) * {free} * t(seq({size}, 1))", "best")
+        best = e.like(rows, f"({left} == rowMaxs({left})) * {free} * {_countdown(rows)}", "best")
         e.line(f"{values}[, {rank}] = rowMaxs({left})")
         e.line(f"{indices}[, {rank}] = {size} - rowMaxs({best})")
         e.line(f"{free} = {free} * ({best} != rowMaxs({best}))")
@@ -102,7 +102,12 @@ def top_k(op: ops.TopK, e: DmlEmitter, x: Value) -> list[Matrix]:
 def _first_best(rows: Matrix, reduction: str) -> str:
     """rowIndexMax would give the last of several equal ones."""
     size = text.size(rows.columns)
-    return f"{size} - rowMaxs(({rows} == {reduction}({rows})) * t(seq({size}, 1)))"
+    return f"{size} - rowMaxs(({rows} == {reduction}({rows})) * {_countdown(rows)})"
+
+
+def _countdown(rows: Matrix) -> str:
+    """A row of n, n - 1 ... 1. SystemDS cannot broadcast a 1 by 1 matrix in a chain of products."""
+    return "1" if rows.columns == 1 else f"t(seq({text.size(rows.columns)}, 1))"
 
 
 def _axes_last(x: Value, axes: Axes) -> Axes:

@@ -126,7 +126,9 @@ def transpose(op: ops.Transpose, e: DmlEmitter, x: Value) -> Matrix:
 
 @table.op(ops.Broadcast)
 def broadcast(op: ops.Broadcast, e: DmlEmitter, x: Value, *like: Value) -> Matrix:
-    return expand(e, x, e.result.shape)
+    """SystemDS drops a product with ones from the right of a cbind, as if that could broadcast."""
+    y = expand(e, x, e.result.shape)
+    return e.copy(y) if "%*%" in y.code else y
 
 
 @table.op(ops.Concat)

@@ -133,3 +133,11 @@ def test_several_dynamic_sizes_are_unfolded_without_reading_them():
     rows = b.unary("tanh", b.reshape(x, (-1, x.shape[3])))
     b.output("pixels", b.reshape(rows, x.shape, like=[x]))
     assert "Take" in Written(graph, case_named("keras3/dynamic-image").inputs).text
+
+
+@pytest.mark.parametrize("steps", [2, None])
+def test_a_conv_lstm_on_frames_of_any_size_is_refused_since_keras_could_not_load_it(steps):
+    gates = {"activation": "tanh", "recurrent_activation": "sigmoid"}
+    entry = layer("ConvLSTM2D", "frames", filters=2, kernel_size=3, padding="same", **gates)
+    with pytest.raises(kcc.UnsupportedError, match=r"'frames'.*give --input-shape"):
+        kcc.compile(lowered(sequential(source(steps, None, None, 1), entry)), "keras")

@@ -31,7 +31,20 @@ def systemds(tmp_path_factory):
     g = Sketch()
     lookup = g.finish(g.add(ops.Gather(0), g.weight(4, 1), g.batch(1, dtype=DType.INT32)))
     batch.add("bad id", kcc.compile(lookup, "systemds"), [np.array([[4]])], [np.zeros((1, 1, 1))])
+    batch.add_graph("rewritten", what_the_optimiser_rewrites())
     return batch.run()
+
+
+def what_the_optimiser_rewrites():
+    g = Sketch()
+    x = g.batch(4)
+    column = g.slice(x, 1, 0, 1)
+    joined = [g.concat([x, g.broadcast(y, x.shape, [x])], 1) for y in (g.weight(1, 4), column)]
+    return g.finish(*joined, *g.add_node(ops.TopK(1), column).results)
+
+
+def test_a_broadcast_can_be_joined_and_one_element_ranked(systemds):
+    systemds.check("rewritten")
 
 
 @pytest.fixture(scope="module")
