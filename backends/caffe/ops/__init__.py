@@ -3,8 +3,10 @@
 from kcc.backends.caffe.ops import (
     arithmetic,
     effects,
+    layers,
     logic,
     movement,
+    pooling,
     recurrent,
     reduction,
     spatial,
@@ -16,8 +18,10 @@ from kcc.backends.common.op_table import OpTable, no_wrapping
 TABLE = OpTable(
     arithmetic.table,
     effects.table,
+    layers.table,
     logic.table,
     movement.table,
+    pooling.table,
     recurrent.table,
     reduction.table,
     spatial.table,
