@@ -7,8 +7,10 @@ import numpy as np
 
 
 def name(text: str) -> str:
-    """An identifier for a prefix and a name. It is never the prefix alone, which a kernel may use,
-    nor the name of the function to call.
+    """An identifier from a text such as "layer_" and a layer's name.
+
+    It always has an underscore, so it is never the bare prefix, which a kernel may use. It never
+    ends in "_run", as the model's own function does.
     """
     cleaned = re.sub(r"[^A-Za-z0-9]+", "_", text)[:60].rstrip("_")
     return f"{cleaned}_" if cleaned.endswith("_run") or "_" not in cleaned else cleaned

@@ -18,8 +18,8 @@ def write_weight(file: BinaryIO, weight: Weight, dtype: Any = "<f4") -> None:
     """
     is_transposed = weight.move == ("transpose", (1, 0)) and bool(weight.sources)
     matrix = weight.sources[0] if is_transposed else weight
-    is_reordered = matrix.sources and matrix.move[::2] == ("take", 0) and len(matrix.shape) == 2
-    if not is_reordered or weight.size <= _BLOCK_ELEMENTS:
+    takes_rows = matrix.sources and matrix.move[0] == "take" and matrix.move[2] == 0
+    if not takes_rows or len(matrix.shape) != 2 or weight.size <= _BLOCK_ELEMENTS:
         write_array(file, weight.read(), dtype)
         return
     stored, order = matrix.sources[0].read(), np.frombuffer(matrix.move[1], np.int64)

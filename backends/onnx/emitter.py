@@ -67,6 +67,8 @@ class OnnxEmitter(Emitter[Tensor, Call]):
         """Whether to spend nodes on suiting other runtimes than ONNX Runtime."""
         self.joined: dict[tuple[int, tuple[Value, ...]], Tensor] = {}
         """Concatenations, by axis and parts, that some node already gives in one piece."""
+        self._kept: dict[Weight, Weight] = {}
+        """For each small constant that has been read, a copy in memory."""
 
     def input(self, port: Port) -> Tensor:
         return Tensor(port.name, shape=port.value.shape)
@@ -157,7 +159,7 @@ class OnnxEmitter(Emitter[Tensor, Call]):
         """The initializer of a constant, transposed or reshaped."""
 
         def make() -> Tensor:
-            weight = self._memo.get(value.weight, value.weight)
+            weight = self._kept.get(value.weight, value.weight)
             weight = weight if perm is None else weight.transpose(*perm)
             weight = weight if shape is None else weight.reshape(*shape)
             return self.initializer(weight, value.weight.name or value.name)
@@ -174,7 +176,9 @@ class OnnxEmitter(Emitter[Tensor, Call]):
         weight = value.weight
         if weight.size > _KEPT_ELEMENTS:
             return weight.read()
-        return self.once(weight, lambda: Weight.of(weight.read(), weight.dtype)).read()
+        if weight not in self._kept:
+            self._kept[weight] = Weight.of(weight.read(), weight.dtype)
+        return self._kept[weight].read()
 
     def is_all(self, value: Value, number: float) -> bool:
         return value.is_constant and bool((self.read(value) == number).all())

@@ -55,7 +55,7 @@ _MOST_GAIN = 127
 
 
 def has_kernel(node: Node) -> bool:
-    """Every other op that quantisation knows of has one."""
+    """LiteRT has one for every op that quantisation chooses, but 3-D convolution and division."""
     is_volume = isinstance(node.op, ops.Conv | ops.ConvTranspose) and node.result.rank == 5
     return not is_volume and node.op != ops.Binary("div")
 
@@ -156,7 +156,8 @@ class Int8Emitter(TfliteEmitter):
         operands = [x and self._integers.get(x, x) for x in given]
         if kind in _KERNELS:
             return (operands, after) if after and self._set_bias(kind, operands, after) else None
-        reals = [x for x in given if x and x.dtype == "float32"][: 1 if kind == "PADV2" else None]
+        data = given[:1] if kind == "PADV2" else given  # its fill is put on the grid below
+        reals = [x for x in data if x and x.dtype == "float32"]
         grids = [grid for x in reals if (grid := grid_of(self._integers.get(x, x)))]
         if len(grids) < len(reals):
             return None
@@ -173,9 +174,9 @@ class Int8Emitter(TfliteEmitter):
             return (operands, after) if after == fixed_grid(self.node) else None
         scales = [grid.scale for grid in grids]
         scale = float(np.prod(scales)) if kind in _PRODUCTS else max(scales)
-        return (
-            (operands, after) if after and kind in _FREE_GRID and self._fits(scale, after) else None
-        )
+        if after and kind in _FREE_GRID and self._fits(scale, after):
+            return operands, after
+        return None
 
     def _set_bias(self, kind: str, operands: list[Tensor | None], after: ops.FakeQuantize) -> bool:
         """Makes a kernel's bias int32, if the operator can run in int8."""

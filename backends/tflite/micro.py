@@ -54,6 +54,7 @@ def _lacks(operator: Operator) -> Iterator[str]:
     if kind == "GATHER" and inputs[1].dtype == "int64":
         yield "GATHER by int64"
     if kind in _TYPES:
-        for tensor in (inputs[kind == "SELECT_V2"], *operator.outputs):
+        data = inputs[1] if kind == "SELECT_V2" else inputs[0]
+        for tensor in (data, *operator.outputs):
             if tensor.dtype not in ("float32", "int8", *_TYPES[kind]):
                 yield f"{kind} of {tensor.dtype}"

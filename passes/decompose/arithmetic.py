@@ -6,12 +6,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.analysis.constants import (
-    as_vector,
-    is_real_constant,
-    scalar_of,
-    varying_axes,
-)
+from kcc.passes.analysis.constants import as_vector, is_real_constant, scalar_of, varying_axes
 from kcc.passes.driver import Rewriter, rule
 
 

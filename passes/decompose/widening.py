@@ -12,7 +12,7 @@ _NARROW = (DType.BOOL, DType.UINT8)
 @rule(root=ops.DataMovement | ops.Binary | ops.Where)
 def in_wider_type(op: Op, b: Rewriter, *operands: Value) -> Value | None:
     """Casts the narrow operands to a type that holds them exactly, and the result back."""
-    condition = operands[: isinstance(op, ops.Where)]
+    condition = operands[:1] if isinstance(op, ops.Where) else ()
     data = operands[len(condition) :]
     is_binary = isinstance(op, ops.Binary)
     if data[0].type.dtype not in ((DType.UINT8,) if is_binary else _NARROW):

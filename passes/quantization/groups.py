@@ -70,7 +70,7 @@ def find_groups(graph: Graph, roles: dict[Node, Role]) -> list[Group]:
 
 def kernel_of(node: Node) -> Value:
     """The kernel, or an embedding's table. Either has its result's channels last."""
-    return node.operands[isinstance(node.op, Activated)]
+    return node.operands[1 if isinstance(node.op, Activated) else 0]
 
 
 def _channel_axis(node: Node, x: Value) -> int:

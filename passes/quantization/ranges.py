@@ -18,7 +18,9 @@ UNBOUNDED = (-math.inf, math.inf)
 _STEPS = HIGHEST - LOWEST
 # Runtimes multiply scales together in float32, and refuse a product that underflows.
 SMALLEST_SCALE = 1e-15
+# A bin is a float32's sign, its exponent and its first six bits, so it is under 2% wide.
 _DROPPED_BITS = 17
+# The ends of a range that are tried, as multiples of the most extreme number seen.
 _STRETCHES = np.arange(30, 151, 2) / 100
 _EXTREME_ROWS = 9
 

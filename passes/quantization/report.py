@@ -40,7 +40,7 @@ class Report:
         return {**asdict(self), "costliest_layers": costs, "in_float": floats}
 
     def spare_flag(self) -> str:
-        """The flag that spares the costliest layers, down to half the first one's error."""
+        """The flag that spares the costliest layers, down to 6 dB less error than the first."""
         worst = min(self.costliest_layers.values())
         names = [name for name, db in self.costliest_layers.items() if db <= worst + 6]
         pattern = "|".join(map(re.escape, names[:_LAYERS_SHOWN]))

@@ -188,6 +188,7 @@ def has_finite_constants(node: Node) -> bool:
 
 
 def _fed_by_int8(able: dict[Node, Role], inputs: set[Value]) -> dict[Node, Role]:
+    """The kernels, and the nodes that read an int8 value and need no rounding of their own."""
     produced = set(inputs)
     rounded_anyway = {node.operands[0] for node, role in able.items() if role is Role.KERNEL}
     chosen = {}
@@ -202,6 +203,7 @@ def _fed_by_int8(able: dict[Node, Role], inputs: set[Value]) -> dict[Node, Role]
 
 
 def _leading_to_int8(fed: dict[Node, Role], outputs: set[Value]) -> dict[Node, Role]:
+    """The kernels, and the nodes whose results reach a kernel or an int8 output."""
     wanted, kept = set(outputs), set()
     for node, role in reversed(fed.items()):
         if role in (Role.KERNEL, Role.TABLE) or node.result in wanted:

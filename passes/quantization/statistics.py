@@ -19,6 +19,7 @@ _ROWS = 16
 _FAR = 10
 """How many times wider or narrower than expected is far. The usual mistakes are 127 and 255."""
 _HUGE_LOGITS = 200
+"""A trained model's logits lie far closer together than this."""
 _SIGMOID = ops.Unary("sigmoid")
 
 
@@ -59,14 +60,15 @@ def _witnesses(graph: Graph) -> Iterator[Node]:
         op = node.op
         if unnormalized.isdisjoint(node.operands):
             continue
+        if isinstance(op, ops.BatchNorm):
+            yield node
         if isinstance(op, ops.BatchNorm | ops.Normalize):
-            yield from [node] * isinstance(op, ops.BatchNorm)
             continue
         unnormalized.update(node.results)
-        if isinstance(op, ops.Softmax) or (op == _SIGMOID and graph.is_output(node.result)):
+        is_last_sigmoid = op == _SIGMOID and graph.is_output(node.result)
+        reads_scaled = isinstance(op, Activated | ops.Recurrent) and node.operands[0] in scaled
+        if isinstance(op, ops.Softmax) or is_last_sigmoid or reads_scaled:
             yield node
-        elif isinstance(op, Activated | ops.Recurrent):
-            yield from [node] * (node.operands[0] in scaled)
         elif node.operands[0] in raw and isinstance(op, ops.Elementwise | ops.ChannelAffine):
             raw.add(node.result)
             if _scales_to_one(node) or node.operands[0] in scaled:

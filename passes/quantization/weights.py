@@ -24,12 +24,13 @@ from kcc.passes.quantization.session import Session
 _SMALLEST_KERNEL = 1024
 # A bias this many steps from 0 leaves room in an int32 for the sum that it joins.
 _BIAS_STEPS = 1 << 29
+# A kernel's sums are never rescaled to its result's grid by a smaller factor than this.
 _FINEST_RESCALING = 2.0**-20
 
 
 def symmetric_scale(data: Array, per_channel: bool = False) -> Array:
     """The scale that takes the largest magnitude to 127: of all, or for each last index."""
-    axes = tuple(range(data.ndim - per_channel))
+    axes = tuple(range(data.ndim - 1 if per_channel else data.ndim))
     largest = np.maximum(data.max(axes, keepdims=True), -data.min(axes, keepdims=True))
     return np.asarray(np.maximum(largest / HIGHEST, SMALLEST_SCALE), np.float32)
 
@@ -72,7 +73,7 @@ def _kernels_to_shrink(node: Node, session: Session, owner: Node) -> list[int]:
     elif isinstance(node.op, Activated | ops.MatMul):
         candidates = [1]
     else:
-        candidates = [0] * is_embedding(node)
+        candidates = [0] if is_embedding(node) else []
     positions = []
     for position in candidates:
         x = node.operands[position]

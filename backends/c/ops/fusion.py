@@ -56,8 +56,9 @@ def vector_formula(node: Node) -> str | None:
 
 
 def take_followers(e: CEmitter) -> list[Node]:
-    """Claims the chain of elementwise nodes that alone read the current result, as far as their
-    other operands are ready.
+    """Fuses the chain of elementwise nodes after the current result, and returns them.
+
+    The chain ends at a value with a second reader, or at a node whose other operand is not ready.
     """
     value, graph, first = e.last_result, e.node.graph, len(e.fused)
     while graph.has_one_use(value):

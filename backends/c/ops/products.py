@@ -68,7 +68,10 @@ class Packed(NamedTuple):
 
 
 def pack_layer(e: CEmitter, kernel: Value, bias: Value, run: int, groups: int = 1) -> Packed:
-    """A tile takes a step for each input. Dot products take a vector of them, for each channel."""
+    """Packs for dot products where there are few channels, and those take fewer steps than tiles.
+
+    A tile takes a step for each input. A dot product takes one for 16 inputs, but of one channel.
+    """
     channels = bias.weight.size
     depth = kernel.weight.size // channels
     dot_steps = channels * (depth / run * (run // 16 + 1) + _STEPS_TO_SUM_LANES)

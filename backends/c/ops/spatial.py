@@ -90,7 +90,7 @@ def _direct(e: CEmitter, layer: Summing, s: Window, x: Tensor, kernel: Value, bi
     w, multiplier, _ = pack_layer(e, kernel, bias, product.run, groups)
 
     def convolve(p: Product, rows: object, result: Tensor, image: Tensor, added: Tensor) -> None:
-        """Each tensor stands for where it starts."""
+        """Only where each tensor starts matters, since `p` has the sizes and the strides."""
         shape = f.declare("shape", p)
         outputs = (t.view([groups], [p.channels]) for t in (result, added))
         inputs = image.view([groups], [s.channels // groups])
@@ -126,8 +126,9 @@ def _even_part(total: int, most: int) -> int:
 
 
 def _band(s: Window, weights: int) -> int:
-    """How many rows of the output have their input padded at once. It stays in the cache, and is
-    well over the rows that two bands share.
+    """How many rows of the output have their input padded at once.
+
+    A band should stay in the cache, yet be much taller than its overlap with the next.
     """
     rows = _PADDED_BAND // (s.stride_down * s.columns_read * s.channels)
     cells = _CELLS_FOR_UNCACHED if weights > _CACHED_WEIGHTS else _LEAST_CELLS

@@ -100,7 +100,7 @@ def one_head_attention(e: KerasEmitter, weights: Value, value: Value) -> Tensor 
     owned = [("scale", x.weight) for x in scale]
     layer = layer_with(e.source_class, e.node, owned, {"": stored}, use_scale=bool(scale))
     query, key = pair
-    tensors = [e.unmasked(x) for x in (query, value, key)[: 2 + (key is not value)]]
+    tensors = [e.unmasked(x) for x in ((query, value) if key is value else (query, value, key))]
     return with_scores(e, weights, lambda **more: e.call(layer, tensors, **keywords, **more))
 
 

@@ -8,6 +8,7 @@ from kcc.backends.common.op_table import OpTable
 from kcc.backends.keras.emitter import KerasEmitter
 from kcc.backends.keras.model import Tensor
 from kcc.backends.keras.ops.attention import with_dropped_weights
+from kcc.backends.keras.ops.spatial import data_format, layer_layouts
 from kcc.backends.keras.parameters import regularizer
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
@@ -18,10 +19,10 @@ table = OpTable()
 @table.op(ops.Dropout)
 def dropout(op: ops.Dropout, e: KerasEmitter, x: Value) -> Tensor:
     space = x.rank - 2
-    for first, data_format in enumerate(("channels_last", "channels_first")[: 1 + (space > 1)], 1):
-        if 1 <= space <= 3 and op.shared_axes == tuple(range(first, first + space)):
-            layout = {"data_format": data_format} if space > 1 else {}
-            return e.layer(f"SpatialDropout{space}D", x, rate=op.rate, **layout)
+    for layout in layer_layouts(x.rank):
+        if op.shared_axes == tuple(layout.spatial_axes(x.rank)):
+            config = data_format(layout) if space > 1 else {}
+            return e.layer(f"SpatialDropout{space}D", x, rate=op.rate, **config)
     drawn = [1 if axis in op.shared_axes else None for axis in range(x.rank)]
     return e.layer("Dropout", x, rate=op.rate, noise_shape=drawn if op.shared_axes else None)
 

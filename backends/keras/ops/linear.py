@@ -74,14 +74,15 @@ def matmul(op: ops.MatMul, e: KerasEmitter, left: Value, right: Value) -> Tensor
     if _is_trained(e, right, 2):
         return _dense(e, e[left], [("kernel", right.weight.reshape(*right.weight.shape[-2:]))])
     if e.source_class == "Dot" and left.rank == 3 and left.shape[0] == right.shape[0]:
-        (x, is_flipped), (y, is_turned) = _untransposed(e, left), _untransposed(e, right)
-        return e.layer("Dot", [x, y], axes=(2 - is_flipped, 1 + is_turned))
+        (x, x_axis), (y, y_axis) = _dot_operand(e, left, 2), _dot_operand(e, right, 1)
+        return e.layer("Dot", [x, y], axes=(x_axis, y_axis))
     return one_head_attention(e, left, right) or e.function("Matmul", e[left], e[right])
 
 
-def _untransposed(e: KerasEmitter, x: Value) -> tuple[Value, bool]:
+def _dot_operand(e: KerasEmitter, x: Value, axis: int) -> tuple[Value, int]:
+    """`x` and the axis that is summed over, from before the layer's own Transpose."""
     is_transposed = x.op == ops.Transpose((0, 2, 1)) and e.is_inner(x)
-    return x.node.operands[0] if is_transposed else x, is_transposed
+    return (x.node.operands[0], 3 - axis) if is_transposed else (x, axis)
 
 
 def _why_not_affine(op: ops.ChannelAffine, query: Query, x: Value, *weights: Value) -> str | None:

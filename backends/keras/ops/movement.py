@@ -7,7 +7,7 @@ from typing import Any
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.keras.emitter import KerasEmitter
 from kcc.backends.keras.model import Operation, Tensor
-from kcc.backends.keras.ops.spatial import data_format
+from kcc.backends.keras.ops.spatial import data_format, layer_layouts
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType
@@ -61,8 +61,7 @@ def _cropping(e: KerasEmitter) -> Tensor | None:
 def _with_margins(e: KerasEmitter, kind: str, key: str, x: Value, pads: ops.Pads) -> Tensor | None:
     """A layer that takes (before, after) for each spatial axis, if no other axis has any."""
     space = x.rank - 2
-    for first in (False, True)[: 1 + (space > 1)] if 1 <= space <= 3 else ():
-        layout = ops.SpatialOp(channels_first=first)
+    for layout in layer_layouts(x.rank):
         own = [pads[axis] for axis in layout.spatial_axes(x.rank)]
         if layout.on_all_axes(own) == pads:
             config = {key: own, **data_format(layout)} if space > 1 else {key: own[0]}

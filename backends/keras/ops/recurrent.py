@@ -160,21 +160,13 @@ def _forward_half(e: KerasEmitter) -> Node | None:
     def shared(node: Node) -> tuple[object, ...]:
         op = _op_of(node)
         mask = op.unpack(node.operands).mask
-        zeroes_as_keras = not mask or op.zero_masked == op.sequences
-        return (
-            _sequence(node)[0],
-            mask,
-            op.sequences,
-            op.has_states,
-            op.cell.states,
-            zeroes_as_keras,
-        )
+        return _sequence(node)[0], mask, op.sequences, op.has_states, op.cell.states
 
     is_pair = not _op_of(forward).reverse and forward.result in e.tensors
     is_pair = is_pair and forward.result.type == backward.result.type
-    return (
-        forward if is_pair and shared(forward) == shared(backward) and shared(forward)[-1] else None
-    )
+    # Its halves give zeros at masked steps exactly if they return sequences.
+    masks_alike = all(not x.has_mask or x.zero_masked == x.sequences for x in (_op_of(forward), op))
+    return forward if is_pair and masks_alike and shared(forward) == shared(backward) else None
 
 
 def _bidirectional(e: KerasEmitter, forward: Node, backward: Node) -> list[Tensor]:

@@ -35,6 +35,12 @@ def data_format(op: ops.SpatialOp) -> dict[str, Any]:
     return {"data_format": "channels_first" if op.channels_first else "channels_last"}
 
 
+def layer_layouts(rank: int) -> list[ops.SpatialOp]:
+    """Those that Keras's padding, cropping and spatial dropout take. In 1-D channels are last."""
+    last, first = ops.SpatialOp(), ops.SpatialOp(channels_first=True)
+    return {3: [last], 4: [last, first], 5: [last, first]}.get(rank, [])
+
+
 def paddings(op: ops.Conv | ops.Pool, space: Shape, extents: Sequence[int]) -> list[str]:
     """Keras's words for the op's padding. On some sizes several fit."""
     rules = {"valid": ((0, 0),) * len(space), "same": same_pads(space, extents, op.strides)}

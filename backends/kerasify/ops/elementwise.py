@@ -18,22 +18,13 @@ from kcc.backends.kerasify.ops.checks import (
     why_not_shapes,
 )
 from kcc.backends.kerasify.rewrites import hidden_layers
-from kcc.backends.kerasify.rewrites.arithmetic import (
-    arithmetic_as_affine,
-    extremum_as_relu,
-)
-from kcc.backends.kerasify.views import (
-    View,
-    sample_sizes,
-)
+from kcc.backends.kerasify.rewrites.arithmetic import arithmetic_as_affine, extremum_as_relu
+from kcc.backends.kerasify.views import View, sample_sizes
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.passes.decompose.activations import expand_activation, power_as_products
 from kcc.passes.decompose.arithmetic import pow_as_power
-from kcc.passes.decompose.linear import (
-    affine_as_diagonal,
-    as_dense_matrix,
-)
+from kcc.passes.decompose.linear import affine_as_diagonal, as_dense_matrix
 from kcc.passes.transforms.fold_scale import fold_backward
 
 table, fork = OpTable(), OpTable()

@@ -4,24 +4,13 @@ from __future__ import annotations
 
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.kerasify.emitter import KerasifyEmitter
-from kcc.backends.kerasify.ops.checks import (
-    NO_PRODUCT,
-    why_not_shapes,
-)
-from kcc.backends.kerasify.views import (
-    View,
-    in_layout,
-    windows,
-)
+from kcc.backends.kerasify.ops.checks import NO_PRODUCT, why_not_shapes
+from kcc.backends.kerasify.views import View, in_layout, windows
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.weights import Weight
 from kcc.passes.decompose.convolution import groups_as_block_diagonal
-from kcc.passes.decompose.linear import (
-    as_dense_matrix,
-    matmul_as_linear,
-    matmul_as_sum,
-)
+from kcc.passes.decompose.linear import as_dense_matrix, matmul_as_linear, matmul_as_sum
 
 table, fork = OpTable(), OpTable()
 

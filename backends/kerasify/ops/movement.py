@@ -10,16 +10,9 @@ import numpy as np
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.kerasify.emitter import KerasifyEmitter, MisplacedError
 from kcc.backends.kerasify.format import GRAPH, SEQUENTIAL, Dialect, Layer
-from kcc.backends.kerasify.ops.checks import (
-    ONLY_ORIGINAL,
-    why_not_shapes,
-)
+from kcc.backends.kerasify.ops.checks import ONLY_ORIGINAL, why_not_shapes
 from kcc.backends.kerasify.rewrites.matrices import constant_as_bias, gather_as_matrix
-from kcc.backends.kerasify.views import (
-    View,
-    moved,
-    only_moves,
-)
+from kcc.backends.kerasify.views import View, moved, only_moves
 from kcc.compiler import ops
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Value

@@ -10,14 +10,8 @@ from kcc.backends.kerasify import emulation
 from kcc.backends.kerasify.emitter import KerasifyEmitter, MisplacedError
 from kcc.backends.kerasify.format import HARD_SIGMOID, SEQUENTIAL, Layer
 from kcc.backends.kerasify.kernels import kernel_by_step
-from kcc.backends.kerasify.ops.checks import (
-    ONLY_ORIGINAL,
-    why_not_function,
-    why_not_shapes,
-)
-from kcc.backends.kerasify.views import (
-    View,
-)
+from kcc.backends.kerasify.ops.checks import ONLY_ORIGINAL, why_not_function, why_not_shapes
+from kcc.backends.kerasify.views import View
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node, Value
 from kcc.compiler.ir.weights import Weight

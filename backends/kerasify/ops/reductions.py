@@ -6,24 +6,14 @@ import math
 
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.backends.kerasify.emitter import KerasifyEmitter
-from kcc.backends.kerasify.ops.checks import (
-    NO_DIVISION,
-    only_for,
-    why_not_shapes,
-)
+from kcc.backends.kerasify.ops.checks import NO_DIVISION, only_for, why_not_shapes
 from kcc.backends.kerasify.rewrites import extrema, hidden_layers
 from kcc.backends.kerasify.rewrites.softmax import is_final
-from kcc.backends.kerasify.views import (
-    View,
-    in_layout,
-    windows,
-)
+from kcc.backends.kerasify.views import View, in_layout, windows
 from kcc.compiler import ops
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.graph import Value
-from kcc.passes.decompose.linear import (
-    as_dense_matrix,
-)
+from kcc.passes.decompose.linear import as_dense_matrix
 from kcc.passes.decompose.pooling import mean_pool_as_conv
 from kcc.passes.decompose.reductions import (
     cumsum_as_matrix,

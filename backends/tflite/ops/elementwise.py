@@ -67,6 +67,7 @@ def _is_simple(exponent: Value) -> bool:
 
 
 def _leads_away_from_pow(node: Node) -> bool:
+    """As a Unary, any other constant power would only be rewritten to a POW again."""
     return _is_simple(node.operands[1]) or scalar_of(node.operands[1]) is None
 
 
