@@ -72,7 +72,7 @@ class PortInfo:
                 wide, _matching(moved.shape, [shape[a] for a in wide]), strict=True
             ):
                 shape[axis] = size
-        return np.ascontiguousarray(moved.reshape(shape))
+        return np.asarray(moved.reshape(shape), order="C")
 
     def to_keras(self, array: Array, keras_shape: Sequence[int]) -> Array:
         """The artifact's tensor in Keras's layout, where it has `keras_shape`."""
@@ -107,6 +107,10 @@ class Program:
     """Further entries for the report."""
     costs: Sequence[Cost] | None = None
     """From a writer that builds more than its graph and its `layers` show."""
+
+    def feeds(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        """The inputs of `execute` by the names of their ports, and in those ports' types."""
+        return {p.name: x.astype(p.dtype) for p, x in zip(self.inputs, inputs, strict=True)}
 
 
 class Target(TargetInfo):

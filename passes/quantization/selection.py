@@ -28,6 +28,8 @@ RECURRENT = "a recurrent state would gather error at every step"
 NO_KERNEL = "no int8 form"
 BESIDE_FLOAT = "next to float ports or layers, where int8 would only add error"
 
+# Padding that a max pool may choose would have to lie on the grid, and be equalised with the rest.
+_NEVER_THE_MAXIMUM = -1e9
 _CURVES = ("leaky_relu", "hard_swish", "elu", "abs")
 
 
@@ -69,7 +71,7 @@ def role_of(node: Node) -> Role | None:
         return Role.JOIN
     if isinstance(op, ops.Pad) and op.value:
         is_pooled = all(is_max_pool(user) for user in node.graph.users(node.result))
-        return Role.SAME if is_pooled and op.value < 0 else None
+        return Role.SAME if is_pooled and op.value <= _NEVER_THE_MAXIMUM else None
     if isinstance(op, ops.DataMovement | ops.Pool | ops.Resize) or is_max_pool(node):
         return Role.SAME
     free = {ops.Binary: ("add", "sub", "mul"), ops.Reduce: ("mean",), ops.Unary: _CURVES}
@@ -186,6 +188,7 @@ def has_finite_constants(node: Node) -> bool:
 
 
 def _fed_by_int8(able: dict[Node, Role], inputs: set[Value]) -> dict[Node, Role]:
+    """The kernels, and the nodes that read an int8 value and need no rounding of their own."""
     produced = set(inputs)
     rounded_anyway = {node.operands[0] for node, role in able.items() if role is Role.KERNEL}
     chosen = {}
@@ -200,6 +203,7 @@ def _fed_by_int8(able: dict[Node, Role], inputs: set[Value]) -> dict[Node, Role]
 
 
 def _leading_to_int8(fed: dict[Node, Role], outputs: set[Value]) -> dict[Node, Role]:
+    """The kernels, and the nodes whose results reach a kernel or an int8 output."""
     wanted, kept = set(outputs), set()
     for node, role in reversed(fed.items()):
         if role in (Role.KERNEL, Role.TABLE) or node.result in wanted:

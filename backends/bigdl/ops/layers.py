@@ -13,7 +13,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import product, static
 from kcc.compiler.ir.weights import Weight
-from kcc.passes.analysis.constants import is_filled_with
+from kcc.passes.analysis.constants import is_constant_matrix, is_filled_with
 from kcc.passes.decompose.regularizers import batchnorm_apart_from_scale
 
 table = OpTable()
@@ -39,11 +39,7 @@ def train_apart(kernel: Value, bias: Value) -> bool:
     return kernel.weight.trainable != bias.weight.trainable
 
 
-def _why_not_linear(op: ops.Linear, query: Query, x: Value, *weights: Value) -> str | None:
-    return why_not_constants(*weights)
-
-
-@table.op(ops.Linear, why_illegal=_why_not_linear, prefer=[tied_linear_as_matmul])
+@table.op(ops.Linear, why_illegal=why_not_constants, prefer=[tied_linear_as_matmul])
 def linear(op: ops.Linear, e: BigDLEmitter, x: Value, kernel: Value, bias: Value) -> Module:
     shape = e.result.shape
     rows = e.reshape(e[x], x.shape, (*shape[:-1], kernel.shape[0]))
@@ -57,7 +53,7 @@ def linear(op: ops.Linear, e: BigDLEmitter, x: Value, kernel: Value, bias: Value
 
 @table.op(ops.MatMul)
 def matmul(op: ops.MatMul, e: BigDLEmitter, left: Value, right: Value) -> Module:
-    if right.is_constant and product(right.shape[:-2]) == 1:
+    if is_constant_matrix(right):
         return e.on_rows(_linear(e, right.weight), e[left], left.rank)
     shape = e.result.shape
     leading = shape[:-2] if len(shape) <= 4 else (product(shape[:-2]),)
@@ -77,7 +73,8 @@ def softmax(op: ops.Softmax, e: BigDLEmitter, x: Value) -> Module:
 def _why_not_batch_norm(
     op: ops.BatchNorm, query: Query, x: Value, gamma: Value, beta: Value, *statistics: Value
 ) -> str | None:
-    if (reason := why_not_constants(gamma, beta, *statistics)) or not query.settings.train:
+    reason = why_not_constants(op, query, x, gamma, beta, *statistics)
+    if reason or not query.settings.train:
         return reason
     trained = [value.weight.parameter for value in (gamma, beta) if value.weight.trainable]
     if op.frozen or train_apart(gamma, beta) or any(p and (p.l1 or p.l2) for p in trained):

@@ -9,11 +9,11 @@ from kcc.backends.c.emitter import CEmitter
 from kcc.backends.c.function import Function
 from kcc.backends.c.ops.fusion import summing, take_ending
 from kcc.backends.c.tensors import Tensor
-from kcc.backends.common.checks import why_not_plain_layer
+from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.types import product
+from kcc.passes.analysis.constants import is_constant_matrix
 from kcc.passes.decompose.linear import matmul_as_linear
 
 table = OpTable()
@@ -68,7 +68,10 @@ class Packed(NamedTuple):
 
 
 def pack_layer(e: CEmitter, kernel: Value, bias: Value, run: int, groups: int = 1) -> Packed:
-    """A tile takes a step for each input. Dot products take a vector of them, for each channel."""
+    """Packs for dot products where there are few channels, and those take fewer steps than tiles.
+
+    A tile takes a step for each input. A dot product takes one for 16 inputs, but of one channel.
+    """
     channels = bias.weight.size
     depth = kernel.weight.size // channels
     dot_steps = channels * (depth / run * (run // 16 + 1) + _STEPS_TO_SUM_LANES)
@@ -110,7 +113,7 @@ def _multiply_computed(
     multiply(f, epilogue, y, x, Packed(w, biased=False), residual)
 
 
-@table.op(ops.Linear, why_illegal=why_not_plain_layer)
+@table.op(ops.Linear, why_illegal=why_not_constants)
 def linear(op: ops.Linear, e: CEmitter, x: Value, kernel: Value, bias: Value) -> Tensor:
     inputs, channels = kernel.weight.shape
     rows = e.dense(x).reshape(-1, inputs)
@@ -121,8 +124,7 @@ def linear(op: ops.Linear, e: CEmitter, x: Value, kernel: Value, bias: Value) ->
 
 
 def _why_not_matmul(op: ops.MatMul, query: Query, left: Value, right: Value) -> str | None:
-    is_weight = right.is_constant and product(right.shape[:-2]) == 1
-    return "a constant matrix must be packed" if is_weight else None
+    return "a constant matrix must be packed" if is_constant_matrix(right) else None
 
 
 @table.op(ops.MatMul, why_illegal=_why_not_matmul, prefer=[matmul_as_linear])

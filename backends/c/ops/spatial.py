@@ -9,7 +9,7 @@ from kcc.backends.c.ops.fusion import Summing, apply_in_place, summing, take_end
 from kcc.backends.c.ops.products import Product, multiply, pack_layer
 from kcc.backends.c.ops.window import Window, window_of
 from kcc.backends.c.tensors import Tensor
-from kcc.backends.common.checks import why_not_plain_layer
+from kcc.backends.common.checks import why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
@@ -30,7 +30,7 @@ _NARROW = 4
 def _why_not_planar(op: ops.SpatialOp, query: Query, x: Value, *weights: Value) -> str | None:
     if x.rank > 4:
         return "its kernels have at most two spatial axes"
-    return why_not_plain_layer(op, query, x, *weights)
+    return why_not_constants(op, query, x, *weights)
 
 
 @table.op(ops.Pool, why_illegal=_why_not_planar)
@@ -90,7 +90,7 @@ def _direct(e: CEmitter, layer: Summing, s: Window, x: Tensor, kernel: Value, bi
     w, multiplier, _ = pack_layer(e, kernel, bias, product.run, groups)
 
     def convolve(p: Product, rows: object, result: Tensor, image: Tensor, added: Tensor) -> None:
-        """Each tensor stands for where it starts."""
+        """Only where each tensor starts matters, since `p` has the sizes and the strides."""
         shape = f.declare("shape", p)
         outputs = (t.view([groups], [p.channels]) for t in (result, added))
         inputs = image.view([groups], [s.channels // groups])
@@ -126,8 +126,9 @@ def _even_part(total: int, most: int) -> int:
 
 
 def _band(s: Window, weights: int) -> int:
-    """How many rows of the output have their input padded at once. It stays in the cache, and is
-    well over the rows that two bands share.
+    """How many rows of the output have their input padded at once.
+
+    A band should stay in the cache, yet be much taller than its overlap with the next.
     """
     rows = _PADDED_BAND // (s.stride_down * s.columns_read * s.channels)
     cells = _CELLS_FOR_UNCACHED if weights > _CACHED_WEIGHTS else _LEAST_CELLS

@@ -16,7 +16,7 @@ from kcc.backends.keras.ops.spatial import conv_config, is_strided_and_dilated, 
 from kcc.backends.keras.parameters import is_absent, layer_with
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Node, Value
-from kcc.compiler.ir.types import static
+from kcc.compiler.ir.types import known, static
 from kcc.compiler.ir.weights import Weight
 from kcc.compiler.ops.spatial import dilated
 from kcc.passes.analysis.constants import scalar_of
@@ -66,9 +66,11 @@ def _why_not(op: ops.Recurrent, query: Query, *operands: Value) -> str | None:
     is_unscalable = cell.states > 1 and _slope(cell.activation) != 1
     if is_unscalable or not all(map(_activation, _functions(cell))):
         return "Keras 3 has no name for its activation"
+    if isinstance(cell, ops.ConvLstmCell) and known(w.x.shape[2:]) is None:
+        return "Keras 3's ConvLSTM needs the sizes of its frames; give --input-shape"
     if isinstance(cell, ops.ConvLstmCell) and not _conv_padding(cell, w.x, w.kernel):
         return "Keras has no ConvLSTM with that padding"
-    return why_not_constants(*filter(None, (w.kernel, w.recurrent, w.bias, w.recurrent_bias)))
+    return why_not_constants(op, query, *operands)
 
 
 @table.op(ops.Recurrent, why_illegal=_why_not, avoid=[recurrent_as_loop])
@@ -158,21 +160,13 @@ def _forward_half(e: KerasEmitter) -> Node | None:
     def shared(node: Node) -> tuple[object, ...]:
         op = _op_of(node)
         mask = op.unpack(node.operands).mask
-        zeroes_as_keras = not mask or op.zero_masked == op.sequences
-        return (
-            _sequence(node)[0],
-            mask,
-            op.sequences,
-            op.has_states,
-            op.cell.states,
-            zeroes_as_keras,
-        )
+        return _sequence(node)[0], mask, op.sequences, op.has_states, op.cell.states
 
     is_pair = not _op_of(forward).reverse and forward.result in e.tensors
     is_pair = is_pair and forward.result.type == backward.result.type
-    return (
-        forward if is_pair and shared(forward) == shared(backward) and shared(forward)[-1] else None
-    )
+    # Its halves give zeros at masked steps exactly if they return sequences.
+    masks_alike = all(not x.has_mask or x.zero_masked == x.sequences for x in (_op_of(forward), op))
+    return forward if is_pair and masks_alike and shared(forward) == shared(backward) else None
 
 
 def _bidirectional(e: KerasEmitter, forward: Node, backward: Node) -> list[Tensor]:

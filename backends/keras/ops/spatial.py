@@ -7,8 +7,9 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from kcc.backends.common.checks import why_not_constants
+from kcc.backends.common.checks import repeats_cells, why_not_constants
 from kcc.backends.common.op_table import OpTable, Query
+from kcc.backends.common.training.ties import kernel_of_each_group, tie_groups
 from kcc.backends.keras.emitter import KerasEmitter
 from kcc.backends.keras.model import Tensor
 from kcc.backends.keras.parameters import is_absent, kernel_and_bias, layer_with
@@ -22,6 +23,7 @@ from kcc.passes.decompose.convolution import (
     pad_before_conv,
     transposed_as_conv,
 )
+from kcc.passes.decompose.linear import pointwise_conv
 from kcc.passes.driver import Rewriter, rule
 
 table = OpTable()
@@ -31,6 +33,12 @@ POOLS = {"max": "MaxPooling", "mean": "AveragePooling"}
 
 def data_format(op: ops.SpatialOp) -> dict[str, Any]:
     return {"data_format": "channels_first" if op.channels_first else "channels_last"}
+
+
+def layer_layouts(rank: int) -> list[ops.SpatialOp]:
+    """Those that Keras's padding, cropping and spatial dropout take. In 1-D channels are last."""
+    last, first = ops.SpatialOp(), ops.SpatialOp(channels_first=True)
+    return {3: [last], 4: [last, first], 5: [last, first]}.get(rank, [])
 
 
 def paddings(op: ops.Conv | ops.Pool, space: Shape, extents: Sequence[int]) -> list[str]:
@@ -70,10 +78,14 @@ def _why_not_conv(op: ops.Conv, query: Query, x: Value, kernel: Value, bias: Val
         return "a convolution cannot have both strides and dilation"
     if not _conv_paddings(op, x, kernel):
         return 'its padding is not "valid", "same" or "causal"'
-    return why_not_constants(kernel, bias)
+    if kernel.is_constant and kernel_of_each_group(op, kernel):
+        return "its groups cannot share a kernel"
+    return why_not_constants(op, query, x, kernel, bias)
 
 
-@table.op(ops.Conv, why_illegal=_why_not_conv, prefer=[stride_by_slicing, pad_before_conv])
+@table.op(
+    ops.Conv, why_illegal=_why_not_conv, prefer=[tie_groups, stride_by_slicing, pad_before_conv]
+)
 def conv(op: ops.Conv, e: KerasEmitter, x: Value, kernel: Value, bias: Value) -> Tensor:
     if separable := _separable(op, e, x, kernel, bias):
         return separable
@@ -114,7 +126,7 @@ def _by_channel(op: ops.Conv, kernel: Value) -> Weight:
 def _separable(op: ops.Conv, e: KerasEmitter, y: Value, mixer: Value, bias: Value) -> Tensor | None:
     """This 1x1 convolution and the depthwise one before it."""
     first, ones = y.op, (1,) * len(op.strides)
-    pointwise = ops.Conv(ones, ((0, 0),) * len(ones), ones, channels_first=op.channels_first)
+    pointwise = pointwise_conv(y.rank, op.channels_first)
     if not (isinstance(first, ops.Conv) and e.is_inner(y) and op == pointwise):
         return None
     x, kernel, no_bias = y.node.operands
@@ -157,7 +169,7 @@ def _why_not_transposed(
         return "on a CPU, TensorFlow has no dilated transposed convolution"
     if not _transposed_padding(op, kernel):
         return "no padding of a transposed convolution crops in that way"
-    return why_not_constants(kernel, bias)
+    return why_not_constants(op, query, x, kernel, bias)
 
 
 @table.op(
@@ -195,12 +207,8 @@ def pool(op: ops.Pool, e: KerasEmitter, x: Value) -> Tensor:
     return e.layer(f"{POOLS[op.fn]}{x.rank - 2}D", x, **config, **data_format(op))
 
 
-def _repeats_cells(op: ops.Resize) -> bool:
-    return op.method == "nearest" and op.factors is not None and op.grid != "corners"
-
-
 def _why_not_resize(op: ops.Resize, query: Query, x: Value) -> str | None:
-    if _repeats_cells(op) and (x.rank > 3 or not op.channels_first):
+    if repeats_cells(op) and (x.rank > 3 or not op.channels_first):
         return None
     # The backends break ties differently in a nearest resize to any size.
     if (x.rank, op.method, op.grid) == (4, "linear", "half_pixel"):

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kcc.backends.common.op_table import OpTable, Query
+from kcc.backends.common.checks import why_not_last_axis
+from kcc.backends.common.op_table import OpTable
 from kcc.backends.onnx import views
 from kcc.backends.onnx.emitter import OnnxEmitter, Tensor
 from kcc.backends.onnx.ops import int8
@@ -64,12 +65,8 @@ def top_k(op: ops.TopK, e: OnnxEmitter, x: Value) -> tuple[Tensor, Tensor]:
     return values, e.cast(indices, DType.INT32)
 
 
-def _why_not_softmax(op: ops.Softmax, query: Query, x: Value) -> str | None:
-    """Runtimes would transpose any other axis to the end anyway."""
-    return None if op.axis == x.rank - 1 else "it has no softmax along an inner axis"
-
-
-@table.op(ops.Softmax, why_illegal=_why_not_softmax)
+# Runtimes would transpose any other axis to the end anyway.
+@table.op(ops.Softmax, why_illegal=why_not_last_axis)
 def softmax(op: ops.Softmax, e: OnnxEmitter, x: Value) -> Tensor:
     return e.add("LogSoftmax" if op.log else "Softmax", x, axis=op.axis)
 
@@ -120,6 +117,9 @@ def _layer_norm(op: ops.Normalize, e: OnnxEmitter, x: Value, scale: Value, shift
 
 
 def _standardize(op: ops.Normalize, e: OnnxEmitter, x: Tensor, axes: Sequence[int]) -> Tensor:
+    if x.call and x.call.op_type == "Cast":
+        # ONNX Runtime would fuse the Cast in too, and then refuse to normalize integers.
+        x = e.fenced(x)
     if op.center:
         x = e.add("Sub", x, reduce(e, "mean", x, axes))
     variance = reduce(e, "mean", e.add("Pow", x, 2.0), axes)
