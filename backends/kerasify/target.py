@@ -10,7 +10,7 @@ from kcc.backends.kerasify.emitter import KerasifyEmitter, MisplacedError
 from kcc.backends.kerasify.format import GRAPH, Dialect
 from kcc.backends.kerasify.ops import TABLES
 from kcc.backends.kerasify.planning import plan
-from kcc.backends.kerasify.rewrites.arithmetic import neg_as_scale
+from kcc.backends.kerasify.rewrites.arithmetic import neg_as_scale, rewrite_decays
 from kcc.backends.kerasify.rewrites.extrema import may_meet_huge_loser
 from kcc.backends.kerasify.rewrites.softmax import drop_softmax
 from kcc.backends.settings import Settings
@@ -37,7 +37,11 @@ class Kerasify(Target):
         super().__init__(settings)
         self.dialect, self.table = dialect, TABLES[dialect]
         comparisons = Pass("emulate-comparisons", self._emulate_comparisons, needs_target=True)
-        self.early_passes = [*[drop_softmax] * settings.options.drop_softmax, comparisons]
+        self.early_passes = [
+            *[drop_softmax] * settings.options.drop_softmax,
+            rewrite_decays,
+            comparisons,
+        ]
         self.late_passes = [Pass("plan-layers", self._plan_layers, needs_target=True)]
         self._exact_layers: set[str] = set()
         """The Keras layers that take a min or max of the input, as seen before any rewrite."""

@@ -103,12 +103,17 @@ def _hyperbolic(b: Builder, x: Value, fn: str) -> Value:
     return b.times(b.binary(fn, b.unary("exp", x), b.unary("exp", b.unary("neg", x))), 0.5)
 
 
-def _log_of_root(b: Builder, x: Value, offset: float) -> Value:
-    return b.unary("log", b.plus(x, b.unary("sqrt", b.plus(b.times(x, x), offset))))
+def _acosh(b: Builder, x: Value) -> Value:
+    """With two roots, as `x * x - 1` would cancel near 1 and overflow far from it."""
+    root = b.times(b.unary("sqrt", b.minus(x, 1.0)), b.unary("sqrt", b.plus(x, 1.0)))
+    return b.unary("log", b.plus(x, root))
 
 
 def _asinh(b: Builder, x: Value) -> Value:
-    return b.times(b.unary("sign", x), _log_of_root(b, b.unary("abs", x), 1.0))
+    size = b.unary("abs", x)
+    bounded = b.unary("clip", size, -math.inf, 1e9)  # the square of more may overflow
+    root = b.binary("max", b.unary("sqrt", b.plus(b.times(bounded, bounded), 1.0)), size)
+    return b.times(b.unary("sign", x), b.unary("log", b.plus(size, root)))
 
 
 def _atanh(b: Builder, x: Value) -> Value:
@@ -150,7 +155,7 @@ _FORMULAS: dict[str, Callable[[Builder, Value, ops.Unary], Value]] = {
     "cosh": lambda b, x, _: _hyperbolic(b, x, "add"),
     "tan": lambda b, x, _: b.divide(b.unary("sin", x), b.unary("cos", x)),
     "asinh": lambda b, x, _: _odd(b, x, _asinh, -1 / 6),
-    "acosh": lambda b, x, _: _log_of_root(b, x, -1.0),
+    "acosh": lambda b, x, _: _acosh(b, x),
     "atanh": lambda b, x, _: _odd(b, x, _atanh, 1 / 3),
     "round": lambda b, x, _: _round(b, x),
     "ceil": lambda b, x, _: b.unary("neg", b.unary("floor", b.unary("neg", x))),

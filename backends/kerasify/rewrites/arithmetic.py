@@ -1,5 +1,7 @@
 """Arithmetic in terms of scales, relus and products."""
 
+import math
+
 import numpy as np
 
 from kcc.compiler import ops
@@ -9,6 +11,10 @@ from kcc.passes.analysis.constants import is_synthetic
 from kcc.passes.analysis.rounding import cancels
 from kcc.passes.decompose.arithmetic import as_scale_and_shift, constant_axis
 from kcc.passes.driver import Rewriter, rule
+from kcc.passes.manager import Pass
+
+# This far below 0, a sigmoid is exp to the last digit.
+_SIGMOID_TAIL = 17.0
 
 
 @rule(root=ops.Unary)
@@ -37,3 +43,20 @@ def extremum_as_relu(op: ops.Binary, b: Rewriter, left: Value, right: Value) -> 
     if op.fn == "max":
         return b.plus(b.unary("relu", b.minus(x, anchor)), anchor)
     return b.minus(anchor, b.unary("relu", b.minus(anchor, x)))
+
+
+@rule(root=ops.Unary)
+def decay_as_sigmoid(op: ops.Unary, b: Rewriter, x: Value) -> Value | None:
+    """exp(-relu(v)) -> e^17 * sigmoid(-relu(v) - 17)."""
+    if op.fn != "exp" or x.op != ops.Unary("neg") or x.node.operands[0].op != ops.Unary("relu"):
+        return None
+    return b.times(b.unary("sigmoid", b.minus(x, _SIGMOID_TAIL)), math.exp(_SIGMOID_TAIL))
+
+
+# In `legalize`, the negation would be rewritten before the rule could see it.
+rewrite_decays = Pass.of_rules(
+    "rewrite-decays",
+    summary="Rewrites `exp(-relu(x))`, which is part of erfc, as the tail of a sigmoid.",
+    rules=(decay_as_sigmoid,),
+    needs_target=True,
+)

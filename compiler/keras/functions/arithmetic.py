@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from kcc.compiler.ir.graph import Value
-from kcc.compiler.ir.series import expm1, log1p
+from kcc.compiler.ir.series import erfc, expm1, log1p, remainder
 from kcc.compiler.ir.types import DType
 from kcc.compiler.keras.builders.integers import floor_divide
 from kcc.compiler.keras.functions.context import Context, scalar
@@ -93,6 +93,9 @@ def _floor_div(c: Context, x: Any, y: Any) -> Value:
 
 
 def _mod(c: Context, x: Any, y: Any) -> Any:
+    is_exact = abs(math.frexp(scalar(y) or 0)[0]) == 0.5  # a product with a power of two
+    if not is_exact and _is_real(c.promoted(x, y)[0]):
+        return remainder(c.b, c.real(x), c.real(y))
     return binary("sub", c, x, binary("mul", c, _floor_div(c, x, y), y))
 
 
@@ -232,7 +235,7 @@ UNARY: dict[str, Implementation] = {
     "log1p": lambda c, x: log1p(c.b, c.real(x)),
     "expm1": lambda c, x: expm1(c.b, c.real(x)),
     "is_finite": lambda c, x: c.b.binary("less_equal", unary("abs", c, c.real(x)), LARGEST),
-    "erfc": lambda c, x: c.b.minus(1.0, unary("erf", c, x)),
+    "erfc": lambda c, x: erfc(c.b, c.real(x)),
 }
 BINARY = {
     "add": "add",

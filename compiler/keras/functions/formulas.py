@@ -21,7 +21,11 @@ def _arctan2(c: Context, y: Any, x: Any) -> Value:
 
 
 def _hypot(c: Context, x: Any, y: Any) -> Value:
-    return c.b.unary("sqrt", squared_magnitude(c.b, c.real(x), c.real(y)))
+    """In units of the longer side, so that no square overflows or vanishes."""
+    sides = [c.b.unary("abs", c.real(side)) for side in (x, y)]
+    unit = c.b.unary("clip", c.b.binary("max", *sides), 1e-30, 1e30)
+    squared = squared_magnitude(c.b, *(c.b.divide(side, unit) for side in sides))
+    return c.b.times(c.b.unary("sqrt", squared), unit)
 
 
 def _logaddexp(c: Context, x: Any, y: Any) -> Value:

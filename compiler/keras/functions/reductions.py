@@ -10,7 +10,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.builder import normal_axis
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, product, static
-from kcc.compiler.keras.functions.arithmetic import square
+from kcc.compiler.keras.functions.arithmetic import LARGEST, square
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.table import Implementation, define
 from kcc.compiler.keras.functions.values import (
@@ -74,7 +74,8 @@ def _moments(c: Context, x: Any, axes: Any, keepdims: Any) -> tuple[Value, Value
 
 def _logsumexp(c: Context, x: Any, axis: Any, keepdims: Any) -> Value:
     value = c.real(x)
-    top = _plain("max", c, value, axis, True)
+    # Logits that are all -inf, as under a mask, must not have -inf taken from them.
+    top = c.b.unary("clip", _plain("max", c, value, axis, True), -LARGEST, LARGEST)
     total = _plain("sum", c, c.b.unary("exp", c.b.minus(value, top)), axis, True)
     result = c.b.plus(c.b.unary("log", total), top)
     return result if truth(keepdims) else c.b.squeeze(result, *c.axes(value, axis))

@@ -19,6 +19,7 @@ from kcc.compiler import ops
 from kcc.compiler.errors import TypeRuleError, UnsupportedError
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.series import erfc
 from kcc.compiler.ir.types import DType, Sym, product
 from kcc.compiler.ir.weights import Origin
 from kcc.compiler.keras.layers.attention_core import ScoreMask, attend
@@ -26,6 +27,7 @@ from kcc.compiler.keras.traced import framing, normalizations
 from kcc.compiler.keras.traced.patterns import (
     either_way,
     filling,
+    is_same_formula,
     number,
     operand_of,
     operands_of,
@@ -157,12 +159,22 @@ def _clip(b: Builder, y: Value) -> Value | None:
     return b.unary("clip", x, low, high)
 
 
-def _complementary_error(b: Builder, y: Value) -> Value | None:
-    """`1 - erf(-x * k)` -> `1 + erf(x * k)`, the form in which the passes know GELU."""
-    scaled = operand_of(y.node.operands[1], "erf") if operands_of(y, "sub") else None
-    negated, factor = (scaled and with_number(scaled, "mul")) or (None, 0.0)
-    x = operand_of(negated, "neg")
-    return x and b.plus(b.unary("erf", b.times(x, factor)), y.node.operands[0])
+def _gelu(b: Builder, y: Value) -> Value | None:
+    """`x / 2 * erfc(-x / sqrt(2))`. Any other erfc must keep the digits of its tail."""
+    for half, gate in either_way(y, "mul"):
+        x, share = with_number(half, "mul") or (None, 0.0)
+        scaled = _argument_of_erfc(b, gate) if share == 0.5 else None
+        negated, factor = (scaled and with_number(scaled, "mul")) or (None, 0.0)
+        is_own = operand_of(negated, "neg") is x and math.isclose(factor, 0.5**0.5, rel_tol=1e-6)
+        if x and is_own and x.shape == y.shape:
+            return b.unary("gelu", x)
+    return None
+
+
+def _argument_of_erfc(b: Builder, y: Value) -> Value | None:
+    head = operands_of(operand_of(y, "mul") or y, "sub")
+    x = head and operand_of(operand_of(head[1], "erf"), "clip")
+    return x if x and is_same_formula(y, erfc(b, x)) else None
 
 
 def _embedding(b: Builder, y: Value) -> Value | None:
@@ -244,6 +256,7 @@ def _unscaled(y: Value) -> tuple[Value, float]:
 Idiom = Callable[[Builder, Value], Value | None]
 _PRODUCTS = (
     _without_neutral,
+    _gelu,
     normalizations.scaled_by_deviation,
     normalizations.into_normalization,
 )
@@ -266,7 +279,6 @@ _IDIOMS: Mapping[str, Sequence[Idiom]] = {
     "DivNoNan": (_mean_by_ones,),
     "RFFT": (framing.product_with_frames,),
     "Maximum": (_clip,),
-    "Erfc": (_complementary_error,),
     "GatherV2": (_embedding,),
     "LogicalAnd": (_with_all_true,),
 }

@@ -46,3 +46,11 @@ def with_number(y: Value, fn: str) -> tuple[Value, float] | None:
 
 def unreshaped(x: Value) -> Value:
     return x.node.operands[0] if isinstance(x.op, ops.Reshaping) else x
+
+
+def is_same_formula(x: Value, y: Value) -> bool:
+    """Whether both are the same ops and numbers, applied to the same values."""
+    if x is y or x.is_constant or y.is_constant:
+        return x is y or (number(x) is not None and number(x) == number(y))
+    operands = x.node.operands, y.node.operands
+    return x.op == y.op and bool(operands[0]) and all(map(is_same_formula, *operands))
