@@ -67,10 +67,12 @@ def parametric_softplus(layer: Layer, b: Builder, x: Value) -> Value:
 @table.lowers("SReLU", keeps_mask=True)
 def srelu(layer: Layer, b: Builder, x: Value) -> Value:
     names = ("t_left", "a_left", "t_right", "a_right")
-    left, left_slope, gap, right_slope = (elementwise_weight(layer, x, name) for name in names)
-    x, right = floats(b, x), left + gap.map(abs)
+    weights = (b.constant(elementwise_weight(layer, x, name)) for name in names)
+    left, left_slope, gap, right_slope = weights
+    x, right = floats(b, x), b.plus(left, b.unary("abs", gap))
     below, above = b.unary("relu", b.minus(left, x)), b.unary("relu", b.minus(x, right))
-    return b.plus(b.plus(x, b.times(below, 1 - left_slope)), b.times(above, right_slope - 1))
+    y = b.plus(x, b.times(below, b.minus(1.0, left_slope)))
+    return b.plus(y, b.times(above, b.minus(right_slope, 1.0)))
 
 
 @table.normalizes("Merge")

@@ -193,3 +193,23 @@ def test_a_kernel_that_a_convolution_holds_twice_is_refused_for_training():
     conv = g.layer("c", ops.Conv((1,), ((0, 0),), (1,)), g.batch(5, 2), kernel, Weight.zeros(4))
     with pytest.raises(kcc.UnsupportedError, match="the tie between the copies"):
         kcc.compile(g.finish(conv), "keras", train=True)
+
+
+def test_srelu_trains_the_four_weights_that_keras_gave_it():
+    case = case_named("keras1/srelu")
+    written = Written.of_case(case, train=True)
+    assert stored(written) == sum(each.parameters for each in case.load().info.layers.values())
+    for graph in (case.load(), written.artifact.graph):
+        assert not any(x.weight.folded for n in graph.nodes() for x in n.operands if x.is_constant)
+
+
+@pytest.mark.parametrize("training", [None, False, True])
+def test_a_ternary_kernel_is_refused_for_training_unless_it_is_frozen(training):
+    def ternary(**config):
+        entry = layer("TernaryDense", "t", "x", units=2, keywords={"training": training}, **config)
+        return lowered(functional(source(3), entry))
+
+    with pytest.raises(kcc.UnsupportedError, match="the formula that derives its weights"):
+        kcc.compile(ternary(), "keras", train=True)
+    assert "derives its weights" in Written(ternary()).artifact.warnings[0]
+    assert not Written(ternary(trainable=False), train=True)["t"]["trainable"]
