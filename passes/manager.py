@@ -48,6 +48,9 @@ class Context:
     abridgement: Abridgement | None = None
     """Only in a compile that estimates a cost, and writes nothing."""
 
+    wants_remarks: bool = True
+    """Whether anyone will read the remarks. If not, a pass need not search for any."""
+
     @property
     def machine(self) -> TargetInfo | None:
         """The earlier name of `target`."""

@@ -299,7 +299,7 @@ def _input_size(size: Dim | None, name: str, axis: int) -> Dim:
 def normal_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise TypeRuleError(f"axis {axis} is out of range for rank {rank}")
-    return axis % rank
+    return int(axis % rank)  # a NumPy integer must not become a field of an op
 
 
 def _find_size(dim: Dim, sources: list[Value], like: Sequence[Value]) -> ops.Size:

@@ -17,7 +17,8 @@ _COMMUTATIVE = ("add", "mul", "min", "max")
 def cse(graph: Graph, context: Context) -> None:
     """Computes once what the graph computes twice: the same op on the same operands."""
     merge_duplicates(graph, context)
-    _explain_near_misses(graph, context)
+    if context.wants_remarks:
+        _explain_near_misses(graph, context)
 
 
 def merge_duplicates(graph: Graph, context: Context) -> int:

@@ -5,6 +5,8 @@ import math
 import numpy as np
 import pytest
 
+import kcc
+from kcc.compilation import Compilation, Request
 from kcc.compiler.ir.types import BATCH, DType
 from kcc.passes.manager import Context, run_passes
 from kcc.passes.pipeline import Pipeline
@@ -86,3 +88,12 @@ def test_a_near_miss_has_a_reason(name, build, words):
 @pytest.mark.parametrize("what", NO_MISSES)
 def test_what_fired_or_was_no_candidate_has_none(what):
     assert reasons(NO_MISSES[what], "simplify") + reasons(NO_MISSES[what], "cse") == []
+
+
+def test_cse_looks_for_near_misses_only_if_someone_reads_them():
+    g = Sketch()
+    graph, seen = g.finish(*swapped(g, g.batch(20), "add")), []
+    records = Compilation(Request(passes=["cse"])).run(graph.copy()).records
+    assert not any(record.remarks for record in records)
+    kcc.optimize(graph, passes=["cse"], observe=lambda record, _: seen.extend(record.remarks))
+    assert [remark.rule for remark in seen] == ["same-computation"]

@@ -107,7 +107,7 @@ def optimize(
     """
     load_installed_plugins()
     settings = Settings(train=train, quantization=quantization_of(quantize, calibrate, keep_float))
-    request = Request(None, opt_level, passes, (), settings, added=add_passes)
+    request = Request(None, opt_level, passes, (), settings, {}, add_passes, observe is not None)
     return Compilation(request).run(_as_graph(graph).copy(), _instruments(observe)).graph
 
 
@@ -141,8 +141,11 @@ def compile(
     for_loading = {key: options.pop(key) for key in LOAD_KEYWORDS if key in options}
     quantization = quantization_of(quantize, calibrate, keep_float, int8_ports)
     settings = Settings(None, batch_size, compress_f16, stateful, train, quantization)
+    wants_remarks = observe is not None
     compilation = Compilation(
-        Request(target, opt_level, passes, disable_passes, settings, options, added=add_passes)
+        Request(
+            target, opt_level, passes, disable_passes, settings, options, add_passes, wants_remarks
+        )
     )
     source = open_source(model, stateful=stateful, **for_loading)
     return Artifact(warn_of_cost(compilation.run(source(), _instruments(observe)), source), source)

@@ -37,6 +37,7 @@ class Request:
     settings: Settings = field(default_factory=Settings)
     target_options: Mapping[str, Any] = field(default_factory=dict)
     added: Sequence[AddedPass] = ()
+    wants_remarks: bool = False
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,7 @@ class Compilation:
         if reordering := self.pipeline.reordering():
             graph.warn(reordering)
         context = Context(self.target, settings.train, abridgement=self.abridgement)
+        context.wants_remarks = self.request.wants_remarks
         report = None
         if settings.quantization:
             from kcc.passes.quantization.session import Session

@@ -42,6 +42,8 @@ def unary(op: ops.Unary, e: OnnxEmitter, operand: Value) -> Tensor:
             return _clip(e, x, op.alpha, op.beta)
         case "power":
             return e.add("Mul", x, x) if op.alpha == 2 else e.add("Pow", x, op.alpha)
+        case "gelu_tanh" if e.opset < 20 and not operand.rank:  # the fused kernel needs an axis
+            return e.with_axes("Squeeze", _gelu_tanh(e, e.with_axes("Unsqueeze", x, [0])), [0])
         case "gelu_tanh":
             return e.add("Gelu", x, approximate="tanh") if e.opset >= 20 else _gelu_tanh(e, x)
         case "hard_sigmoid" if e.portable and math.isclose(op.alpha, 1 / 6, rel_tol=1e-3):

@@ -245,3 +245,10 @@ def test_a_normalization_of_integers(center):
     x = g.cast(g.batch(3, 4, dtype=DType.UINT8), DType.FLOAT32)
     y = g.add(ops.Normalize((2,), 0.1, center), x, g.weight(1, 1, 4), g.weight(1, 1, 4))
     compiled(g.finish(y))
+
+
+@pytest.mark.parametrize("opset", [9, 15, NEWEST_OPSET])
+def test_gelu_of_a_scalar(opset):
+    g = Sketch()
+    x = g.batch(3)
+    compiled(g.finish(g.plus(x, g.unary("gelu_tanh", g.reduce("mean", x, [0, 1])))), opset=opset)

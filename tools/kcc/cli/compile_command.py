@@ -86,6 +86,7 @@ def _request(args: argparse.Namespace) -> Request:
         settings,
         args.target_options,
         added=args.add_pass,
+        wants_remarks=bool(args.remarks),
     )
 
 
