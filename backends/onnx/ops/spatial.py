@@ -17,6 +17,7 @@ from kcc.backends.onnx.ops.checks import is_portable, needs_opset
 from kcc.backends.onnx.ops.movement import flat_pads
 from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
+from kcc.compiler.ir.traits import Elementwise
 from kcc.compiler.ir.types import known, static, to_channels_first, to_channels_last
 from kcc.compiler.ops.spatial import dilated
 from kcc.passes.decompose import convolution, pooling
@@ -184,9 +185,32 @@ def _why_not_resize(op: ops.Resize, query: Query, x: Value) -> str | None:
     return None
 
 
+def _follows_turn(op: ops.Resize, x: Value) -> bool:
+    """Whether the operand that ONNX gets was last transposed to channels last.
+
+    ONNX Runtime would move that transpose past a linear Resize, and then refuse the axes that it
+    has to scale. Between layers of one layout, no such transpose arises.
+    """
+    pending = {(x, tuple(range(4)) if op.channels_first else to_channels_first(4))}
+    seen = set(pending)
+    while pending:
+        y, perm = pending.pop()
+        if perm == to_channels_last(4):
+            return True
+        if isinstance(y.op, ops.Transpose):
+            perm = tuple(y.op.perm[axis] for axis in perm)
+        elif not isinstance(y.op, Elementwise | ops.Pad | ops.Slice | ops.Concat):
+            continue
+        pending |= {(source, perm) for source in y.node.operands} - seen
+        seen |= pending
+    return False
+
+
 @table.op(ops.Resize, why_illegal=_why_not_resize)
 def resize(op: ops.Resize, e: OnnxEmitter, x: Value) -> Tensor:
     image, ratios, grid = _enter(op, e, x), _resize_scales(op, x), _resize_grid(op, x)
+    if op.method == "linear" and x.rank == 4 and _follows_turn(op, x):
+        image = e.add("Reshape", image, e.ints([0] * 4))  # no transpose is moved past this
     scales = e.literal([1, 1, *ratios], np.float32) if ratios else None
     if e.opset < 11:
         kind = "Upsample" if e.opset == 9 else "Resize"

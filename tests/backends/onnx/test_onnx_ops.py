@@ -1,5 +1,6 @@
 """Every op, at the opsets where its spelling changes, against the interpreter."""
 
+import itertools
 import math
 
 import numpy as np
@@ -230,6 +231,15 @@ def test_resizing(opset, space, method):
         )
     ]
     compiled(g.finish(*results), opset=opset)
+
+
+@pytest.mark.parametrize("channels_first", [False, True])
+@pytest.mark.parametrize("order", list(itertools.permutations((1, 2, 3))), ids=str)
+def test_a_linear_resize_loads_after_any_transpose(order, channels_first):
+    g = Sketch()
+    turned = g.unary("tanh", g.add(ops.Transpose((0, *order)), g.batch(4, 5, 6)))
+    resize = ops.Resize("linear", factors=(2, 2), channels_first=channels_first)
+    compiled(g.finish(g.add(resize, turned)))
 
 
 def test_a_refusal_names_the_opset_that_would_do():
