@@ -8,6 +8,7 @@ from kcc.compiler import ops
 from kcc.compiler.ir.interpreter import evaluate
 from kcc.compiler.ir.types import DType
 from kcc.compiler.ir.weights import Parameter
+from support.golden import case_named
 from support.graphs import Sketch, assert_close, sample_inputs
 from support.op_graphs import CELLS, recurrent_layer
 from support.spark_engines import Batch
@@ -162,8 +163,12 @@ def deep(g):
     return g.plus(x, y)
 
 
+def srelu(g):
+    return case_named("keras1/srelu").load()
+
+
 MODELS = [activations, arithmetic, movement, convolutions, volumes, normalizations, attention]
-MODELS += [frozen_and_tied, penalties, recurrence, deep]
+MODELS += [frozen_and_tied, penalties, recurrence, deep, srelu]
 
 
 def run_in_float64(graph, inputs, weights, training):
@@ -243,7 +248,7 @@ def trained(tmp_path_factory):
     batch, changes = Batch("bigdl", tmp_path_factory.mktemp("training")), {}
     for model in MODELS:
         g = Sketch()
-        graph = g.finish(model(g))
+        graph = model(g) if model is srelu else g.finish(model(g))
         inputs = sample_inputs(graph, batch=4)
         (before,) = evaluate(graph, inputs)
         labels = before + g.random.normal(size=before.shape).astype(np.float32)
