@@ -20,6 +20,7 @@ from kcc.compiler.keras.source.models.scratch import Scratch, scratch
 from kcc.compiler.keras.source.own_code import OwnCode
 from kcc.compiler.keras.source.script.program import Program
 from kcc.compiler.keras.source.script.unknown import require_known
+from kcc.compiler.keras.source.standins import patches
 from kcc.compiler.keras.source.standins.layer import Model
 from kcc.compiler.keras.stored import StoredModel
 
@@ -159,7 +160,7 @@ class _Run:
         code.program = self._program
         trials = Scratch(self.stored, options, fixes_sizes)
         try:
-            with code.active(), trials.active():
+            with code.active(), trials.active(), patches.undone(code.patched):
                 graph = lower()
             code.warn_of_settings(graph)
             return graph

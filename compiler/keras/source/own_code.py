@@ -12,7 +12,6 @@ from typing import Any
 from kcc.compiler.errors import InternalError, UnsupportedError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.keras.dialects.semantics import ALWAYS_BUILT_IN
-from kcc.compiler.keras.functions import table
 from kcc.compiler.keras.functions.reductions import EPSILON
 from kcc.compiler.keras.functions.stored_values import restored
 from kcc.compiler.keras.lowering.layer import Layer
@@ -25,7 +24,11 @@ from kcc.compiler.keras.source.script.unknown import require_known
 from kcc.compiler.keras.source.standins import layer as standins
 from kcc.compiler.keras.source.standins import modules
 from kcc.compiler.keras.source.standins.builtin import ACTIVATION_KEYS, BuiltIn
-from kcc.compiler.keras.source.standins.functions import Function, function_name
+from kcc.compiler.keras.source.standins.functions import (
+    Function,
+    function_name,
+    is_keras_activation,
+)
 from kcc.compiler.keras.source.standins.serialization import instantiate, users_class
 from kcc.compiler.keras.source.standins.session import Session, current, object_of
 from kcc.compiler.keras.source.subclassed import as_model, saves_only_defaults
@@ -78,6 +81,12 @@ class OwnCode(Session):
             graph.warn(
                 f"Keras's epsilon is set to {self.epsilon}. kcc gives that to your own code, but "
                 f"computes Keras's layers and functions, and saved Lambdas, with {EPSILON}"
+            )
+        if self.patched:
+            graph.warn(
+                f"the source replaces {', '.join(dict.fromkeys(self.patched))}, but kcc computes "
+                "Keras's own layers, and saved Lambdas, without that change. If they depend on "
+                "it, use a layer of your own there; --verify-with would tell"
             )
 
     def with_root(self, stored: StoredModel) -> StoredModel:
@@ -214,7 +223,7 @@ class OwnCode(Session):
             function = self.find(*names)
             if isinstance(function, type) or not callable(function):
                 continue
-            is_ambiguous = is_keras is None and _is_keras_activation(names[0])
+            is_ambiguous = is_keras is None and is_keras_activation(names[0])
             if not is_ambiguous or self._means_own(parser, entry, names[0]):
                 found[key] = standins.Lambda(function, name=key).entry()
         return found
@@ -260,11 +269,6 @@ def _direction_settings(layer: Any) -> dict[str, Any]:
 
 def _is_entry(entry: Any) -> bool:
     return isinstance(entry, dict) and isinstance(entry.get("config"), dict)
-
-
-def _is_keras_activation(name: str) -> bool:
-    table.load()
-    return f"activations.{name}" in table.FUNCTIONS
 
 
 def _fails(cls: type, entry: dict[str, Any]) -> bool:

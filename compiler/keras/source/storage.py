@@ -57,6 +57,8 @@ def _gather(spec: LayerSpec, view: Layer, seen: set[LayerSpec]) -> None:
                 part.trainable = part.trainable and getattr(part.instance, "trainable", True)
             if child not in spec.sublayers.values():
                 spec.sublayers[str(position)] = child
+        if isinstance(layer, standins.Model) and current().dialect.in_tensorflow:
+            spec.lists_own_last = bool(spec.children)
     for child in spec.children:
         child.idle = child.idle or (spec.idle and not child.built)
         _gather(child, view, seen)

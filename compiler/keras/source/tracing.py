@@ -22,6 +22,7 @@ from kcc.compiler.keras.functions.values import Complex
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.model import ConfigError, leaves, map_leaves
 from kcc.compiler.keras.source.script.locations import location_of
+from kcc.compiler.keras.source.standins.masking import turns_off
 from kcc.compiler.keras.source.standins.session import Trace, current
 from kcc.compiler.keras.source.standins.tensor import Tensor, plain, tensors_in, unwrap
 
@@ -64,7 +65,7 @@ def lower_traced(layer: Layer, b: Builder, *arguments: Any) -> list[Value | Comp
     keywords = layer.arguments()
     masks |= {x: layer.mask_of(key) for key, x in keywords.items() if isinstance(x, Value)}
     keywords.pop("training", None)  # `layer.training` says what Keras makes of it
-    if not any(leaves(keywords.get("mask"))):
+    if not any(leaves(keywords.get("mask"))) and not turns_off(keywords, current().dialect):
         keywords.pop("mask", None)
 
     def tensor(x: Any) -> Any:

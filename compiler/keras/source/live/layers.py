@@ -153,6 +153,7 @@ class LayerCopier(Copier):
             made._kcc.sets_masking = keras_base(kind) is not kind  # the subclass may have
         elif not made.is_graph:
             made._kcc.settings = _settings(live)
+            made._take_dtype(live.dtype_policy.name)
         return made
 
     def _copy_what_a_class_hides(self, live: Any, made: Any) -> None:

@@ -19,7 +19,8 @@ from kcc.compiler.ir.graph import Value
 from kcc.compiler.keras.functions.values import Complex
 from kcc.compiler.keras.model import ConfigError, leaves, map_leaves
 from kcc.compiler.keras.source.models.scratch import scratch
-from kcc.compiler.keras.source.script.unknown import Unknown, UnknownError, require_known
+from kcc.compiler.keras.source.script.unknown import Origin, Unknown, UnknownError, require_known
+from kcc.compiler.keras.source.standins.calling import takes_mode
 from kcc.compiler.keras.source.standins.layer import Lambda, Layer, overrides
 from kcc.compiler.keras.source.standins.session import current, refuse
 from kcc.compiler.keras.source.standins.tensor import Operator, Operators, Tensor, plain, tensors_in
@@ -92,6 +93,14 @@ class Symbol(Operators):
         return dtype
 
     @property
+    def _keras_mask(self) -> Unknown | None:
+        """Keras makes it by nodes of its own, on which the order of the weights may depend."""
+        if self.example._keras_mask is None:
+            return None
+        advice = "get the mask from compute_mask() of the layer that makes it"
+        return Unknown(Origin(f"the _keras_mask of {self.name!r}", advice=advice))
+
+    @property
     def is_size(self) -> bool:
         """Whether it is worked out from shapes alone, as `tf.shape(x)[0]` is."""
         return self.node.operation is not None and not isinstance(
@@ -137,6 +146,8 @@ class Symbol(Operators):
         require_known((args, kwargs), f"the call of {what}")
         if current().calling and any(_is_traced(x) for x in leaves((args, kwargs))):
             refuse(f"it uses the output of {self.name!r}, which is not among its inputs")
+        if is_layer and current().dialect.in_tensorflow and not takes_mode(callee):
+            kwargs.pop("training", None)  # its node forgets it, so that no sub-layer gets it
         examples = map_leaves(lambda x: x.example if isinstance(x, Symbol) else x, (args, kwargs))
         result = _tried(what, lambda: callee(*examples[0], **examples[1]))
         if is_layer:

@@ -11,30 +11,40 @@ import numpy as np
 
 from kcc.compiler.keras.model import LayerSpec, map_leaves
 from kcc.compiler.keras.source.script.unknown import Origin, Unknown, require_known
-from kcc.compiler.keras.source.standins import masking, tracking
+from kcc.compiler.keras.source.standins import attributes, masking, tracking
+from kcc.compiler.keras.source.standins.attributes import WEIGHTS
 from kcc.compiler.keras.source.standins.calling import call_own
-from kcc.compiler.keras.source.standins.functions import Function, get_activation
+from kcc.compiler.keras.source.standins.functions import (
+    Function,
+    get_activation,
+    registered_activation,
+)
 from kcc.compiler.keras.source.standins.layer import Lambda, Layer, is_users, overrides
 from kcc.compiler.keras.source.standins.lowered import build_lowered, call_lowered, shape_given
-from kcc.compiler.keras.source.standins.parameters import POSITIONAL
 from kcc.compiler.keras.source.standins.session import Trace, current, refuse
 from kcc.compiler.keras.source.standins.signatures import (
     declares_input,
     is_layer_class,
     layer_config,
 )
-from kcc.compiler.keras.source.standins.tensor import Tensor, call_function, plain, tensors_in
+from kcc.compiler.keras.source.standins.tensor import (
+    Tensor,
+    call_function,
+    first_symbolic,
+    plain,
+    tensors_in,
+)
 from kcc.compiler.keras.source.standins.types import TensorShape
 from kcc.compiler.keras.source.standins.variables import Initializer
 
 ACTIVATION_KEYS = ("activation", "recurrent_activation")
-_WEIGHTS = {"kernel", "bias", "embeddings", "gamma", "beta", "moving_mean", "moving_variance"}
-_WEIGHTS |= {"depthwise_kernel", "pointwise_kernel", "recurrent_kernel"}
 _PER_AXIS = ("kernel_size", "strides", "dilation_rate", "pool_size")
+_AMOUNTS = ("ZeroPadding.padding", "Cropping.cropping", "UpSampling.size")
 _DEFAULTS = {"use_bias": True, "padding": "valid", "data_format": "channels_last", "groups": 1}
 _DEFAULTS |= dict.fromkeys(("return_sequences", "return_state", "go_backwards", "mask_zero"), False)
+_DEFAULTS |= {"center": True, "scale": True}
 # Keras's own `call` goes through these, and through private methods, where a lowering does not.
-_STEPS_OF_CALL = {"convolution_op", "get_initial_state", "inner_loop", "step", *_WEIGHTS}
+_STEPS_OF_CALL = {"convolution_op", "get_initial_state", "inner_loop", "step", *WEIGHTS}
 
 
 class BuiltIn(Layer):
@@ -50,44 +60,74 @@ class BuiltIn(Layer):
         self.supports_masking = masking.supports_masking(name, config, session.dialect)
         self._kcc.sets_masking = self._masks_by_class and type(self).supports_masking
         for key in ACTIVATION_KEYS:  # tf.keras also takes the name of a layer, such as "LeakyReLU"
-            if isinstance(given := config.get(key), str) and _names_layer(given):
-                config[key] = builtin_class(given)()
+            if isinstance(given := config.get(key), str):
+                own = registered_activation(given)
+                config[key] = own or (builtin_class(given)() if is_layer_class(given) else given)
         if name == "Bidirectional" and isinstance(config["layer"], Layer):
             config |= _both_directions(config["layer"], config.get("backward_layer"))
         self._kcc.class_name, self._kcc.config = name, config
         self._kcc.assigned += [x for x in config.values() if isinstance(x, Layer)]
+        for key in self._settings:  # Keras's constructor assigns each, whatever was there before
+            vars(self).pop(key, None)
+            self._hide_class_member(key)
+
+    @property
+    def _settings(self) -> set[str]:
+        """The attributes that Keras's own class has from its constructor."""
+        known = attributes.settings_of(self.keras_name, current().dialect)
+        return known | self._kcc.config.keys() - {"alpha"}
+
+    def _hide_class_member(self, key: str) -> None:
+        """Python would not ask `__getattr__` for a setting that the user's class also defines."""
+        if any(key in vars(cls) for cls in type(self).__mro__[:-1] if is_users(cls)):
+            if isinstance(getattr(type(self), key), property):
+                self._kcc.replaced.append(key)
+            vars(self)[key] = BuiltIn.__getattr__(self, key)
 
     def __getattr__(self, name: str) -> Any:
         config = self._kcc.config
-        if name in _WEIGHTS:
+        if name in WEIGHTS:
             return self._weight(name)
-        if name in ACTIVATION_KEYS and (
-            name in config or not masking.is_recurrent(self.keras_name)
-        ):
+        if name in ACTIVATION_KEYS and name in self._settings:
             return get_activation(config.get(name))
         rank = next((int(char) for char in self.keras_name if char.isdigit()), 0)
         if name in _PER_AXIS and rank and (name in config or "Conv" in self.keras_name):
-            value = config.get(name, 1)
-            return (value,) * rank if isinstance(value, int) else value and tuple(value)
+            return attributes.normalized(name, config.get(name, 1), rank)
+        if name in config and f"{self.keras_name[:-2]}.{name}" in _AMOUNTS:
+            is_number = name == "size" and rank == 1
+            return config[name] if is_number else attributes.normalized(name, config[name], rank)
         if name == "state_size" and "units" in config:
             return [config["units"]] * 2 if "LSTM" in self.keras_name else config["units"]
         if name in config:
             return config[name]
-        if name in _DEFAULTS:
-            return _DEFAULTS[name]
-        if name in POSITIONAL.get(self.keras_name, "").split():
+        if name == "strides" and "Pooling" in self.keras_name and name in self._settings:
+            return self.pool_size if "pool_size" in config else (2,) * rank
+        if name in self._settings:
+            if name in _DEFAULTS:
+                return _DEFAULTS[name]
             cause = f"the default {name} of Keras's {self.keras_name}"
             return Unknown(Origin(cause, advice=f"pass {name} to its constructor"))
+        if name == "forward_layer" and isinstance(config.get("layer"), Layer):
+            return config["layer"]
+        is_whole = masking.is_recurrent(self.keras_name) and "Cell" not in self.keras_name
+        if (name == "cell" and is_whole) or (name.endswith("_dense") and "Head" in self.keras_name):
+            return attributes.Part(name, self._kcc.replaced)
         return super().__getattr__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        config = self._kcc.config
-        if name in config or (config and name in (*_DEFAULTS, *ACTIVATION_KEYS)):
+        state = self._kcc
+        is_made = bool(state.class_name or state.config)
+        if is_made and name in self._settings:
             if current().calling:
                 refuse(f"it changes the {name} of a {self.keras_name} during a call")
-            config[name] = value
+            attributes.change(self.keras_name, state.config, name, value)
+            self._hide_class_member(name)
+            # The constructor has decided whether it hands masks on.
+            state.sets_masking |= name == "mask_zero"
         else:
-            self._kcc.sets_masking |= name == "supports_masking"
+            if is_made and attributes.is_inner(self.keras_name, name):
+                state.replaced.append(name)
+            state.sets_masking |= name == "supports_masking"
             super().__setattr__(name, value)
 
     @property
@@ -110,7 +150,8 @@ class BuiltIn(Layer):
     def _replaced_steps(self) -> list[str]:
         own = [name for cls in type(self).__mro__[:-1] if is_users(cls) for name in vars(cls)]
         private = [n for n in own if n[0] == "_" != n[1] and callable(getattr(type(self), n))]
-        return [*private, *(name for name in (*own, *vars(self)) if name in _STEPS_OF_CALL)]
+        steps = [name for name in (*own, *vars(self)) if name in _STEPS_OF_CALL]
+        return [*private, *steps, *self._kcc.replaced]
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | self._kcc.config
@@ -131,8 +172,6 @@ class BuiltIn(Layer):
         if key in ("dtype", "seed") and not isinstance(value, str | int):
             return None
         if key in ACTIVATION_KEYS:
-            if isinstance(value, str):
-                value = current().custom_objects.get(value, value)
             if isinstance(value, Function) and value.activation_name:
                 return value.activation_name
             if callable(value) and not isinstance(value, Layer | Unknown):
@@ -168,10 +207,10 @@ class BuiltIn(Layer):
         return shapes if len(shapes) > 1 else shapes[0]
 
     def _lower(self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if replaced := self._replaced_steps() if is_users(type(self)) else []:
+        if replaced := self._replaced_steps() if is_users(type(self)) else self._kcc.replaced:
             refuse(
                 f"it has its own {replaced[0]}, which the call() of Keras's {self.keras_name} may "
-                "use and kcc's does not; write out call() in the subclass"
+                "use and kcc's does not; write out call() in a subclass"
             )
         if args and self._kcc.input_shape is None:
             self._kcc.input_shape = shape_given(args[0])
@@ -181,8 +220,13 @@ class BuiltIn(Layer):
         return [y, *others] if others else y
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        if self.keras_name == "Embedding":
-            return call_function("ops.not_equal", inputs, 0) if self.mask_zero else None
+        if self.keras_name.endswith("Embedding"):
+            return Function("keras.ops.not_equal")(inputs, 0) if self.mask_zero else None
+        if self.keras_name == "Masking":
+            value = self._kcc.config.get("mask_value", 0.0)
+            return Function("keras.ops.any")(Function("keras.ops.not_equal")(inputs, value), -1)
+        if first_symbolic(mask):
+            return Unknown(f"the compute_mask() of {self.keras_name}, between a model's layers")
         trace = current().calling
         if trace is None or not tensors_in(mask):
             return None
@@ -235,10 +279,6 @@ def stored_builtin(entry: dict[str, Any]) -> BuiltIn:
     built_for = entry.get("build_config")
     state.input_shape = built_for.get("input_shape") if isinstance(built_for, dict) else None
     return layer
-
-
-def _names_layer(name: str) -> bool:
-    return is_layer_class(name) and name not in current().custom_objects
 
 
 def _both_directions(layer: Layer, backward: Any) -> dict[str, Any]:

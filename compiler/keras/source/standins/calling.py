@@ -5,12 +5,14 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from kcc.compiler.keras.model import leaves, map_leaves
 from kcc.compiler.keras.source.script.unknown import require_known
+from kcc.compiler.keras.source.standins import masking
 from kcc.compiler.keras.source.standins.session import Trace, current
 from kcc.compiler.keras.source.standins.tensor import Tensor, call_function, plain, tensors_in
 
@@ -24,6 +26,8 @@ def call_own(layer: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, 
         p.kind is p.VAR_KEYWORD for p in parameters.values()
     )
     args, kwargs = (*map_leaves(_as_tensor, args[:1]), *args[1:]), dict(kwargs)
+    if is_keras_3 and "float" not in str(layer.dtype) and getattr(layer, "autocast", True):
+        args, kwargs = map_leaves(partial(_autocast, layer.dtype), (args, kwargs))
     context: dict[str, Any] = {
         k: kwargs.pop(k) for k in ("training", "mask") if k in kwargs and k not in parameters
     }
@@ -49,7 +53,8 @@ def call_own(layer: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, 
         current().acts_in_training("code that may act differently in training")
 
     mask = given.get("mask")
-    if _is_mask(mask) or "mask" in context:
+    is_off = masking.turns_off(given, current().dialect)
+    if _is_mask(mask) or "mask" in context or is_off:
         supply("mask", mask)
     elif is_keras_3 and len(tensors) > 1:
         for name, x in tensors.items():
@@ -59,17 +64,38 @@ def call_own(layer: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, 
         supply("mask", masks_of(*tensors.values()))
     elif _is_mask(masks_of(first)):
         supply("mask", masks_of(first))
-    mask = mask if _is_mask(mask) else masks_of(first)
+    mask = mask if _is_mask(mask) or is_off else masks_of(first)
 
     with _inside(trace, trace.spec_of(layer), training):
         if not layer.built:
             _build(layer, trace, first, tensors)
+        before = {k: x for k, x in vars(layer).items() if isinstance(x, int | float)}
         outputs = layer.call(*bound.args, **bound.kwargs, **extra)
+        _warn_of_changes(layer, before, trace)
         require_known(outputs, f"the result of {type(layer).__name__}")
         if layer._supports_masking or current().dialect.standalone:
             _set_masks(layer, first, outputs, mask)
         trace.spec.built = True
     return outputs
+
+
+def takes_mode(layer: Any) -> bool:
+    """Whether tf.keras gives `training` to its `call`."""
+    parameters = inspect.signature(layer.call).parameters.values()
+    return any(p.name == "training" or p.kind is p.VAR_KEYWORD for p in parameters)
+
+
+def _warn_of_changes(layer: Any, before: dict[str, Any], trace: Trace) -> None:
+    """A counter or a flag may make the next call another one than that which was traced."""
+    for name, old in before.items():
+        new = vars(layer).get(name)
+        is_changed = isinstance(new, int | float) and repr(new) != repr(old)
+        if is_changed and name not in ("built", "supports_masking"):
+            trace.b.graph.warn(
+                f"the call() of {type(layer).__name__} changes its attribute {name!r}, and kcc "
+                f"compiles the call that finds {old} there. If later calls compute something "
+                "else, give the attribute their value in __init__()"
+            )
 
 
 def mode_of(given: Any, trace: Trace) -> bool | None:
@@ -89,6 +115,12 @@ def shapes_of(structure: Any) -> Any:
 
 def _as_tensor(x: Any) -> Any:
     return call_function("ops.convert_to_tensor", x) if isinstance(x, np.ndarray) else x
+
+
+def _autocast(dtype: str, x: Any) -> Any:
+    """Keras 3 casts floats to a layer's dtype, even if that is of integers."""
+    is_float = isinstance(x, Tensor) and x.dtype.is_floating
+    return call_function("ops.cast", x, dtype) if is_float else x
 
 
 def _is_mask(structure: Any) -> bool:

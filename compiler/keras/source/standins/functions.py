@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 from kcc.compiler import ops
@@ -77,12 +78,30 @@ def get_activation(identifier: Any) -> Any:
     names, is_keras = function_name(identifier or "linear")
     if not names:
         refuse("an activation is a layer's config; make the layer from it in from_config()")
-    table.load()
-    session = current()
-    is_known = f"activations.{names[0]}" in table.FUNCTIONS
-    own = session.custom_objects.get(names[0])
-    if own is None and (is_keras is False or not is_known):
-        own = session.find(*names)
+    own = registered_activation(names[0])
+    if own is None and (is_keras is False or not is_keras_activation(names[0])):
+        own = current().find(*names)
     if own is None and is_keras is False:
         refuse(f"no source defines the activation {names[0]!r}")
-    return Function(f"keras.activations.{names[0]}") if own is None else own
+    return keras_activation(names[0]) if own is None else own
+
+
+def is_keras_activation(name: str) -> bool:
+    table.load()
+    return f"activations.{name}" in table.FUNCTIONS
+
+
+@cache
+def keras_activation(name: str) -> Function:
+    """One object for each, since code asks which activation a layer has."""
+    return Function(f"keras.activations.{name}")
+
+
+def registered_activation(name: str) -> Any:
+    """The user's function that a name means now, if any. Keras 3 looks among its own first."""
+    session = current()
+    if name in session.out_of_scope or (
+        session.dialect.version >= (3,) and is_keras_activation(name)
+    ):
+        return None
+    return session.custom_objects.get(name)

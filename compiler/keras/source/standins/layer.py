@@ -78,11 +78,20 @@ class Layer(tracking.Trackable):
         state.has_input_shape = any(key in state.settings for key in SHAPE_KEYS)
         if isinstance(dtype, str):
             state.settings["dtype"] = str(dtype)
+            self._take_dtype(dtype)
+        if kwargs.get("autocast") is False:
+            self.autocast = False
         if kwargs.get("activity_regularizer") is not None:
             state.settings["activity_regularizer"] = "custom"
         # Since Keras 2 it forgets what was set before its constructor ran.
         if not (self._masks_by_class or current().dialect.version < (2,)):
             self.supports_masking = overrides(self, "compute_mask")
+
+    def _take_dtype(self, name: str) -> None:
+        """Its code casts to this. Every kind of float stays float32, in which kcc computes."""
+        if name.startswith(("int", "uint", "bool")) and "_from_" not in name:
+            names = ("dtype", "compute_dtype", "variable_dtype", "_compute_dtype")
+            vars(self).update(dict.fromkeys(names, ElementType(name)))
 
     @property
     def _masks_by_class(self) -> bool:

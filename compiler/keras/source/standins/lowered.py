@@ -15,16 +15,18 @@ from kcc.compiler.ir.types import BATCH, DType, Sym, TensorType
 from kcc.compiler.keras.functions.values import is_tensor
 from kcc.compiler.keras.model import ConfigError, LayerSpec, leaves, map_leaves
 from kcc.compiler.keras.source.script.unknown import require_known
+from kcc.compiler.keras.source.standins import masking
 from kcc.compiler.keras.source.standins.calling import mode_of, shapes_of
 from kcc.compiler.keras.source.standins.session import Trace, current, fail, refuse
 from kcc.compiler.keras.source.standins.tensor import Tensor, plain, tensors_in, unwrap
+from kcc.compiler.keras.stored import Dialect
 
 # The parameters of `call` after the first, where a lowering takes them only by keyword.
 _BY_POSITION = {
     r".*Dropout.*|Gaussian.*|Random.*|BatchNormalization": ("training",),
     r"Sequential|Functional|Model|TimeDistributed": ("training", "mask"),
     r"(Additive)?Attention": ("mask", "training"),
-    r"Global.*Pooling1D": ("mask",),
+    r"Global.*Pooling1D|Softmax": ("mask",),
     r".*Cell|StackedRNNCells": ("states", "training"),
 }
 
@@ -48,12 +50,16 @@ def call_lowered(
     if training and spec.model and session.dialect.version >= (3,):
         refuse(f"it calls {spec} with training=True; --inference compiles it for inference")
     c, masks = session.context(), []
+    is_apart = masking.given_apart(kwargs, session.dialect)
+    if is_apart and spec.model:
+        _attach_masks(args[0], kwargs.pop("mask"), session.dialect)
+        is_apart = False
 
     def operand(x: Any) -> Any:
         held = unwrap(c, x)
         if not is_tensor(held):
             return held
-        mask = x._keras_mask if isinstance(x, Tensor) else None
+        mask = x._keras_mask if isinstance(x, Tensor) and not is_apart else None
         masks.append(None if mask is None else c.b.cast(c.tensor(unwrap(c, mask)), DType.BOOL))
         return c.tensor(held)
 
@@ -68,6 +74,17 @@ def call_lowered(
             x._keras_mask = None
     pairs = zip(values, layer.output_masks or (), strict=True)
     return [Tensor(value, None if mask is None else Tensor(mask)) for value, mask in pairs]
+
+
+def _attach_masks(inputs: Any, given: Any, dialect: Dialect) -> None:
+    """A model puts the masks that it is given on the tensors, where its caller finds them too."""
+    masks = list(leaves(plain(given)))
+    for position, x in enumerate(tensors_in(inputs)):
+        mask = masks[position] if position < len(masks) else x._keras_mask
+        if given is None:
+            x._keras_mask = None
+        elif mask is not None or dialect.version < (3,):
+            x._keras_mask = mask
 
 
 def build_lowered(spec: LayerSpec, caller: Any, input_shape: Any) -> list[Value]:

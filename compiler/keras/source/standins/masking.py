@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from kcc.compiler.keras.dialects.semantics import RECURRENCE_DROPS_MASKS_SINCE
@@ -30,6 +31,16 @@ def supports_masking(name: str, config: dict[str, Any], dialect: Dialect) -> boo
 def has_own_rule(name: str, dialect: Dialect) -> bool:
     """Whether it has a `compute_mask` other than Layer's or RNN's, which hand a mask on."""
     return name in _OWN_RULE or (name == "TimeDistributed" and dialect.version < (3,))
+
+
+def turns_off(arguments: Mapping[str, Any], dialect: Dialect) -> bool:
+    """Whether a call says `mask=None`, and that means no mask. Keras 3 then looks for one."""
+    return dialect.in_tensorflow and arguments.get("mask", ...) is None
+
+
+def given_apart(arguments: Mapping[str, Any], dialect: Dialect) -> bool:
+    """Whether a call's `mask` takes the place of all that its tensors carry, even with a None."""
+    return turns_off(arguments, dialect) or arguments.get("mask") is not None
 
 
 def keeps_steps(name: str, config: dict[str, Any]) -> bool:

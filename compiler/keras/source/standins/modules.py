@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from types import SimpleNamespace
 from typing import Any
@@ -16,7 +16,12 @@ from kcc.compiler.keras.source.script.library import HasEveryName, signature
 from kcc.compiler.keras.source.script.unknown import Unknown
 from kcc.compiler.keras.source.standins import parameters, serialization
 from kcc.compiler.keras.source.standins.builtin import builtin_class
-from kcc.compiler.keras.source.standins.functions import Function, get_activation
+from kcc.compiler.keras.source.standins.functions import (
+    Function,
+    get_activation,
+    is_keras_activation,
+    keras_activation,
+)
 from kcc.compiler.keras.source.standins.layer import Lambda, Layer, Model, Wrapper
 from kcc.compiler.keras.source.standins.libraries import library_module
 from kcc.compiler.keras.source.standins.session import current
@@ -73,6 +78,18 @@ class Name(Function, HasEveryName):
             raise AttributeError(name)
         return resolve(f"{self._path}.{name}")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The user's code finds its replacement under every path. Keras's own code does not."""
+        if name in ("_path", "__name__"):
+            super().__setattr__(name, value)
+            return
+        path, session = f"{self._path}.{name}", current()
+        old = resolve(path)
+        is_same = old is value or (isinstance(old, Name) and isinstance(value, Name))
+        if isinstance(old, Function) and _computes(path) and not is_same:
+            session.patched.append(path)
+        session.extras[table.canonical(path)[0]] = value
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         is_loss = any(word in self.__name__ for word in _LOSSES) and not self._is_function()
         if is_loss or _FOR_TRAINING.intersection(self._path.split(".")):
@@ -96,7 +113,11 @@ class Name(Function, HasEveryName):
         return (Bystander,)
 
     def _is_function(self) -> bool:
-        return table.canonical(self._path)[0] in table.FUNCTIONS
+        return _computes(self._path)
+
+
+def _computes(path: str) -> bool:
+    return table.canonical(path)[0] in table.FUNCTIONS
 
 
 def stand_in_for(import_path: str) -> object | None:
@@ -120,6 +141,8 @@ def resolve(path: str) -> Any:
         return UnsavedVariable
     if short in _BY_PATH:
         return _BY_PATH[short]
+    if modules == ["activations"] and is_keras_activation(name):
+        return keras_activation(name)
     if short in table.CONSTANTS:
         return table.CONSTANTS[short]
     if short.startswith(_CHECKS) and name != "summary":
@@ -203,10 +226,30 @@ def _merge_function(name: str) -> Callable[..., Any]:
     return lambda inputs, *args, **kwargs: builtin_class(name.title())(*args, **kwargs)(inputs)
 
 
-def _custom_object_scope(*dictionaries: dict[str, Any]) -> Any:
-    for objects in dictionaries:
-        current().custom_objects.update(objects)
-    return contextlib.nullcontext()
+@contextlib.contextmanager
+def _custom_object_scope(*dictionaries: dict[str, Any]) -> Iterator[None]:
+    session = current()
+    outer = {k: x for k, x in session.custom_objects.items() if k not in session.out_of_scope}
+    given = {name: x for objects in dictionaries for name, x in dict(objects).items()}
+    session.custom_objects.update(given)
+    session.out_of_scope -= given.keys()
+    try:
+        yield
+    finally:
+        session.custom_objects.update(outer)
+        session.out_of_scope |= given.keys() - outer.keys()
+
+
+def _custom_objects() -> dict[str, Any]:
+    """The registry, which has nothing of a scope that has ended."""
+    session = current()
+    while session.out_of_scope:
+        session.custom_objects.pop(session.out_of_scope.pop(), None)
+    return session.custom_objects
+
+
+def _clear_session(*args: Any, **kwargs: Any) -> None:
+    current().reset_names()
 
 
 def _learning_phase() -> int:
@@ -256,7 +299,8 @@ _SETTINGS: dict[str, Any] = {
     "image_data_format": _image_format,
     "image_dim_ordering": _dim_ordering,
     **dict.fromkeys(("set_image_data_format", "set_image_dim_ordering"), _set_image_format),
-    **dict.fromkeys(("clear_session", "set_session", "set_learning_phase", "set_value"), _nothing),
+    "clear_session": _clear_session,
+    **dict.fromkeys(("set_session", "set_learning_phase", "set_value"), _nothing),
 }
 _BY_NAME: dict[str, Any] = {
     **dict.fromkeys(("Layer", "AbstractRNNCell"), Layer),
@@ -270,9 +314,10 @@ _BY_NAME: dict[str, Any] = {
     "normalize_tuple": _normalize_tuple,
     "normalize_data_format": _data_format,
     "InputSpec": lambda dtype=None, shape=None, **rest: SimpleNamespace(shape=shape, **rest),
+    "clear_session": _clear_session,
     "SeedGenerator": Bystander,
     "register_keras_serializable": serialization.register,
-    "get_custom_objects": lambda: current().custom_objects,
+    "get_custom_objects": _custom_objects,
     **dict.fromkeys(("custom_object_scope", "CustomObjectScope"), _custom_object_scope),
     **dict.fromkeys(("deserialize", "deserialize_keras_object"), serialization.deserialize),
     **dict.fromkeys(("serialize", "serialize_keras_object"), serialization.serialize),

@@ -18,6 +18,7 @@ from kcc.compiler.keras.source.standins.session import current, object_of, refus
 from kcc.compiler.keras.source.standins.signatures import is_layer_class
 
 _BOOKKEEPING = ("name", "trainable", "dtype", "batch_input_shape")
+_WHOLE_TYPES = ("bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
 _GRAPHS = ("Sequential", "Functional", "Model")
 
 
@@ -58,8 +59,9 @@ def instantiate(cls: Any, entry: dict[str, Any]) -> Layer:
     config = decode_argument(
         saved, lambda x: _nested(x, restores_itself) if x is not saved else None
     )
-    if isinstance(saved.get("dtype"), dict):
-        config["dtype"] = "float32"
+    if isinstance(policy := saved.get("dtype"), dict):
+        name = policy["config"].get("name") if isinstance(policy.get("config"), dict) else None
+        config["dtype"] = name if name in _WHOLE_TYPES else "float32"
     # Many a constructor takes no **kwargs, and Keras then cannot load what it has saved.
     parameters = inspect.signature(cls.__init__).parameters
     if not restores_itself and all(p.kind is not p.VAR_KEYWORD for p in parameters.values()):

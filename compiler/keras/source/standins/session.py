@@ -72,6 +72,10 @@ class Session:
         """The release whose names new layers get. Runs that are to be compared share one."""
         self.custom_objects: dict[str, Any] = {}
         """What the source has registered, by the name that a file would have."""
+        self.out_of_scope: set[str] = set()
+        """Those of them that only a scope had, which has ended. A file may still name them."""
+        self.patched: list[str] = []
+        """The functions, classes and methods of Keras that the source has replaced."""
         self.shared: dict[tuple[Any, str], Any] = {}
         """The layers made from a file's configs, by `shared_object_id` and name."""
         self.extras: dict[str, Any] = {}
@@ -120,6 +124,9 @@ class Session:
         number = self._names[stem] + self.naming.standalone
         self._names[stem] += 1
         return f"{stem}_{number}" if number else stem
+
+    def reset_names(self) -> None:
+        self._names.clear()
 
     def acts_in_training(self, what: str) -> None:
         if self.trace and self.trace.training is None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, Self
 
 from kcc.compiler.keras.model import Names
@@ -41,6 +42,8 @@ class State:
     """These two are a built-in layer's."""
     sets_masking: bool = False
     """Whether the user's code has set a built-in layer's `supports_masking`."""
+    replaced: list[str] = field(default_factory=list)
+    """The weights and parts of a built-in layer that the user's code has put others in place of."""
     nodes: list[Any] = field(default_factory=list)
     """Its calls in functional models."""
     stored: dict[str, Any] | None = None
@@ -65,6 +68,8 @@ class Trackable:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not isinstance(getattr(type(self), name, None), property):
+            if current().dialect.in_tensorflow:
+                _release(self, name, value)
             value = _track(self, value)
         super().__setattr__(name, value)
 
@@ -83,13 +88,20 @@ def attributes(layer: Trackable) -> dict[str, Any]:
 def members(value: Any, sort: bool = False, path: str = "") -> Iterator[tuple[str, Any]]:
     """What nested containers hold, each with its keys and indices as a path."""
     if isinstance(value, dict):
-        for key in sorted(value, key=str) if sort else value:
+        for key in sorted(value, key=_rank) if sort else value:
             yield from members(value[key], sort, f"{path}/{key}")
     elif isinstance(value, list | tuple):
         for index, item in enumerate(value):
             yield from members(item, sort, f"{path}/{index}")
     else:
         yield path, value
+
+
+def _rank(key: Any) -> tuple[Any, ...]:
+    """Orders the keys of a dict as Python does, so that 10 comes after 2."""
+    if isinstance(key, tuple):
+        return 2, *map(_rank, key)
+    return (0, key) if isinstance(key, Real) else (1, str(key))
 
 
 def sublayers(layer: Trackable) -> list[Any]:
@@ -99,6 +111,13 @@ def sublayers(layer: Trackable) -> list[Any]:
     if current().dialect.version < (3,):  # it forgets a layer whose attribute is set again
         found = [x for x in found if any(x is other for other in held)]
     return list({id(x): x for x in found + held if x is not layer}.values())
+
+
+def _release(layer: Trackable, name: str, value: Any) -> None:
+    """tf.keras drops from its order what the last attribute that held it lets go of."""
+    old = vars(layer).get(name)
+    if old is not value and sum(x is old for x in vars(layer).values()) == 1:
+        layer._kcc.assigned[:] = [x for x in layer._kcc.assigned if x is not old]
 
 
 def _track(layer: Trackable, value: Any) -> Any:

@@ -189,3 +189,38 @@ def test_a_default_that_kcc_does_not_know_is_not_taken_for_absent(edited):
     code = "        return x * getattr(keras.layers.ELU(), 'alpha', keep)\n"
     with pytest.raises(UnsupportedError, match="pass alpha to its constructor"):
         edited(DEPTH, SCALING, code)
+
+
+@pytest.mark.parametrize(
+    ("patch", "named"),
+    [
+        ("keras.ops.tanh = lambda x: x", "keras.ops.tanh"),
+        ("layers.Dense.call = lambda self, x: x", "Dense.call"),
+    ],
+)
+def test_a_patch_of_keras_is_warned_of_and_ends_with_the_compile(edited, patch, named):
+    patched = edited(DEPTH, "class StochasticDepth", f"{patch}\nclass StochasticDepth")
+    assert any(f"the source replaces {named}," in warning for warning in patched.warnings)
+    case = Case.read(SAVED / "experts-containers")
+    later = kcc.compile(case.model, "onnx", **options(case))
+    assert not any("replaces" in warning for warning in later.warnings)
+    case.check_in_process(later)
+
+
+def test_a_call_that_counts_itself_is_warned_of(edited):
+    code = "        self.drop_path_rate /= 2\n" + SCALING
+    warnings = edited(DEPTH, SCALING, code).warnings
+    assert any("changes its attribute 'drop_path_rate'" in warning for warning in warnings)
+
+
+@pytest.mark.parametrize(
+    ("made", "change", "part"),
+    [
+        ("layers.GRU(2)", "inner.cell.activation = ops.relu", "cell.activation"),
+        ("layers.Dense(2)", "inner.kernel = 1.0", "kernel"),
+    ],
+)
+def test_a_built_in_layer_with_a_part_replaced_is_refused(edited, made, change, part):
+    code = f"        inner = {made}\n        {change}\n        return inner(x[:, None])\n"
+    with pytest.raises(UnsupportedError, match=f"it has its own {part},"):
+        edited(DEPTH, SCALING, code)
