@@ -25,7 +25,7 @@ TYPE_NAMES = {
 }
 
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_FORMULA = re.compile(r"\([\w()+*/:\[\]-]{0,64}", re.ASCII)
+_FORMULA = re.compile(r"\([\w()+*/:|\[\]-]{0,64}", re.ASCII)
 _LAYER = re.compile(r"(.*?)(?:\.\d{1,9})?(?:/|\Z)", re.ASCII | re.DOTALL)
 
 

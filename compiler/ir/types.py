@@ -83,7 +83,11 @@ BATCH = Sym(("N",))
 
 def derived_size(formula: str) -> Sym:
     """A size that is no simple multiple of another. Long formulas are cut down to a digest."""
-    return Sym((f"({formula})" if len(formula) <= 24 else f"d{zlib.crc32(formula.encode()):08x}",))
+    return Sym((f"({formula})" if len(formula) <= 24 else _digest(formula),))
+
+
+def _digest(formula: str) -> str:
+    return f"d{zlib.crc32(formula.encode()):08x}"
 
 
 def product(dims: Iterable[Dim]) -> Dim:
@@ -199,8 +203,29 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         fixed = {dim for dim in dims if isinstance(dim, int) and dim != 1}
         if len(fixed) > 1:
             raise TypeRuleError(f"shapes {' and '.join(map(str, shapes))} do not broadcast")
-        result.append(fixed.pop() if fixed else next((dim for dim in dims if dim != 1), 1))
+        result.append(fixed.pop() if fixed else _joint_size(dims))
     return tuple(result)
+
+
+def _joint_size(dims: Sequence[Dim]) -> Dim:
+    """What dynamic sizes broadcast to. Any of them may be 1, so none can stand for the result.
+
+    It is named after the set of them, as in `(D1|D2)`, which stays as it is on meeting one again.
+    """
+    sizes = list(dict.fromkeys(dim for dim in dims if isinstance(dim, Sym)))
+    if len(sizes) < 2 or has_batch(sizes):  # all inputs have the same batch
+        return sizes[0] if sizes else 1
+    members = sorted({member for size in sizes for member in _members(size)})
+    return Sym((f"({'|'.join(members)})",))
+
+
+def _members(size: Sym) -> list[str]:
+    text = str(size)
+    if "|" not in text:
+        return [text]
+    members = text[1:-1].split("|")
+    is_joint = size.names == (text,) and all(x.count("(") == x.count(")") for x in members)
+    return members if is_joint else [_digest(text)]
 
 
 def inverse(perm: Sequence[int]) -> Axes:

@@ -24,6 +24,7 @@ from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Graph, Node, Port, Value, operands_first
 from kcc.compiler.ir.model_info import KerasLayerInfo, ModelInfo
 from kcc.compiler.ir.opaque import SOURCE_ADVICE, refuse_opaque
+from kcc.compiler.ir.types import has_batch
 from kcc.compiler.keras.containers.contents import text_of
 from kcc.compiler.keras.dialects import namesakes
 from kcc.compiler.keras.dialects.compile_config import read_training_spec
@@ -50,6 +51,12 @@ _Outputs = list[tuple[str, Any]]
 
 def lower_model(stored: StoredModel, options: LoadOptions) -> Graph:
     """A layer that cannot be lowered becomes an `Opaque` node, for `trim` to delete or refuse."""
+    graph = _from_config_or_trace(stored, options)
+    _warn_of_short_inputs(graph)
+    return graph
+
+
+def _from_config_or_trace(stored: StoredModel, options: LoadOptions) -> Graph:
     if options.signature is not None and (stored.traced is None or options.code):
         raise UsageError(
             f"{stored.source}: --signature is for a SavedModel, without --weights or --source"
@@ -240,6 +247,22 @@ def release_warning(graph: Graph, other: Graph, assumed: str, possible: str) -> 
         f"kcc assumes {assumed}; the release {possible} fits it too, and differs at layer "
         f"{named}{reason}. Say which with --keras-version"
     )
+
+
+def _warn_of_short_inputs(graph: Graph) -> None:
+    """A slice of a dynamic axis may have a fixed size, which holds only for a long enough axis."""
+    nodes = operands_first(port.value.node for port in graph.outputs)
+    for node in nodes:
+        if isinstance(op := node.op, ops.Loop):
+            nodes += op.body.nodes()
+        elif isinstance(op, ops.Slice) and (least := op.assumed_size(node.operands[0].type)):
+            what, advice = "an axis", "; for shorter inputs, give their sizes with --input-shape"
+            if has_batch([node.operands[0].shape[op.axis]]):
+                what, advice = "the batch, which is an axis", ""
+            graph.warn(
+                f"layer {node.origin!r} slices {what} of dynamic size, and kcc takes that size "
+                f"to be at least {least}{advice}"
+            )
 
 
 def _warn_of_namesakes(graph: Graph, root: LayerSpec, dialect: Dialect) -> None:

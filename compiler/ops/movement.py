@@ -146,7 +146,10 @@ class Concat(AlongAxis, DataMovement):
             expect(part.dtype is parts[0].dtype, f"cannot join {parts[0].dtype} and {part.dtype}")
             expect_shape(part, parts[0].with_size(self.axis, part.shape[self.axis]).shape)
             total = total + part.shape[self.axis]
-        others = broadcast_shapes(*{part.with_size(self.axis, 1).shape: 0 for part in parts})
+        shapes = {part.with_size(self.axis, 1).shape: 0 for part in parts}
+        # The sizes must be equal, so any will do. A fixed one says more.
+        pairs = zip(broadcast_shapes(*shapes), parts[0].shape, strict=True)
+        others = (joint if isinstance(joint, int) else first for joint, first in pairs)
         return parts[0].with_shape(others).with_size(self.axis, total)
 
     def evaluate(self, *parts: Array) -> Array:
@@ -185,6 +188,13 @@ class Slice(AlongAxis, DataMovement):
         if abs(self.step) == 1:
             return x.with_size(self.axis, size - (probe - length))
         return x.with_size(self.axis, derived_size(f"{size}[{self.start}:{self.stop}:{self.step}]"))
+
+    def assumed_size(self, x: TensorType) -> int | None:
+        """How long a dynamic axis must be, if a shorter one would give a shorter result."""
+        length = self.infer(x).shape[self.axis]
+        if isinstance(x.shape[self.axis], int) or not isinstance(length, int) or length == 1:
+            return None
+        return max(abs(self.start) + (self.start >= 0), abs(self.stop or 0))
 
     def evaluate(self, x: Array) -> Array:
         return x[(np.s_[:],) * self.axis + (np.s_[self.start : self.stop : self.step],)]

@@ -52,8 +52,8 @@ def invoke(
         values = [_penalized(b, value, regularizer, dialect) for value in values]
     if any(x.is_constant and x.weight.folded for node in b.added[start:] for x in node.operands):
         # Lazy arithmetic leaves no node, so training would update its result and not the weights.
-        effect = ops.TrainingEffect("the formula that derives its weights")
-        values = [b.add(effect, x) if isinstance(x, Value) else x for x in values]
+        derived = ops.TrainingEffect("the formula that derives its weights")
+        values = [b.add(derived, x) if isinstance(x, Value) else x for x in values]
     return values, (masks + [None] * len(values))[: len(values)]
 
 

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from kcc.compiler import ops
 from kcc.compiler.ir.builder import normal_axis
-from kcc.compiler.ir.graph import Node, Value
+from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import (
     BATCH,
     Array,
@@ -180,16 +179,6 @@ def squeezed_at_batch_one(x: Value, axes: Sequence[int]) -> list[Dim] | None:
     kept = [size for axis, size in enumerate(x.shape) if axis not in gone]
     is_sure = gone <= ones and (axes or known(kept) is not None)
     return kept if is_sure and any(x.shape[axis] == BATCH for axis in gone) else None
-
-
-def assumed_size(node: Node) -> int | None:
-    """How long the IR takes a dynamic axis to be, at least, when it gives a slice a fixed size."""
-    if not isinstance(op := node.op, ops.Slice):
-        return None
-    before, after = node.operands[0].shape[op.axis], node.result.shape[op.axis]
-    if not isinstance(before, Sym) or has_batch([before]) or isinstance(after, Sym) or after == 1:
-        return None
-    return max(abs(op.start) + (op.start >= 0), abs(op.stop or 0))
 
 
 def from_the_end(x: Value, begin: Sizes, masks: Mapping[str, Any]) -> Sizes | Array:

@@ -27,7 +27,7 @@ from kcc.compiler.keras.functions import table
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.raw_nodes import node_call
 from kcc.compiler.keras.functions.semantics import Semantics
-from kcc.compiler.keras.functions.values import Complex, Sizes, integer, refuse, truth
+from kcc.compiler.keras.functions.values import Complex, Sizes, refuse, truth
 from kcc.compiler.keras.traced import dilation, extra_ops, idioms, loops, messages, shapes
 from kcc.compiler.keras.traced.messages import REALS, Endpoint, Function, TypeName
 from kcc.compiler.keras.traced.program import BRANCHES, CALLS, Program, Variable
@@ -225,8 +225,6 @@ class Translator:
                 shape = shapes.squeezed_at_batch_one(x, keywords.get("squeeze_dims") or ())
                 if shape is not None:
                     return [c.b.reshape(x, shape)]
-            case "SplitV", [_, _, axis]:  # an array would end up as a field of an op
-                operands[2] = integer(axis)
             case "Reshape", [Value() as x, shape]:
                 operands[1] = self._operand(c.b, shapes.resolved(x, shape, self._fixed_batch))
             case "StridedSlice", [Value() as x, Sizes() as begin, *_]:
@@ -238,23 +236,12 @@ class Translator:
             result = table.apply(c, partial(extra_ops.OPS[op], **keywords), *operands)
         else:
             result = table.call(c, path, operands, keywords)
-        if op == "StridedSlice":
-            self._warn_of_short_inputs(self.added[start:])
         if isinstance(result, Complex) and isinstance(result.real, Value):
             parts = (result.real, result.imaginary)
             return [Complex(*(idioms.recognized(c.b, op, part) for part in parts))]
         if isinstance(result, Value) and result.node in self.added[start:]:
             return [idioms.recognized(c.b, op, result)]
         return result if isinstance(result, list | tuple) else [result]
-
-    def _warn_of_short_inputs(self, nodes: Sequence[Node]) -> None:
-        for node in nodes:
-            if size := shapes.assumed_size(node):
-                self.graph.warn(
-                    f"{self.program.label}: {node.origin!r} slices an axis of dynamic size, and "
-                    f"kcc takes that size to be at least {size}; for shorter inputs, give their "
-                    "sizes with --input-shape"
-                )
 
     def _operand(self, b: Builder, x: Any) -> Any:
         if isinstance(x, Sizes):

@@ -9,7 +9,8 @@ import pytest
 import kcc
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.interpreter import evaluate
-from support.functions import code_of
+from kcc.compiler.ir.types import BATCH, Sym
+from support.functions import code_of, lower_code
 from support.graphs import assert_close, op_names
 
 X = np.arange(24, dtype=np.float32).reshape(2, 4, 3)
@@ -165,3 +166,33 @@ def test_deep_patches_are_those_of_each_channel_and_need_no_convolution(padding,
     shallow = load(lambda_(call), shape=(7, 9, 1))
     apart = np.stack([evaluate(shallow, [x[..., [c]]])[0] for c in range(30)], -1)
     np.testing.assert_array_equal(evaluate(deep, [x])[0], apart.reshape(*apart.shape[:3], -1))
+
+
+@pytest.mark.parametrize(
+    ("expression", "least"),
+    [("x[:, :500]", 500), ("x[:, -3:]", 3), ("x[:, 2:6] + 1", 6), ("x[:8]", 8)],
+)
+def test_a_slice_that_a_short_input_would_not_fill_is_warned_of(expression, least):
+    (warning,) = load(lambda_(expression), shape=(None, 3)).warnings
+    assert "'layer1' slices" in warning and f"at least {least}" in warning
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *("x[:, 1:]", "x[:, -1]", "x[:, :1]", "x[:, :-2:2]", "x[..., :2]", "[x[:, :9], x][1]"),
+        "x + tf.ones((50, 3))[: tf.shape(x)[1]]",
+    ],
+)
+def test_an_ordinary_slice_of_a_sequence_is_not_warned_of(expression):
+    assert load(lambda_(expression), shape=(None, 3)).warnings == []
+
+
+@pytest.mark.parametrize("lengths", [(1, 4), (4, 1), (4, 4)])
+def test_the_shape_of_a_sum_is_that_of_its_longer_operand(lengths):
+    x, y = (X[:, :length] for length in lengths)
+    code = code_of("[tf.broadcast_to(x, tf.shape(x + y)), tf.ones_like(x * y)]", "x, y")
+    shapes = [(BATCH, Sym((name,)), 3) for name in "TU"]
+    graph = lower_code(code, [x, y], shapes=shapes)
+    for each in (graph, kcc.optimize(graph)):
+        assert_close(evaluate(each, [x, y]), [np.broadcast_to(x, X.shape), np.ones_like(X)])
