@@ -32,6 +32,11 @@ def _relu(c: Context, x: Any, slope: Any, ceiling: Any, threshold: Any) -> Value
     return general_relu(c.b, c.real(x), number(slope), top, number(threshold))
 
 
+def _crelu(c: Context, x: Any, axis: Any) -> Value:
+    value = c.real(x)
+    return c.b.unary("relu", c.b.concat([value, c.b.unary("neg", value)], integer(axis)))
+
+
 def _sloped(fn: str, c: Context, x: Any, alpha: Any) -> Value:
     return c.b.unary(fn, c.real(x), number(alpha))
 
@@ -94,6 +99,7 @@ for _name in ("sigmoid", "softplus", "softsign"):
 for _name in ("sigmoid", "softplus", "softsign", "log_sigmoid"):
     define(f"tf.{_name}", "x|features ~name", PLAIN[_name])
 define("tf.nn.tanh activations.tanh", "x ~name", PLAIN["tanh"])
+define("tf.nn.crelu", "features * axis=-1 ~name", _crelu)
 define("activations.linear", "x", lambda c, x: x)
 define("activations.exponential", "x", partial(unary, "exp"))
 define("tf.nn.relu ops.relu", "features|x ~name", PLAIN["relu"])

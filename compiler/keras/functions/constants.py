@@ -165,7 +165,7 @@ _define("K.arange", "start stop=None step=1 dtype='int32'", arange)
 _define("ops.arange np.arange", "start stop=None step=None dtype=None", arange)
 _define("tf.linspace", "start stop num ~name", _linspace)
 _define("ops.linspace np.linspace", "start stop num=50", _linspace)
-_define("tf.eye", "num_rows num_columns=None !batch_shape dtype=None ~name", _eye)
+_define("tf.eye tf.linalg.eye", "num_rows num_columns=None !batch_shape dtype=None ~name", _eye)
 _define("K.eye", "size dtype=None ~name", lambda c, size, dtype: _eye(c, size, size, dtype))
 _define("ops.eye np.eye", "N M=None !k=0 dtype=None", _eye)
 

@@ -109,7 +109,7 @@ def _einsum(c: Context, *arguments: Any) -> Any:
     return table.call(c, "tf.einsum", (equation.replace(" ", ""), *operands), {})
 
 
-define("einops.rearrange einops.repeat", "tensor pattern **lengths", _transform)
+define("einops.rearrange einops.repeat ops.rearrange", "tensor pattern **lengths", _transform)
 define("einops.reduce", "tensor pattern reduction **lengths", _reduce)
 define("einops.parse_shape", "x pattern", _parse_shape, folds=False)
 define("einops.einsum", "*tensors_and_pattern", _einsum)

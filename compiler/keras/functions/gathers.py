@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from kcc.compiler import ops
@@ -95,6 +96,29 @@ def _sequence_mask(c: Context, lengths: Any, longest: Any, dtype: Any) -> Any:
     return cast(c, binary("less", c, steps, expand_dims(c, lengths, -1)), dtype)
 
 
+def _reverse_sequence(c: Context, x: Any, lengths: Any, seq_axis: Any, batch_axis: Any) -> Value:
+    value = c.tensor(x)
+    along, across = c.axes(value, [seq_axis, batch_axis or 0])
+    ends = c.b.along(_indices(c, lengths), across, value.rank)
+    steps = _own_positions(c, value, along, value.rank)
+    mirrored = c.b.minus(c.b.minus(ends, 1), steps)
+    return _take_along_axis(
+        c, value, c.b.where(c.b.binary("less", steps, ends), mirrored, steps), along
+    )
+
+
+def _search(c: Context, edges: Any, x: Any, side: Any, dtype: Any = "int32") -> Any:
+    """Where each value would go in its row of sorted edges. One row may serve all the values."""
+    row, value = c.tensors([edges, x])
+    row = row if row.rank == 1 else c.b.expand_dims(row, -2)
+    value = c.b.expand_dims(value, -1)
+    if {"left": True, "right": False}[side]:
+        before = c.b.binary("less", row, value)
+    else:
+        before = c.b.unary("not", c.b.binary("less", value, row))
+    return cast(c, c.b.reduce("sum", c.real(before), [-1]), dtype)
+
+
 def _segment_sum(c: Context, x: Any, segments: Any, count: Any) -> Value:
     value, ids = c.tensor(x), _indices(c, segments)
     if count is None:
@@ -104,6 +128,14 @@ def _segment_sum(c: Context, x: Any, segments: Any, count: Any) -> Value:
     rows = c.b.reshape(c.real(value), (value.shape[0], product(value.shape[1:])))
     sums = c.b.reshape(c.b.matmul(members, rows), (integer(count), *value.shape[1:]), [value])
     return c.b.cast(sums, value.type.dtype)
+
+
+def _segment_mean(power: float, c: Context, x: Any, segments: Any, count: Any) -> Value:
+    """An empty segment gives zeros."""
+    sums = _segment_sum(c, c.real(x), segments, count)
+    members = c.b.reduce("sum", c.b.add(ops.OneHot(integer(count)), _indices(c, segments)), [0])
+    divisor = c.b.unary("power", c.b.binary("max", members, 1.0), power)
+    return c.b.divide(sums, c.b.along(divisor, 0, sums.rank))
 
 
 def _slice_update(c: Context, x: Any, start: Any, updates: Any) -> Value:
@@ -135,3 +167,19 @@ define("tf.sequence_mask", "lengths maxlen=None dtype='bool' ~name", _sequence_m
 define("ops.slice_update", "inputs start_indices updates", _slice_update)
 define("tf.unsorted_segment_sum", "data segment_ids num_segments ~name", _segment_sum)
 define("ops.segment_sum", "data segment_ids num_segments=None !sorted=False", _segment_sum)
+for _name, _power in (("mean", 1.0), ("sqrt_n", 0.5)):
+    define(
+        f"tf.unsorted_segment_{_name}",
+        "data segment_ids num_segments ~name",
+        partial(_segment_mean, _power),
+    )
+define(
+    "tf.reverse_sequence raw.ReverseSequence",
+    "input seq_lengths seq_axis|seq_dim=None batch_axis|batch_dim=None ~name",
+    _reverse_sequence,
+)
+define("tf.searchsorted", "sorted_sequence values side='left' out_type='int32' ~name", _search)
+define("ops.searchsorted", "sorted_sequence values side='left'", _search)
+define("raw.LowerBound", "edges x * side='left' out_type='int32'", _search)
+define("raw.UpperBound", "edges x * side='right' out_type='int32'", _search)
+define("ops.digitize", "x bins", lambda c, x, bins: _search(c, bins, x, "right"))

@@ -1,4 +1,4 @@
-"""Resizing, cropping and colours of images."""
+"""Resizing, cropping and edges of images."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from kcc.compiler import ops
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.ir.types import DType, expect, static
 from kcc.compiler.keras.builders.resizing import METHODS, resize
-from kcc.compiler.keras.functions.arithmetic import cast
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.indexing import slice_by_size
-from kcc.compiler.keras.functions.movement import flip, pad, rotate, tile
+from kcc.compiler.keras.functions.movement import flip, pad, rotate, swap_axes
+from kcc.compiler.keras.functions.reductions import diff
 from kcc.compiler.keras.functions.table import CONSTANTS, define
 from kcc.compiler.keras.functions.values import (
     integer,
@@ -25,8 +25,6 @@ from kcc.compiler.keras.functions.values import (
     truth,
 )
 from kcc.compiler.keras.functions.windows import DEPTHWISE, in_format
-
-_LUMA = np.array([[0.2989], [0.587], [0.114]], np.float32)
 
 
 def resample(
@@ -92,20 +90,6 @@ def _enlarge(c: Context, x: Any, rows: Any, columns: Any, data_format: Any, meth
     return in_format(enlarged)(c, x, data_format)
 
 
-def _grayscale(c: Context, x: Value) -> Value:
-    expect(x.type.dtype is DType.FLOAT32, "kcc turns only float images to gray")
-    return c.b.linear(x, c.tensor(_LUMA))
-
-
-def _convert_image(c: Context, image: Any, dtype: Any) -> Value:
-    value = c.tensor(image)
-    result = c.tensor(cast(c, value, dtype))
-    if (value.type.dtype, result.type.dtype) == (DType.UINT8, DType.FLOAT32):
-        return c.b.times(result, 1 / 255)
-    expect(result is value, "kcc converts images only from uint8 to float")
-    return value
-
-
 def _crop(c: Context, x: Any, top: Any, left: Any, height: Any, width: Any) -> Any:
     return slice_by_size(c, x, [0, top, left, 0], [-1, height, width, -1])
 
@@ -114,6 +98,17 @@ def _pad_image(c: Context, x: Any, top: Any, left: Any, height: Any, width: Any)
     rows, columns = static(c.tensor(x).shape[1:3])
     below, right = integer(height) - rows - integer(top), integer(width) - columns - integer(left)
     return pad(c, x, [(0, 0), (top, below), (left, right), (0, 0)])
+
+
+def _letterbox(c: Context, x: Any, height: Any, width: Any, method: Any, antialias: Any) -> Value:
+    """Resizes as far as fits, and pads the rest. TensorFlow works the sizes out in float32."""
+    value = c.tensor(x)
+    before = np.array(static(value.shape[1:3]), np.float32)
+    wanted = np.array([integer(height), integer(width)], np.float32)
+    exact = before / (before / wanted).max()
+    resized = resample(c, value, exact.astype(int), text(method), "half_pixel", truth(antialias))
+    top, left = np.maximum((wanted - exact) // 2, 0).astype(int).tolist()
+    return _pad_image(c, resized, top, left, height, width)
 
 
 def _crop_or_pad(c: Context, image: Any, height: Any, width: Any) -> Value:
@@ -135,6 +130,15 @@ def _central_crop(c: Context, image: Any, fraction: Any) -> Value:
     expect(0 < number(fraction) <= 1, "the fraction must be above 0, and at most 1")
     sides = static(c.tensor(image).shape[-3:-1])
     return _crop_or_pad(c, image, *(n - 2 * int((n - n * number(fraction)) / 2) for n in sides))
+
+
+def _gradients(c: Context, image: Any) -> tuple[Value, ...]:
+    """The step to the next row, and to the next column. The last one of each gets zeros."""
+    value = c.tensor(image)
+    expect(value.rank == 4, f"it takes a batch of images, not shape {value.shape}")
+    return tuple(
+        c.b.pad(diff(c, value, 1, axis), [(0, int(a == axis)) for a in range(4)]) for axis in (1, 2)
+    )
 
 
 def _sobel_edges(c: Context, image: Any) -> Value:
@@ -176,14 +180,17 @@ define(
     "x height_factor width_factor data_format|dim_ordering interpolation='nearest'",
     _enlarge,
 )
-define("tf.image.rgb_to_grayscale", "images ~name", lambda c, x: _grayscale(c, c.tensor(x)))
-define("ops.image.rgb_to_grayscale", "images|image data_format=None", in_format(_grayscale))
-define("tf.image.grayscale_to_rgb", "images ~name", lambda c, x: tile(c, x, [3]))
-define("tf.image.convert_image_dtype", "image dtype ~saturate ~name", _convert_image)
+define("tf.image.transpose", "image ~name", lambda c, x: swap_axes(c, x, -3, -2))
 define("tf.image.flip_left_right", "image", lambda c, x: flip(c, x, -2))
 define("tf.image.flip_up_down", "image", lambda c, x: flip(c, x, -3))
 define("tf.image.rot90", "image k=1 ~name", lambda c, x, turns: rotate(c, x, turns, (-3, -2)))
 define("tf.image.sobel_edges", "image", _sobel_edges)
+define("tf.image.image_gradients", "image", _gradients)
+define(
+    "tf.image.resize_with_pad",
+    "image target_height target_width method='bilinear' antialias=False",
+    _letterbox,
+)
 define("tf.image.central_crop", "image central_fraction", _central_crop)
 define(
     "tf.image.resize_with_crop_or_pad tf.image.resize_image_with_crop_or_pad",

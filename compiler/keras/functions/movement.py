@@ -131,6 +131,10 @@ def stack(c: Context, parts: Any, axis: Any) -> Any:
     return c.b.concat([expand_dims(c, part, integer(axis)) for part in c.tensors(parts)], axis)
 
 
+def _hstack(c: Context, parts: Any) -> Any:
+    return concat(c, parts, int(c.tensor(parts[0]).rank > 1))
+
+
 def unstack(c: Context, x: Any, count: Any = None, axis: Any = 0) -> list[Any]:
     if are_sizes(x) and not sizes(x).scalar:
         return [sizes(x).part([dim], scalar=True) for dim in sizes(x).dims]
@@ -285,6 +289,7 @@ define("tf.concat", "values axis ~name", _tf_concat)
 define("K.concatenate", "tensors axis=-1", concat)
 define("ops.concatenate", "xs axis=0", concat)
 define("ops.append", "x1 x2 axis", lambda c, x, y, axis: concat(c, [x, y], axis))
+define("ops.hstack", "xs", _hstack)
 define("tf.stack tf.pack", "values axis=0 ~name", stack)
 define("K.stack ops.stack", "x axis=0", stack)
 define("tf.unstack tf.unpack", "value num=None axis=0 ~name", unstack)
@@ -304,6 +309,7 @@ define("K.repeat", "x n", _repeat_vector)
 define("tf.reverse tf.reverse_v2", "tensor axis ~name", flip)
 define("K.reverse", "x axes", flip)
 define("ops.flip", "x axis=None", flip)
+define("ops.fliplr", "x", lambda c, x: flip(c, x, 1))
 define("tf.roll", "input shift axis ~name", _roll)
 define("ops.roll", "x shift axis=None", _roll)
 define("tf.pad", "tensor paddings mode='CONSTANT' * constant_values=0 ~name", pad)

@@ -117,6 +117,25 @@ def _normalize(c: Context, x: Any, axis: Any, order: Any, epsilon: Any) -> Value
     return c.b.divide(value, c.b.binary("max", _norm(False, c, value, order, axis, True), least))
 
 
+def _with_norm(c: Context, x: Any, order: Any, axis: Any) -> tuple[Value, Value]:
+    norm = _norm(True, c, x, order, axis, True)
+    return c.b.divide(c.real(x), norm), norm
+
+
+def _euclidean_norm(c: Context, x: Any, axis: Any, keepdims: Any) -> Value:
+    return c.b.cast(_vector_norm(c, c.real(x), 2, axis, keepdims), c.tensor(x).type.dtype)
+
+
+def _distances(c: Context, x: Any, y: Any) -> Value:
+    """Between each row of `x` and each of `y`. The usual product would cancel for near rows."""
+    apart = c.b.minus(c.b.expand_dims(c.real(x), -2), c.b.expand_dims(c.real(y), -3))
+    return _vector_norm(c, apart, 2, -1, False)
+
+
+def _spread(c: Context, x: Any, axis: Any, keepdims: Any) -> Value:
+    return c.b.minus(*(_plain(fn, c, x, axis, keepdims) for fn in ("max", "min")))
+
+
 def _clip_by_norm(c: Context, x: Any, most: Any, axes: Any) -> Value:
     value, limit = c.real(x), c.real(most)
     norm = _vector_norm(c, value, 2, axes, True)
@@ -205,7 +224,7 @@ def _count_nonzero(c: Context, x: Any, axis: Any, keepdims: Any, dtype: Any) -> 
     return c.b.cast(count, dtype_of(dtype))
 
 
-def _diff(c: Context, x: Any, order: Any, axis: Any) -> Value:
+def diff(c: Context, x: Any, order: Any, axis: Any) -> Value:
     value, along = _along(c, x, axis)
     for _ in c.count(integer(order)):
         value = c.b.minus(c.b.slice(value, along, 1, None), c.b.slice(value, along, 0, -1))
@@ -270,6 +289,10 @@ define(
     "x axis=None",
     lambda c, x, axis: _l2_normalize(c, x, axis, c.semantics.l2_epsilon),
 )
+define("tf.linalg.normalize", "tensor ord='euclidean' axis=None ~name", _with_norm)
+define("tf.reduce_euclidean_norm raw.EuclideanNorm", _TF, _euclidean_norm)
+define("ops.cdist", "x y", _distances)
+define("ops.ptp", _KERAS, _spread)
 define("tf.clip_by_norm", "t clip_norm axes=None ~name", _clip_by_norm)
 define("ops.normalize", "x axis=-1 order=2 epsilon=None", _normalize)
 define("tf.image.per_image_standardization", "image", standardize_images)
@@ -288,4 +311,4 @@ define("K.cumprod", "x axis=0", _cumprod)
 define("ops.cumprod", "x axis=None !dtype", _cumprod)
 define("tf.count_nonzero", "input axis=None keepdims=False dtype='int64' ~name", _count_nonzero)
 define("ops.count_nonzero", "x axis=None", lambda c, x, a: _count_nonzero(c, x, a, False, "int32"))
-define("ops.diff", "a n=1 axis=-1", _diff)
+define("ops.diff", "a n=1 axis=-1", diff)

@@ -29,7 +29,7 @@ _MODULES = (
     *("activations", "arithmetic", "constants", "control", "formulas", "gathers", "images"),
     *("indexing", "matrices", "movement", "networks", "products", "python", "raw_ops"),
     *("reductions", "signals", "spectrograms", "windows", "complex_numbers", "raw_networks"),
-    *("applications", "einops"),
+    *("applications", "einops", "colours"),
 )
 _ALIASES = (
     *(("tensorflow.", "tf."), ("numpy.", "np."), ("backend.", "K."), ("tf_keras.", "keras.")),

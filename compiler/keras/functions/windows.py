@@ -146,6 +146,12 @@ def transposed_to(
     return c.b.add(op, c.real(x), c.b.move_axis(weights, -1, -2), Weight.zeros(filters))
 
 
+def _backend_transposed(c: Context, x: Any, kernel: Any, shape: Any, *rest: Any) -> Value:
+    """The shape may give None for the batch."""
+    shape = [1, *shape[1:]] if isinstance(shape, list | tuple) else shape
+    return transposed_to(c, c.tensor(x), kernel, shape, *rest)
+
+
 def _difference(left: Dim, right: Dim) -> int:
     """Of two sizes, which may share a dynamic part."""
     if isinstance(left, Sym) and isinstance(right, Sym):
@@ -166,6 +172,12 @@ def _pool(fn: str, c: Context, x: Value, size: Any, strides: Any, padding: Any) 
     c.reserve(window)
     steps = window if strides is None else _spatial(x, strides)
     return c.b.add(ops.Pool(fn, window, steps, _pads(x, padding, window, steps)), c.real(x))
+
+
+def _named_pool(c: Context, x: Any, size: Any, kind: Any, strides: Any, *rest: Any) -> Any:
+    """Unlike the other pools, it moves by one step unless it is given strides."""
+    pool = POOLS[{"MAX": "max", "AVG": "mean"}[kind]]
+    return pool(c, x, size, 1 if strides is None else strides, *rest)
 
 
 def _backend_pool(c: Context, x: Any, *rest: Any) -> Any:
@@ -256,7 +268,7 @@ define(
     _convolution(_transposed),
 )
 define(
-    "tf.nn.conv1d_transpose tf.nn.conv2d_transpose tf.nn.conv3d_transpose",
+    "tf.nn.conv1d_transpose tf.nn.conv2d_transpose tf.nn.conv3d_transpose tf.nn.conv_transpose",
     "input|value filters|filter output_shape strides padding='SAME' * !data_format='NHWC' "
     "!dilations=1 ~name",
     lambda c, x, *rest: transposed_to(c, c.tensor(x), *rest),
@@ -292,6 +304,17 @@ for _fn, _tf, _keras in (("max", "max", "max"), ("mean", "avg", "average")):
         "inputs pool_size strides=None padding='valid' data_format=None",
         POOLS[_fn],
     )
+define(
+    "tf.nn.pool",
+    "input window_shape pooling_type * strides=None padding='VALID' data_format=None "
+    "!dilations|dilation_rate ~name",
+    _named_pool,
+)
+define(
+    "K.conv2d_transpose",
+    "x kernel output_shape strides=1 padding='valid' !data_format='channels_last'",
+    _of_backend(_backend_transposed),
+)
 define(
     "K.pool2d K.pool3d",
     "x pool_size strides=1 padding='valid' data_format=None pool_mode='max'",

@@ -79,17 +79,6 @@ def _scale_and_translate(
     return resample(c, images, size, method, "half_pixel", antialias)
 
 
-def _adjust_contrast(c: Context, x: Any, factor: Any) -> Value:
-    images = c.real(x)
-    mean = c.b.reduce("mean", images, [-3, -2], keepdims=True)
-    return c.b.plus(c.b.times(c.b.minus(images, mean), c.real(factor)), mean)
-
-
-def _euclidean_norm(c: Context, x: Any, axes: Any, keep_dims: bool = False) -> Value:
-    value = c.tensor(x)
-    return c.b.unary("sqrt", c.b.reduce("sum", c.b.times(value, value), integers(axes), keep_dims))
-
-
 def _fake_quantize(
     c: Context, x: Any, low: Any, high: Any, num_bits: int = 8, narrow_range: bool = False
 ) -> Value:
@@ -114,9 +103,7 @@ def _fixed_numbers(c: Context, x: Any) -> Array:
 
 
 OPS: Mapping[str, table.Implementation] = {
-    "AdjustContrastv2": _adjust_contrast,
     "DenseBincount": _bincount,
-    "EuclideanNorm": _euclidean_norm,
     "FakeQuantWithMinMaxArgs": _fake_quantize_to_attributes,
     "FakeQuantWithMinMaxVars": _fake_quantize,
     "FakeQuantWithMinMaxVarsPerChannel": _fake_quantize,
