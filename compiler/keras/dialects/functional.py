@@ -206,8 +206,8 @@ class _Linker:
         """Most kinds of nested model keep node 0 for their own graph, and do not save it."""
         if self._modern:
             return is_terminal and layer.class_name == "Functional"
-        is_model = layer.model is not None or "layers" in layer.config
-        return is_model and self._first_nodes[address.layer] == 1
+        may_be_model = layer.model is not None or "layers" in layer.config or layer.traced
+        return may_be_model and self._first_nodes[address.layer] == 1
 
 
 def _schedule(calls: Sequence[Call], inputs: set[Call]) -> list[Call]:

@@ -29,7 +29,7 @@ _WRAPPING = ("add", "sub", "mul", "pow", "power", "sum", "prod")
 _NEED_EVERY_DIGIT = ("floor", "ceil", "round", "sin", "cos", "tan")
 _WEIGHTED = (ops.Linear, ops.SpatialOp, ops.Recurrent, ops.BatchNorm, ops.Normalize)
 # In float32, a number this many times the spread around it leaves an error of 1e-4 of that spread.
-_LARGEST_OFFSET = 1e-4 * 2**24
+LARGEST_OFFSET = 1e-4 * 2**24
 
 
 class _Step(NamedTuple):
@@ -150,7 +150,7 @@ def _needs_float64(node: Node) -> str:
     except KccError:  # an architecture without weights
         return ""
     with np.errstate(all="ignore"):
-        cancelled = np.abs(offset) * (np.abs(offset) > _LARGEST_OFFSET * spread)
+        cancelled = np.abs(offset) * (np.abs(offset) > LARGEST_OFFSET * spread)
     return f"has an offset of {cancelled.max():.6g}" if cancelled.any() else ""
 
 
@@ -170,7 +170,7 @@ def _offset(node: Node) -> tuple[Array, Array | float]:
     if constants and _function(node) in ("add", "sub"):
         return constants[0].read(), _spread(node.result)
     if constants and _function(node) in ops.elementwise.COMPARISONS:
-        return constants[0].read(), 2**24 / _LARGEST_OFFSET
+        return constants[0].read(), 2**24 / LARGEST_OFFSET
     return np.zeros(1), 1.0
 
 

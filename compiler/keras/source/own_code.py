@@ -82,6 +82,8 @@ class OwnCode(Session):
                 f"Keras's epsilon is set to {self.epsilon}. kcc gives that to your own code, but "
                 f"computes Keras's layers and functions, and saved Lambdas, with {EPSILON}"
             )
+        if self.wide_constants.warning:
+            graph.warn(self.wide_constants.warning)
         if self.patched:
             graph.warn(
                 f"the source replaces {', '.join(dict.fromkeys(self.patched))}, but kcc computes "

@@ -286,6 +286,11 @@ def _value_of(x: Any) -> Any:
     return x.numpy() if is_computed else Unknown("the value of a weight or a setting")
 
 
+def _is_eager() -> bool:
+    """`predict` runs a call as a graph, and the rest of a script runs eagerly."""
+    return current().calling is None
+
+
 def _is_tensor(x: Any) -> bool:
     return isinstance(x, Tensor) or hasattr(type(x), "record_call")
 
@@ -334,6 +339,8 @@ _BY_PATH: dict[str, Any] = {
     **dict.fromkeys(("K.eval", "K.get_value", "ops.convert_to_numpy"), _value_of),
     "tf.TensorShape": TensorShape,
     **dict.fromkeys(("tf.as_dtype", "K.standardize_dtype"), ElementType),
+    "tf.executing_eagerly": _is_eager,
+    "tf.python.eager.context.executing_eagerly": _is_eager,
     **dict.fromkeys(("tf.is_tensor", "ops.is_tensor", "K.is_tensor"), _is_tensor),
     **dict.fromkeys(("tf.function", "tf.recompute_grad", "keras.remat"), _as_it_is),
     "tf.autograph.experimental.do_not_convert": _as_it_is,

@@ -17,6 +17,7 @@ from kcc.compiler.keras.functions.reductions import EPSILON
 from kcc.compiler.keras.functions.semantics import semantics_of
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.model import LayerSpec, snake_case
+from kcc.compiler.keras.source.standins.precision import WideConstants
 from kcc.compiler.keras.stored import Dialect
 
 _ACTIVE: ContextVar[Session] = ContextVar("session")
@@ -76,6 +77,7 @@ class Session:
         """Those of them that only a scope had, which has ended. A file may still name them."""
         self.patched: list[str] = []
         """The functions, classes and methods of Keras that the source has replaced."""
+        self.wide_constants = WideConstants()
         self.shared: dict[tuple[Any, str], Any] = {}
         """The layers made from a file's configs, by `shared_object_id` and name."""
         self.extras: dict[str, Any] = {}

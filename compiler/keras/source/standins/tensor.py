@@ -211,7 +211,11 @@ def plain(x: Any) -> Any:
 
 
 def call_function(path: str, /, *args: Any, **kwargs: Any) -> Any:
-    result = compute(lambda c, *given: table.call(c, path, *given), args, kwargs)
+    def call(c: Context, *given: Any) -> Any:
+        current().wide_constants.see(path, given)
+        return table.call(c, path, *given)
+
+    result = compute(call, args, kwargs)
     if path.endswith(_CONVERSIONS) and args and type(args[0]) is type(result) is Tensor:
         wanted = args[1] if len(args) > 1 else kwargs.get("dtype")
         if wanted is None or (isinstance(wanted, str) and wanted == args[0].dtype):

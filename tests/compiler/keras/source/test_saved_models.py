@@ -224,3 +224,42 @@ def test_a_built_in_layer_with_a_part_replaced_is_refused(edited, made, change, 
     code = f"        inner = {made}\n        {change}\n        return inner(x[:, None])\n"
     with pytest.raises(UnsupportedError, match=f"it has its own {part},"):
         edited(DEPTH, SCALING, code)
+
+
+@pytest.mark.parametrize(
+    ("angles", "warns"),
+    [
+        ("ops.arange(9000, 9006, dtype='float64') * 1.1", True),
+        ("ops.arange(6, dtype='float64') * 1.1", False),
+        ("ops.arange(9000, 9006, dtype='float32') * 1.1", False),
+    ],
+)
+def test_a_table_of_large_angles_in_float64_is_warned_of(edited, angles, warns):
+    code = f"        return x * ops.cast(ops.cos({angles}), 'float32')\n"
+    place = f"edited.py:{line_of(DEPTH, SCALING)}: the code uses float64"
+    assert any(place in warning for warning in edited(DEPTH, SCALING, code).warnings) == warns
+
+
+def test_a_call_runs_as_a_graph_as_in_predict(edited):
+    code = "import tensorflow as tf\n        return x if tf.executing_eagerly() else x * keep"
+    Case.read(SAVED / DEPTH).check_in_process(edited(DEPTH, SCALING, f"        {code}\n"))
+
+
+def test_a_nested_model_with_its_own_call_is_refused_and_not_called_malformed(tmp_path):
+    (tmp_path / "net.py").write_text(
+        "from tensorflow import keras\n"
+        "class Residual(keras.Sequential):\n"
+        "    def call(self, x):\n"
+        "        return x + super().call(x)\n"
+    )
+    image = {"class_name": "InputLayer", "config": {"name": "x", "batch_input_shape": [None, 3]}}
+    inner = {"class_name": "Residual", "config": {"name": "inner", "layers": []}}
+    layers = [
+        {**image, "name": "x", "inbound_nodes": []},
+        {**inner, "name": "inner", "inbound_nodes": [[["x", 0, 0, {}]]]},
+    ]
+    config = {"layers": layers, "input_layers": [["x", 0, 0]], "output_layers": [["inner", 1, 0]]}
+    model = {"class_name": "Functional", "config": config, "keras_version": "2.15.0"}
+    (tmp_path / "model.json").write_text(json.dumps(model))
+    with pytest.raises(UnsupportedError, match=r"Residual is a .* with its own call"):
+        kcc.compile(tmp_path / "model.json", "onnx", source=tmp_path / "net.py", init_weights=0)
