@@ -37,5 +37,5 @@ class WideConstants:
 
 def _is_float64(x: Any) -> bool:
     if isinstance(x, np.ndarray):
-        return x.dtype == np.float64
+        return bool(x.dtype == np.float64)
     return isinstance(x, str) and x in (FLOAT64, "double")
