@@ -184,6 +184,11 @@ class _Run:
             return lower_model(replace(stored, config=config, weights=weights), self.options)
 
         graph = self._checked(lower)
+        if reloads := self._program.reloads:
+            graph.warn(
+                f"{', '.join(reloads)}: kcc does not load a model here, and keeps the one that the "
+                "script has built; if the script loads another, give kcc that one's file"
+            )
         pairing.check_roles(self.code.root, stored.weights_source or stored.source)
         doubt = "" if self.options.by_name else pairing.doubt(self.code.root, names)
         return _Build(stored.keras_version, graph, doubt)

@@ -24,7 +24,6 @@ from kcc.compiler.keras.source.script.unknown import (
     require_known,
 )
 
-_MOST_TURNS = 2_000_000
 _NEVER_SKIPPED = library.Exit, InternalError
 
 
@@ -41,9 +40,10 @@ class Hooks:
         return self._state.given(name)
 
     def seen(self, value: object, dotted: str = "") -> object:
-        if dotted and isinstance(value, Unknown):
+        if isinstance(value, Unknown):
+            self._state.turns.unknowns += 1
             origin = value.__origin__
-            if not origin.name and not origin.skipped:
+            if dotted and not origin.name and not origin.skipped:
                 return Unknown(origin._replace(name=dotted), value.__shape__)
         spoiled = self._state.spoiled.get(id(value))
         return value if spoiled is None else spoiled[1]
@@ -112,11 +112,17 @@ class Hooks:
     def old_method(self, value: object, name: str) -> object:
         return python2.dict_method(value, name) if isinstance(value, dict) else getattr(value, name)
 
-    def turn(self) -> None:
-        self._state.turns += 1
-        if self._state.turns > _MOST_TURNS:
-            cause = f"a loop of more than {_MOST_TURNS:,} turns"
-            raise UnknownError(Origin(cause, current_location()))
+    def turn(self, line: int) -> None:
+        self._state.turns.count((self, line))
+
+    def reloaded(self, loaded: object, name: str) -> object:
+        """A script that loads a model into the variable that held one, loads what it has saved."""
+        frame = sys._getframe(1)
+        built = (frame.f_locals if name in frame.f_code.co_varnames else frame.f_globals).get(name)
+        if not isinstance(loaded, Unknown) or built is None or isinstance(built, Unknown):
+            return loaded
+        self._state.reloads[current_location()] = None
+        return built
 
     def training_loop(self) -> NoReturn:
         raise UnknownError(Origin("a training loop", current_location(), advice=BUILD_ADVICE))
@@ -125,6 +131,7 @@ class Hooks:
         """Handles the error of a statement: what the statement would change becomes unknown."""
         guard, error = self._guards[index], sys.exception()
         assert isinstance(error, Exception)
+        self._state.turns.unknowns += 1
         if unknown := cause_of(error, UnknownError):
             origin = unknown.origin._replace(skipped=True)
         elif isinstance(error, guard.survives) and not isinstance(error, _NEVER_SKIPPED):

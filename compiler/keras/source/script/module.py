@@ -17,6 +17,7 @@ from kcc.compiler.keras.source.script.locations import EXPRESSION, HOOKS
 from kcc.compiler.keras.source.script.rewriting import Rewriter
 from kcc.compiler.keras.source.script.slicing import Slicer
 from kcc.compiler.keras.source.script.state import State
+from kcc.compiler.keras.source.script.turns import Turns
 from kcc.compiler.keras.source.script.unknown import Origin, Unknown
 
 
@@ -95,7 +96,7 @@ class Module:
         if self._before_exit and self._slicer.steps[index].affects & self._before_exit:
             return
         before = {name: self.globals.get(name) for name in changed}
-        self._state.turns = 0
+        self._state.turns = Turns(may_make_data=True)
         try:
             with warnings.catch_warnings(action="ignore"):
                 code = compile(self._rewriter.statement(node), filename, "exec", dont_inherit=True)
@@ -104,7 +105,7 @@ class Module:
             self._before_exit = set(self.globals)
         except SyntaxError as error:
             raise InputError(f"{filename}:{error.lineno}: it is not Python: {error.msg}") from None
-        self._state.turns = 0
+        self._state.turns = Turns()
         if isinstance(node, Definition):
             self._made[index] = self.globals[node.name]
         for name, old in before.items():

@@ -85,6 +85,11 @@ class Program:
         """The places where the code has asked whether Keras has something."""
         return list(self._state.probes)
 
+    @property
+    def reloads(self) -> list[str]:
+        """The places where a loaded model was taken for the one that the script had built."""
+        return list(self._state.reloads)
+
     def located(self, error: BaseException) -> str:
         """The file and line of the user's code at which an error arose, or nothing."""
         return location_of(error)

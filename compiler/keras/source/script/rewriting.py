@@ -179,13 +179,27 @@ class Rewriter(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        is_loaded = self._is_loaded(node.value)
         self.generic_visit(node)
         match node.targets:
+            case [ast.Name(id=name)] if is_loaded:
+                node.value = _hook("named", _hook("reloaded", node.value, name), name, False)
             case [ast.Tuple() | ast.List() as target]:
                 node.value = _hook("unpacked", node.value, _pattern(target))
             case [ast.Attribute(attr=name) | ast.Name(id=name)]:
                 node.value = _hook("named", node.value, name, False)
         return node
+
+    def _is_loaded(self, value: ast.expr) -> bool:
+        """Whether it loads a model, or is a variable that is assigned nothing else."""
+        if not isinstance(value, ast.Name):
+            return _is_load(value)
+        given = [
+            _is_load(node.value)
+            for node in self._file.nodes
+            if isinstance(node, ast.Assign) and value.id in bound_names(node)
+        ]
+        return bool(given) and all(given)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
         if self._floors and isinstance(node.op, ast.Div):
@@ -222,12 +236,12 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_While(self, node: ast.While) -> ast.AST:
         self.generic_visit(node)
-        node.body.insert(0, ast.Expr(_hook("turn")))
+        node.body.insert(0, ast.Expr(_hook("turn", node.lineno)))
         return node
 
     def visit_For(self, node: ast.For) -> ast.AST:
         self.generic_visit(node)
-        node.body.insert(0, ast.Expr(_hook("turn")))
+        node.body.insert(0, ast.Expr(_hook("turn", node.lineno)))
         return node
 
     def visit_Match(self, node: ast.Match) -> ast.AST:
@@ -323,8 +337,11 @@ def _is_docstring(node: ast.stmt) -> bool:
 
 
 def _loads(body: list[ast.stmt]) -> bool:
-    nodes = (node for statement in body for node in in_scope(statement))
-    return any(isinstance(node, ast.Call) and called_name(node) in _LOADING for node in nodes)
+    return any(_is_load(node) for statement in body for node in in_scope(statement))
+
+
+def _is_load(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and called_name(node) in _LOADING
 
 
 def _rebuilds(node: ast.Try, handler: ast.ExceptHandler) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from kcc.compiler.keras.source.script.files import SourceFile
+from kcc.compiler.keras.source.script.turns import Turns
 from kcc.compiler.keras.source.script.unknown import Origin, Unknown, UnknownError
 
 GENERATORS = random.Random | np.random.RandomState | np.random.Generator
@@ -28,8 +29,9 @@ class State:
         """Why a setting that bears on every layer is not known."""
         self.probes: dict[str, None] = {}
         """The places where the code has asked whether Keras has something."""
-        self.turns = 0
-        """Of all loops, since the last top-level statement began."""
+        self.reloads: dict[str, None] = {}
+        """The places where a loaded model was taken for the one that the script had built."""
+        self.turns = Turns()
         self._given: dict[int, object] = {}
 
     def given(self, name: str) -> object:

@@ -406,3 +406,47 @@ def test_a_function_may_tidy_the_environment(program):
         model = make()
     """
     assert layers(program(text)) == [1]
+
+
+@pytest.mark.parametrize(
+    "reload",
+    [
+        "model = load_model('m.h5')",
+        "del model\nmodel = pd.models.load_model('m.h5')",
+        "loaded = model_from_json(text)\nloaded.load_weights('w.h5')\nmodel = loaded",
+    ],
+)
+def test_a_model_that_is_loaded_again_is_the_one_that_was_built(program, reload):
+    made = program(f"{DATA}from gone import *\nmodel = Stack(1)\n{reload}\nmodel.add(2)")
+    assert layers(made) == [1, 2]
+    assert len(made.reloads) == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "model = None\nmodel = pd.load_model('m.h5')",
+        "model = Stack(1)\nmodel = pd.load_model('m.h5').layers[0]",
+        "model = Stack(1)\nloaded = pd.load_model('m.h5')\nloaded = loaded.head\nmodel = loaded",
+        "model = Stack(1)\ndef f():\n model = pd.load_model('m.h5')\n return model\nmodel = f()",
+    ],
+)
+def test_any_other_loaded_model_is_unknown(program, text):
+    with pytest.raises(UnsupportedError, match="which kcc does not run"):
+        layers(program(DATA + text))
+
+
+def test_a_loop_that_makes_data_is_stopped_early(program):
+    made = program(f"""{HEAD}from keras import mark
+rows, total = [], 0
+for i in range(1_000_000):
+    x = np.random.rand()
+    rows.append(x * mark(i))
+for i in range(5_000):
+    total += 1
+model = Stack(total)
+""")
+    assert layers(made) == [5_000]
+    assert 0 < len(program.marks) < 3_000
+    with pytest.raises(UnsupportedError, match="turns over data"):
+        layers(made, "Stack(len(rows))")
