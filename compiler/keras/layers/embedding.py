@@ -1,11 +1,12 @@
 """Embedding and Masking, the layers that create masks."""
 
-import math
+import numpy as np
 
 from kcc.compiler import ops
 from kcc.compiler.ir.builder import Builder
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.keras.builders.casts import as_ids, floats
+from kcc.compiler.keras.layers.common import numbers
 from kcc.compiler.keras.layers.noise import in_training
 from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.registry import LayerTable
@@ -26,10 +27,11 @@ def embedding(layer: Layer, b: Builder, x: Value) -> Value:
 
 @table.lowers("Masking")
 def masking(layer: Layer, b: Builder, x: Value) -> Value:
-    x, value = floats(b, x), layer.get("mask_value", float, 0.0)
-    if math.isnan(value):  # nothing equals it
+    x, value = floats(b, x), numbers(layer, "mask_value")  # one in all, or one for each feature
+    if value is not None and np.isnan(value).any():  # nothing equals it
         return x
-    distances = b.unary("abs", b.minus(x, value) if value else x)
+    apart = b.minus(x, value) if value is not None and value.any() else x
+    distances = b.unary("abs", apart)
     real = b.binary("greater", b.reduce("max", distances, [-1]), 0.0)
     layer.output_masks = [real]
-    return b.times(x, b.expand_dims(floats(b, real), -1)) if value else x
+    return x if apart is x else b.times(x, b.expand_dims(floats(b, real), -1))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import kcc
 from kcc.compiler.errors import UnsupportedError
 from kcc.compiler.ir.interpreter import evaluate
 from support.graphs import assert_close
@@ -28,6 +29,15 @@ def test_a_mask_together_with_an_initial_state(version, expected):
     layers = source(4, 1), source(1, name="h"), layer("Masking", "m", "x"), summing("y", "m", "h")
     graph = lowered(functional(*layers), listed(y=SUMS), version)
     assert flat(graph, STEPS, [[10.0]]) == [expected]
+
+
+def test_a_mask_value_for_each_feature():
+    layers = layer("Masking", "m", mask_value=[0, 2049.0]), layer("GlobalAveragePooling1D", "mean")
+    graph = lowered(sequential(source(3, 2), *layers), listed(), "3.6.0")
+    steps = np.array([[[0, 2049], [2049, 0], [1, 2049]]], np.float32)
+    assert flat(graph, steps) == [[1025, 1024.5]]
+    in_float16 = kcc.compile(graph, "onnx", compress_f16=True).graph
+    assert flat(in_float16, steps) == [[1025, 1024.5]]
 
 
 @pytest.mark.parametrize(("version", "mean"), [("3.15.0", 5.5), ("3.16.0", 3.5)])
