@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from kcc.compiler import ops
 from kcc.compiler.errors import KccError
@@ -17,7 +17,7 @@ def first_differences(graph: Graph, other: Graph) -> list[str]:
     """The layers that `graph`'s outputs need, and that compute something else in `other` at
     inference although all before them agree. Neither graph may have its weights bound yet."""
     numbers: dict[Hashable, int] = {}
-    ours, theirs = _numbered(graph, numbers), _numbered(other, numbers)
+    ours, theirs = (_numbered(each, numbers, _operation_key) for each in (graph, other))
     expected: dict[LayerOutput, int] = {
         output: n for value, n in theirs.items() for output in value.layer_outputs
     }
@@ -39,7 +39,18 @@ def first_differences(graph: Graph, other: Graph) -> list[str]:
     return list(dict.fromkeys(layers))
 
 
-def _numbered(graph: Graph, numbers: dict[Hashable, int]) -> dict[Value, int]:
+def is_alike(graph: Graph, other: Graph) -> bool:
+    """Whether both compute the same from weights of the same shapes, whatever their names."""
+    numbers: dict[Hashable, int] = {}
+    ours, theirs = (_numbered(each, numbers, _nameless_key) for each in (graph, other))
+    return [ours[port.value] for port in graph.outputs] == [
+        theirs[port.value] for port in other.outputs
+    ]
+
+
+def _numbered(
+    graph: Graph, numbers: dict[Hashable, int], key_of: Callable[[Node], Hashable]
+) -> dict[Value, int]:
     """Value numbering: equal computations get one number, in all graphs that share `numbers`."""
     found: dict[Value, int] = {}
     for node in operands_first(graph.nodes()):
@@ -47,7 +58,7 @@ def _numbered(graph: Graph, numbers: dict[Hashable, int]) -> dict[Value, int]:
         if isinstance(node.op, ops.TrainingOnly):
             found[node.result] = operands[0]
             continue
-        key = _operation_key(node)
+        key = key_of(node)
         for position, value in enumerate(node.results):
             found[value] = numbers.setdefault((key, operands, position), len(numbers))
     return found
@@ -60,6 +71,14 @@ def _operation_key(node: Node) -> Hashable:
     if isinstance(op, ops.BatchNorm):  # its other fields are for training
         return ops.BatchNorm, op.axis, op.epsilon
     return node.layers if isinstance(op, ops.Input) else repr(op)
+
+
+def _nameless_key(node: Node) -> Hashable:
+    if isinstance(node.op, ops.Input):
+        return [port.value for port in node.graph.inputs].index(node.result), node.result.type
+    if isinstance(node.op, ops.Load) and node.result.weight.size > _MAX_COMPARED_SIZE:
+        return node.result.type
+    return _operation_key(node)
 
 
 def _content(weight: Weight) -> Hashable:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from kcc.compiler.errors import InputError, InternalError, KccError, UnsupportedError
@@ -15,11 +17,14 @@ from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.model import LayerSpec
 from kcc.compiler.keras.options import LoadOptions
 from kcc.compiler.keras.source.models import pairing, releases
+from kcc.compiler.keras.source.models.choice import choose_version
 from kcc.compiler.keras.source.models.exports import EXPORTS
 from kcc.compiler.keras.source.models.scratch import Scratch, scratch
 from kcc.compiler.keras.source.own_code import OwnCode
 from kcc.compiler.keras.source.script.program import Program
+from kcc.compiler.keras.source.script.project import Project
 from kcc.compiler.keras.source.script.unknown import require_known
+from kcc.compiler.keras.source.script.versions import GLOBAL_MODEL, Version
 from kcc.compiler.keras.source.standins import patches
 from kcc.compiler.keras.source.standins.layer import Model
 from kcc.compiler.keras.stored import StoredModel
@@ -30,13 +35,23 @@ _IMAGE_FORMATS = {"th": "channels_first", "tf": "channels_last"}
 def lower_with_source(stored: StoredModel, options: LoadOptions, release: str | None) -> Graph:
     """`stored` has no config if the file holds weights alone. `release` is `--keras-version`."""
     if stored.config is not None and options.build is None:
-        return _Run(stored, options).lower_saved()
+        return _Run(stored, options, Version()).lower_saved()
     if stored.config is None:
         stored = replace(stored, weights_source=stored.source)
     stored = replace(stored, compile_config=None)
+    if options.build is not None:
+        return _lower_version(stored, options, release, Version(options.build))
+    files = Project([Path(path) for path in options.sources]).named
+    lower = partial(_lower_version, stored, options, release)
+    return choose_version(lower, files, stored.weights_source)
+
+
+def _lower_version(
+    stored: StoredModel, options: LoadOptions, release: str | None, version: Version
+) -> Graph:
     names = releases.group_names(stored)
     candidates = [release] if release else releases.possible(stored, options, names)
-    builds = _build_under(candidates, stored, options, names or {}, is_given=bool(release))
+    builds = _build_under(candidates, stored, options, version, names or {}, bool(release))
     chosen = next((build for build in builds if not build.doubt), builds[0])
     graph = chosen.graph
     if chosen.doubt:
@@ -76,6 +91,7 @@ def _build_under(
     candidates: list[str],
     stored: StoredModel,
     options: LoadOptions,
+    version: Version,
     names: Mapping[str, str],
     is_given: bool,
 ) -> list[_Build]:
@@ -84,7 +100,7 @@ def _build_under(
     errors: list[KccError] = []
     pending, first = list(candidates), None
     while pending:
-        run = _Run(replace(stored, keras_version=pending.pop(0)), options)
+        run = _Run(replace(stored, keras_version=pending.pop(0)), options, version)
         first = first or run
         run.naming = first.dialect
         try:
@@ -123,7 +139,8 @@ class _Run:
     code: _Code
     _program: Program
 
-    def __init__(self, stored: StoredModel, options: LoadOptions) -> None:
+    def __init__(self, stored: StoredModel, options: LoadOptions, version: Version) -> None:
+        self.version = version
         self.stored = replace(stored, files=(*stored.files, *options.sources))
         self.dialect = self.naming = detect_dialect(stored, options)
         self.options = options
@@ -156,7 +173,7 @@ class _Run:
         code.naming = self.naming
         code.image_format = _IMAGE_FORMATS.get(self.options.dim_ordering or "")
         self.options = options = replace(self.options, code=code)
-        self._program = Program(options.sources, options.defines, self._import, denies)
+        self._program = Program(options.sources, options.defines, self._import, denies, self.version)
         code.program = self._program
         trials = Scratch(self.stored, options, fixes_sizes)
         try:
@@ -196,9 +213,11 @@ class _Run:
     def _built(self) -> dict[str, Any]:
         """The config of the model that the sources give."""
         build, files = self.options.build, ", ".join(self.options.sources)
-        what = f"--build {build!r}" if build else "the global 'model'"
+        expression = self.version.expression
+        what = f"--build {build!r}" if build else f"the global {expression!r}"
+        is_default = not build and expression == GLOBAL_MODEL
         try:
-            model = self._program.evaluate(build) if build else self._global_model(files)
+            model = self._global_model(files) if is_default else self._program.evaluate(expression)
             if not isinstance(require_known(model, "the model"), Model):
                 raise InputError(f"{files}: {_why_no_model(model, what)}")
             scratch().build_as_in_source(model)
@@ -217,7 +236,7 @@ class _Run:
 
     def _global_model(self, files: str) -> Any:
         try:
-            return self._program.lookup("model")
+            return self._program.lookup(GLOBAL_MODEL)
         except KeyError:
             names = ", ".join(self._program.definitions()[:12])
             raise InputError(

@@ -14,6 +14,7 @@ from kcc.compiler.keras.source.script.module import Module
 from kcc.compiler.keras.source.script.project import Project
 from kcc.compiler.keras.source.script.state import State
 from kcc.compiler.keras.source.script.unknown import UnknownError
+from kcc.compiler.keras.source.script.versions import Version
 
 
 class Program:
@@ -23,14 +24,18 @@ class Program:
         defines: Mapping[str, object],
         modules: Callable[[str], object | None],
         denies: bool = False,
+        version: Version | None = None,
     ) -> None:
         """`modules` gives the stand-in for an import path, or None.
 
-        If it `denies`, code that asks whether Keras has something is told no.
+        If it `denies`, code that asks whether Keras has something is told no. A `version` leaves
+        out the statements that follow it.
         """
         self._project = Project([Path(path) for path in paths])
         for file in self._project.named:
             expose_main(file)
+        if version and version.end is not None:
+            del self._project.named[version.file].statements[version.end :]
         self._state = State(defines, denies)
         self._importer = Importer(self._project, self._state, modules)
 

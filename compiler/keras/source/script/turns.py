@@ -8,7 +8,7 @@ from kcc.compiler.keras.source.script.unknown import Origin, UnknownError
 
 _MOST_TURNS = 2_000_000
 # A loop that meets unknown values this often makes or reads data, and builds no model.
-_MOST_BLIND_TURNS = 2_000
+_MOST_BLIND_TURNS = 1_000
 
 
 class Turns:

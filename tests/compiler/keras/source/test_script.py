@@ -447,6 +447,6 @@ for i in range(5_000):
 model = Stack(total)
 """)
     assert layers(made) == [5_000]
-    assert 0 < len(program.marks) < 3_000
+    assert 0 < len(program.marks) < 2_000
     with pytest.raises(UnsupportedError, match="turns over data"):
         layers(made, "Stack(len(rows))")
