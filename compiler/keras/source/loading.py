@@ -173,7 +173,8 @@ class _Run:
         code.naming = self.naming
         code.image_format = _IMAGE_FORMATS.get(self.options.dim_ordering or "")
         self.options = options = replace(self.options, code=code)
-        self._program = Program(options.sources, options.defines, self._import, denies, self.version)
+        sources, defines = options.sources, options.defines
+        self._program = Program(sources, defines, self._import, denies, self.version)
         code.program = self._program
         trials = Scratch(self.stored, options, fixes_sizes)
         try:
