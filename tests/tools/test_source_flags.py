@@ -86,6 +86,18 @@ def test_code_that_needs_an_open_size_gets_the_given_one(tmp_path):
     np.testing.assert_array_equal(kcc.run(graph, X), X.sum(1))
 
 
+def test_a_layer_that_needs_a_size_from_the_data_advises_input_shape(tmp_path):
+    code = """
+        import pandas
+        x = keras.Input((pandas.read_csv("a.csv").shape[1],))
+        model = keras.Model(x, layers.Dense(2)(x))
+    """
+    options = own_model(tmp_path, code) | {"init_weights": 0}
+    with pytest.raises(kcc.UnsupportedError, match="--input-shape"):
+        kcc.load(**options)
+    assert kcc.run(kcc.load(**options, input_shape=(3,)), X).shape == (2, 2)
+
+
 def test_a_sequential_that_is_built_later_has_its_layers_outputs(tmp_path):
     code = """
         whole = keras.Sequential([keras.Sequential([layers.Rescaling(2.0)]), layers.Softmax()])

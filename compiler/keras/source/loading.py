@@ -239,10 +239,12 @@ class _Run:
         try:
             return self._program.lookup(GLOBAL_MODEL)
         except KeyError:
-            names = ", ".join(self._program.definitions()[:12])
+            makers, holders = (", ".join(x[:8]) for x in self._program.model_makers())
             raise InputError(
                 f"{files}: no global is named 'model'; say what gives the model, as in "
-                f"--build 'create_model(10)'{f'. The source defines {names}' if names else ''}"
+                "--build 'create_model(10)'"
+                + (f". Models seem to be made by {makers}" if makers else "")
+                + (f". These globals may hold one: {holders}" if holders else "")
             ) from None
 
 

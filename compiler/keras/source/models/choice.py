@@ -8,7 +8,7 @@ from kcc.compiler.errors import InputError, InternalError, KccError
 from kcc.compiler.ir.graph import Graph
 from kcc.compiler.keras.lowering.differences import is_alike
 from kcc.compiler.keras.source.script.files import SourceFile
-from kcc.compiler.keras.source.script.versions import Version, earlier_versions, named_version
+from kcc.compiler.keras.source.script.versions import Version, earlier_versions, named_versions
 
 
 def choose_version(
@@ -26,17 +26,33 @@ def choose_version(
             errors.append(error)
             return None
 
-    if (named := named_version(files, weights)) and (graph := tried(named)):
-        return graph
-    last = Version()
-    graph = tried(last)
-    if not graph and not isinstance(errors[-1], InputError):  # only a misfit speaks for another
+    named = named_versions(files, weights)
+    graph = next(filter(None, map(tried, named)), None) or tried(Version())
+    was_named = len(errors) < len(named)
+    # Only a misfit of the last model speaks for an earlier one.
+    if not was_named and (graph or isinstance(errors[-1], InputError)):
+        graph = _among_earlier(graph, tried, files, weights)
+    if not graph:
         raise errors[0]
-    chosen = last
+    if named and errors and not isinstance(errors[0], InputError):
+        graph.warn(
+            f"the script uses {weights} for the model of {named[0].location}, which kcc cannot "
+            f"build ({errors[0]}), so it takes another that the weights fit"
+        )
+    return graph
+
+
+def _among_earlier(
+    last: Graph | None,
+    tried: Callable[[Version], Graph | None],
+    files: Sequence[SourceFile],
+    weights: str,
+) -> Graph | None:
+    graph = last
     for version in earlier_versions(files):
         other = tried(version)
         if other and not graph:
-            graph, chosen = other, version
+            graph = other
             graph.warn(
                 f"{weights} does not fit the script's last model, so kcc takes the earlier one of "
                 f"{version.location}"
@@ -44,15 +60,8 @@ def choose_version(
         elif other and graph and not is_alike(graph, other):
             graph.warn(
                 f"{weights} also fits the model of {version.location}, which computes something "
-                f"else than the {'last one' if chosen is last else 'one that kcc takes'}. If the "
+                f"else than the {'last one' if graph is last else 'one that kcc takes'}. If the "
                 "weights are of that model, delete what follows it from a copy of the source"
             )
             break
-    if not graph:
-        raise errors[0]
-    if named and not isinstance(errors[0], InputError):
-        graph.warn(
-            f"the script uses {weights} for the model of {named.location}, which kcc cannot build "
-            f"({errors[0]}), so it takes another that the weights fit"
-        )
     return graph

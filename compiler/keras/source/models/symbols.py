@@ -188,12 +188,12 @@ def _tried(what: str, function: Any) -> Any:
         return scratch().run(function)
     except UnknownError:
         raise
-    except (UnsupportedError, DynamicSizeError) as error:
+    except (UnsupportedError, TypeRuleError, ConfigError) as error:
         size = cause_of(error, DynamicSizeError)
+        if not size and not isinstance(error, UnsupportedError):
+            raise InputError(f"{what} does not fit its input: {error}") from error
         advice = "; give the input's sizes with --input-shape" if size and not size.of_batch else ""
         raise UnsupportedError(f"{what}: {error}{advice}") from error
-    except (TypeRuleError, ConfigError) as error:
-        raise InputError(f"{what} does not fit its input: {error}") from error
 
 
 def _with_unknown_sizes(result: Any, unknown: Unknown | None) -> Any:

@@ -28,10 +28,8 @@ def expose_main(file: SourceFile) -> None:
 
 
 def _main(file: SourceFile) -> ast.FunctionDef | None:
-    """The function that the script's last statement calls, if nothing else refers to it."""
-    if not file.statements:
-        return None
-    last = file.statements[-1].node
+    """The function that the script calls last, prints aside, if nothing else refers to it."""
+    last = next((node for node, _ in reversed(file.statements) if not _prints(node)), None)
     if not isinstance(last, ast.Expr | ast.With | ast.Try):
         return None
     uses = [node for node in file.nodes if isinstance(node, ast.Name)]
@@ -49,3 +47,10 @@ def _main(file: SourceFile) -> ast.FunctionDef | None:
         isinstance(n, ast.For | ast.While | ast.comprehension) for n in in_scope(last)
     )
     return found[0] if len(found) == 1 and not is_repeated else None
+
+
+def _prints(node: ast.stmt) -> bool:
+    match node:
+        case ast.Expr(value=ast.Call(func=ast.Name(id="print"), args=[*items])):
+            return not any(isinstance(each, ast.Call) for x in items for each in ast.walk(x))
+    return False

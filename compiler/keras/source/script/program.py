@@ -14,7 +14,7 @@ from kcc.compiler.keras.source.script.module import Module
 from kcc.compiler.keras.source.script.project import Project
 from kcc.compiler.keras.source.script.state import State
 from kcc.compiler.keras.source.script.unknown import UnknownError
-from kcc.compiler.keras.source.script.versions import Version
+from kcc.compiler.keras.source.script.versions import Version, model_makers
 
 
 class Program:
@@ -74,6 +74,10 @@ class Program:
         """The names of the global classes and functions. Nothing is run."""
         files = self._project.files.values()
         return list(dict.fromkeys(node.name for file in files for node in file.definitions))
+
+    def model_makers(self) -> tuple[list[str], list[str]]:
+        """The definitions that seem to make a model, and the globals that seem to hold one."""
+        return model_makers(self._project.files.values())
 
     def mentions(self, name: str) -> tuple[bool, bool]:
         """Whether the sources use a name as a value, other than to call it, and as a string."""

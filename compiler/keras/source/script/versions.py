@@ -4,7 +4,7 @@ A notebook often trains several models in turn, each under the name `model`.
 """
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
@@ -13,12 +13,13 @@ from kcc.compiler.keras.source.script.effects import (
     TRAINING,
     bound_names,
     called_name,
-    is_dotted,
+    places,
     read_names,
 )
-from kcc.compiler.keras.source.script.files import SourceFile, in_scope
+from kcc.compiler.keras.source.script.files import Definition, SourceFile, in_scope
 
 GLOBAL_MODEL = "model"
+_MODEL_CLASSES = ("Model", "Sequential")
 
 
 class Version(NamedTuple):
@@ -31,28 +32,54 @@ class Version(NamedTuple):
     """Where the script trains, saves or loads it."""
 
 
-def named_version(files: Sequence[SourceFile], weights: str) -> Version | None:
-    """The last model to be saved under the name of this file, or else to be loaded from it."""
-    name = _stem(weights)
+def named_versions(files: Sequence[SourceFile], weights: str) -> list[Version]:
+    """The models that are saved under this file's name, then those loaded from it; latest first."""
     found = [
         (called_name(call) != "load_weights", _version(files, position, index, call))
         for position, file in enumerate(files)
-        for index, call in _calls_with(file, name)
+        for index, call in _calls_with(file, _stem(weights))
     ]
-    return max(reversed(found), key=lambda pair: pair[0])[1] if found else None
+    found.sort(key=lambda pair: pair[0])
+    return _distinct(version for _, version in reversed(found))
 
 
 def earlier_versions(files: Sequence[SourceFile]) -> list[Version]:
     """The models that were trained or saved as `model` before another was. The latest is first."""
-    found = (
+    found = [
         _version(files, position, index, call)
         for position, file in enumerate(files)
         for index, (node, _) in enumerate(file.statements)
         for call in _method_calls(node)
         if called_name(call) in TRAINING | SAVING
-    )
-    earlier = {v[:3]: v for v in found if v.expression == GLOBAL_MODEL and v.end is not None}
-    return list(earlier.values())[::-1]
+    ]
+    return _distinct(v for v in found[::-1] if v.expression == GLOBAL_MODEL and v.end is not None)
+
+
+def model_makers(files: Iterable[SourceFile]) -> tuple[list[str], list[str]]:
+    """The functions and classes that seem to make a model, and the globals that they give."""
+    statements = [node for file in files for node, _ in file.statements]
+    makers = dict.fromkeys(_MODEL_CLASSES)
+
+    def makes(node: ast.AST) -> bool:
+        used = (each.func for each in ast.walk(node) if isinstance(each, ast.Call))
+        bases = node.bases if isinstance(node, ast.ClassDef) else []
+        return any(ast.unparse(each).rpartition(".")[2] in makers for each in (*bases, *used))
+
+    pending = [node for node in statements if isinstance(node, Definition)]
+    while found := [node for node in pending if makes(node)]:
+        makers |= dict.fromkeys(node.name for node in found)
+        pending = [node for node in pending if node not in found]
+    given = (x for x in statements if isinstance(x, ast.Assign) and makes(x))
+    held = dict.fromkeys(name for node in given for name in sorted(bound_names(node)))
+    return list(makers)[len(_MODEL_CLASSES) :], list(held)
+
+
+def _distinct(versions: Iterable[Version]) -> list[Version]:
+    """Each once, with the first of its locations."""
+    first: dict[Version, Version] = {}
+    for version in versions:
+        first.setdefault(version._replace(location=""), version)
+    return list(first.values())
 
 
 def _version(files: Sequence[SourceFile], position: int, index: int, call: ast.Call) -> Version:
@@ -80,7 +107,8 @@ def _calls_with(file: SourceFile, name: str) -> Iterator[tuple[int, ast.Call]]:
                 bound = bound_names(node)
                 holders = holders | bound if has_name(node.value) else holders - bound
         for call in _method_calls(statement):
-            if any(map(has_name, _file_arguments(call))):
+            is_module = read_names(call.func) <= file.imported.keys()  # as in `wandb.save`
+            if not is_module and any(map(has_name, _file_arguments(call))):
                 yield index, call
 
 
@@ -96,7 +124,7 @@ def _file_arguments(call: ast.Call) -> list[ast.expr]:
 def _method_calls(statement: ast.stmt) -> Iterator[ast.Call]:
     for node in in_scope(statement):
         match node:
-            case ast.Call(func=ast.Attribute(value=receiver)) if is_dotted(receiver):
+            case ast.Call(func=ast.Attribute(value=receiver)) if any(places(receiver)):
                 yield node
 
 

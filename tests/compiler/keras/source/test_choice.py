@@ -67,3 +67,28 @@ def test_a_named_model_that_cannot_be_built_is_not_passed_over_in_silence(load):
     script = SCRIPT.replace('4, "relu"', 'np.load("n.npy"), "relu"').removesuffix(LAST)
     activation, (warning,) = load("relu.weights.h5", script)
     assert activation == "tanh" and "which kcc cannot build" in warning
+
+
+def test_a_part_of_a_model_is_found_by_its_name_too(load):
+    script = f"{SCRIPT}whole = keras.Sequential([first])\n"
+    script += "whole.get_layer(index=0).save_weights('part.weights.h5')\n"
+    assert load("part.weights.h5", script) == ("relu", [])
+
+
+def test_without_a_global_model_the_refusal_names_what_may_give_one(load):
+    script = """
+import keras
+def plot(): pass
+def network(): return keras.Sequential()
+class Agent:
+    def __init__(self): self.brain = network()
+size, agent = 3, None
+agent = Agent()
+"""
+    with pytest.raises(InputError, match=r"made by network, Agent\. .*: agent$"):
+        load("other.weights.h5", script)
+
+
+def test_a_library_that_saves_the_file_is_not_taken_for_a_model(load):
+    script = SCRIPT + "import wandb\nwandb.save('tanh.weights.h5')\n"
+    assert load("tanh.weights.h5", script) == ("tanh", [])

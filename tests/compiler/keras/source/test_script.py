@@ -450,3 +450,8 @@ model = Stack(total)
     assert 0 < len(program.marks) < 2_000
     with pytest.raises(UnsupportedError, match="turns over data"):
         layers(made, "Stack(len(rows))")
+
+
+def test_the_last_call_is_the_scripts_body_though_a_print_follows(program):
+    text = "def train():\n model = Stack(1)\nif __name__ == '__main__':\n train()\n print('done')"
+    assert program(HEAD + text).lookup("model").layers == [1]
