@@ -99,7 +99,8 @@ class Analysis:
                         | ast.comprehension(target=target, iter=value)
                     ):
                         names = [n.id for n in ast.walk(target) if _is_stored_name(n)]
-                        aliases += [(name, place) for name in names for place in places(value)]
+                        viewed = _viewed(value, file)
+                        aliases += [(name, place) for name in names for place in places(viewed)]
         if Place(ANY_GLOBAL) in {place._replace(method="") for place in effects.changes}:
             effects.calls.add(ANY_GLOBAL)
         for name, place in reversed(aliases):
@@ -241,6 +242,15 @@ def places(node: ast.AST) -> Iterator[Place]:
                 yield from places(value)
         case ast.Attribute(value=value) | ast.Subscript(value=value) | ast.Starred(value=value):
             yield from places(value)
+
+
+def _viewed(value: ast.expr, file: SourceFile) -> ast.expr:
+    """`np.reshape(a)` is a view of `a`, and not, as a method's result would be, of `np`."""
+    match value:
+        case ast.Call(func=ast.Attribute(value=owner, attr="reshape" | "ravel"), args=[array, *_]):
+            if is_dotted(owner) and read_names(owner) <= file.imported.keys():
+                return array
+    return value
 
 
 def is_dotted(node: ast.AST) -> bool:

@@ -455,3 +455,10 @@ model = Stack(total)
 def test_the_last_call_is_the_scripts_body_though_a_print_follows(program):
     text = "def train():\n model = Stack(1)\nif __name__ == '__main__':\n train()\n print('done')"
     assert program(HEAD + text).lookup("model").layers == [1]
+
+
+def test_a_reshape_in_a_skipped_loop_changes_its_array_and_not_its_library(program):
+    loop = "a = np.zeros(2)\nfor row in data:\n flat = np.reshape(a, -1)\n flat[0] = 1\n"
+    assert layers(program(f"{DATA}{loop}model = Stack(np.sqrt(4), len([flat]))")) == [2, 1]
+    with pytest.raises(UnsupportedError, match="which kcc does not run"):
+        layers(program(f"{DATA}{loop}model = Stack(a.sum())"))
