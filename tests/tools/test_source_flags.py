@@ -98,6 +98,26 @@ def test_a_layer_that_needs_a_size_from_the_data_advises_input_shape(tmp_path):
     assert kcc.run(kcc.load(**options, input_shape=(3,)), X).shape == (2, 2)
 
 
+@pytest.mark.parametrize("dropout", ["layers.Dropout(0.5)", "Block()"])
+def test_a_forced_training_mode_means_what_it_does_in_that_release(tmp_path, dropout):
+    code = f"""
+        class Block(layers.Layer):
+            def __init__(self):
+                super().__init__()
+                self.dropout = layers.Dropout(0.5)
+
+            def call(self, x, training):
+                return self.dropout(x, training=training)
+
+        x = keras.Input((3,))
+        model = keras.Model(x, {dropout}(x, training=True))
+    """
+    options = own_model(tmp_path, code)
+    np.testing.assert_array_equal(kcc.run(kcc.load(**options), X), X)
+    with pytest.raises(kcc.UnsupportedError, match="--inference"):
+        kcc.compile(**options, target="onnx", keras_version="3.16.0")
+
+
 def test_a_sequential_that_is_built_later_has_its_layers_outputs(tmp_path):
     code = """
         whole = keras.Sequential([keras.Sequential([layers.Rescaling(2.0)]), layers.Softmax()])

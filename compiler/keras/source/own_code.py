@@ -302,8 +302,9 @@ def _lost_arguments(cls: Any, config: dict[str, Any]) -> list[str]:
     lost = [name for name in lost if not name.endswith(_NOT_AT_INFERENCE)]
     if not lost or standins.overrides(cls.__new__(cls), "from_config"):
         return []
+    owner = f"{cls.__name__} {config['name']!r}" if config.get("name") else cls.__name__
     return [
-        f"the config of {cls.__name__} {config.get('name')!r} lacks {', '.join(map(repr, lost))}; "
+        f"the config of {owner} lacks {', '.join(map(repr, lost))}; "
         "kcc takes the constructor's default, as Keras would. If another value was passed, "
         "give the model with --build"
     ]

@@ -30,7 +30,8 @@ class Model(standins.Model):
         given = dict(zip(("inputs", "outputs", "name"), args, strict=False))
         given |= {{"input": "inputs", "output": "outputs"}.get(k, k): v for k, v in kwargs.items()}
         ends = [given.pop(key, None) for key in ("inputs", "outputs")]
-        if all(end is None for end in ends):
+        # TensorFlow's tutorials write `super().__init__(self)`, which tf.keras lets pass.
+        if all(end is None or end is self for end in ends):
             super().__init__(**given)
             return
         require_known(ends, "the model")

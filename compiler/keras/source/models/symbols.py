@@ -148,8 +148,7 @@ class Symbol(Operators):
             refuse(f"it uses the output of {self.name!r}, which is not among its inputs")
         if is_layer and current().dialect.in_tensorflow and not takes_mode(callee):
             kwargs.pop("training", None)  # its node forgets it, so that no sub-layer gets it
-        examples = map_leaves(lambda x: x.example if isinstance(x, Symbol) else x, (args, kwargs))
-        result = _tried(what, lambda: callee(*examples[0], **examples[1]))
+        result = _tried(what, lambda: _call_on_examples(callee, args, kwargs))
         if is_layer:
             node = Node(callee, *_first_by_position(callee, args, kwargs))
         elif tensors_in(result):
@@ -157,6 +156,17 @@ class Symbol(Operators):
         else:
             return _with_unknown_sizes(result, self.unknown)  # as from K.ndim
         return connect(node, result)
+
+
+def _call_on_examples(callee: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Whether a `training=True` holds in `predict` is for the lowering of the model to say."""
+    args, kwargs = map_leaves(lambda x: x.example if isinstance(x, Symbol) else x, (args, kwargs))
+    try:
+        return callee(*args, **kwargs)
+    except UnsupportedError:
+        if kwargs.get("training") is not True:
+            raise
+    return callee(*args, **kwargs | {"training": False})
 
 
 def connect(node: Node, result: Any, unknown: Unknown | None = None) -> Any:

@@ -276,7 +276,10 @@ class Rewriter(ast.NodeTransformer):
         text = ast.unparse(node.func) if is_dotted(node.func) else ""
         if "." in text and text in self._defined and not (node.args or node.keywords):
             return ast.copy_location(_hook("given", text), node)
+        is_noisy = called_name(node) == "in_train_phase" and any(map(_draws, node.args[:1]))
         self.generic_visit(node)
+        if is_noisy:  # Inference never takes this branch, which kcc could not compute.
+            node.args[0] = ast.Lambda(ast.arguments([], [], None, [], [], None, []), node.args[0])
         node.func = _around(node.func, "callee")
         return node
 
@@ -330,6 +333,13 @@ def _is_plain_value(node: ast.stmt) -> bool:
         and any(isinstance(each, ast.comprehension) for each in ast.walk(node))
         and all(called_name(each) in _COUNTING for each in calls)
     )
+
+
+def _draws(value: ast.expr) -> bool:
+    """Whether it is a tensor that is computed from random numbers."""
+    calls = [ast.unparse(each.func) for each in ast.walk(value) if isinstance(each, ast.Call)]
+    is_random = any("random" in name or "dropout" in name for name in calls)
+    return is_random and isinstance(value, ast.Call | ast.BinOp) and "super" not in calls
 
 
 def _is_docstring(node: ast.stmt) -> bool:

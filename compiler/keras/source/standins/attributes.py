@@ -6,6 +6,8 @@ import re
 from typing import Any
 
 from kcc.compiler.keras.source.standins.parameters import POSITIONAL
+from kcc.compiler.keras.source.standins.session import current
+from kcc.compiler.keras.source.standins.tensor import call_function
 from kcc.compiler.keras.stored import Dialect
 
 WEIGHTS = {"kernel", "bias", "embeddings", "gamma", "beta", "moving_mean", "moving_variance"}
@@ -34,7 +36,8 @@ def settings_of(name: str, dialect: Dialect) -> set[str]:
     if name == "LeakyReLU":
         return {"negative_slope" if dialect.version >= (3,) else "alpha"}
     others = (keys for pattern, keys in _BY_KEYWORD.items() if re.fullmatch(pattern, name))
-    return set(" ".join((POSITIONAL.get(name, ""), *others)).split())
+    found = set(" ".join((POSITIONAL.get(name, ""), *others)).split())
+    return found if dialect.in_tensorflow else found - {"time_major"}
 
 
 def change(name: str, config: dict[str, Any], key: str, value: Any) -> None:
@@ -54,6 +57,20 @@ def normalized(key: str, value: Any, rank: int) -> Any:
     if key in ("padding", "cropping"):
         return tuple(normalized(key, size, 1) for size in sizes)
     return sizes
+
+
+def zero_states(name: str, config: dict[str, Any], *args: Any, **named: Any) -> Any:
+    """What `get_initial_state` gives. Before Keras 3, it may get inputs for a batch size."""
+    is_keras_3 = current().dialect.version >= (3,)
+    order = ("batch_size",) if is_keras_3 else ("inputs", "batch_size")
+    given = dict(zip(order, args, strict=False)) | named
+    batch = given.get("batch_size")
+    if given.get("inputs") is not None:
+        batch = call_function("tf.shape", given["inputs"])[int(config.get("time_major", False))]
+    zeros = call_function("tf.zeros", (batch, config["units"]))
+    if "LSTM" in name:
+        return [zeros, zeros]
+    return [zeros] if is_keras_3 or "Cell" not in name else zeros
 
 
 class Part:

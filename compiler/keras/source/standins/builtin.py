@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -98,6 +98,12 @@ class BuiltIn(Layer):
             return config[name] if is_number else attributes.normalized(name, config[name], rank)
         if name == "state_size" and "units" in config:
             return [config["units"]] * 2 if "LSTM" in self.keras_name else config["units"]
+        if (
+            name == "get_initial_state"
+            and "units" in config
+            and masking.is_recurrent(self.keras_name)
+        ):
+            return partial(attributes.zero_states, self.keras_name, config)
         if name in config:
             return config[name]
         if name == "strides" and "Pooling" in self.keras_name and name in self._settings:

@@ -31,7 +31,7 @@ def call_own(layer: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, 
     context: dict[str, Any] = {
         k: kwargs.pop(k) for k in ("training", "mask") if k in kwargs and k not in parameters
     }
-    bound = signature.bind(*args, **kwargs)
+    bound = signature.bind_partial(*args, **kwargs)  # Keras may supply the rest
     first = args[0] if args else next(iter(bound.arguments.values()), None)
     given = {**context, **bound.arguments}
     tensors = {name: x for name, x in bound.arguments.items() if tensors_in(x)}
@@ -65,6 +65,9 @@ def call_own(layer: Any, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, 
     elif _is_mask(masks_of(first)):
         supply("mask", masks_of(first))
     mask = mask if _is_mask(mask) or is_off else masks_of(first)
+    for name, absent in (("training", bool(training)), ("mask", None)):
+        if name in parameters and parameters[name].default is parameters[name].empty:
+            bound.arguments.setdefault(name, absent)
 
     with _inside(trace, trace.spec_of(layer), training):
         if not layer.built:

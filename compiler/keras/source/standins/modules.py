@@ -50,7 +50,7 @@ _FORMATS = {"th": "channels_first", "tf": "channels_last"}
 _MERGES = ("add", "subtract", "multiply", "average", "maximum", "minimum", "concatenate", "dot")
 # Nothing in these decides what a model computes.
 _FOR_TRAINING = {"optimizers", "losses", "metrics", "callbacks", "regularizers", "constraints"}
-_LOSSES = ("entropy", "_loss", "psnr", "ssim")
+_LOSSES = ("entropy", "_loss", "_cost", "psnr", "ssim")
 _CHECKS = ("tf.debugging.assert", "tf.assert", "tf.Assert", "tf.print", "tf.summary.")
 
 
