@@ -119,7 +119,7 @@ class Hooks:
         """A script that loads a model into the variable that held one, loads what it has saved."""
         frame = sys._getframe(1)
         built = (frame.f_locals if name in frame.f_code.co_varnames else frame.f_globals).get(name)
-        if not isinstance(loaded, Unknown) or built is None or isinstance(built, Unknown):
+        if not isinstance(loaded, Unknown) or built is None:
             return loaded
         self._state.reloads[current_location()] = None
         return built

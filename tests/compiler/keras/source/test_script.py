@@ -177,6 +177,7 @@ def test_an_unknown_never_decides_in_silence(program, text):
         "import argparse\np = argparse.ArgumentParser()\np.add_argument('n')\n"
         "model = Stack(p.parse_args().n)",
         "from gone import n\nmodel = Stack(n)",
+        "n = len(data)\nmodel = Stack(*[n] * (n - 2))\nmodel = pd.load_model('m.h5')",
     ],
 )
 def test_the_define_that_is_advised_settles_it(program, text):
