@@ -118,6 +118,25 @@ def test_a_forced_training_mode_means_what_it_does_in_that_release(tmp_path, dro
         kcc.compile(**options, target="onnx", keras_version="3.16.0")
 
 
+@pytest.mark.parametrize(
+    ("features", "cause"),
+    [
+        ("keras.applications.NASNetMobile(input_tensor=x).output", "keras.applications.NASNet"),
+        ("hub.KerasLayer('bert')(x)", "tensorflow_hub"),
+    ],
+)
+def test_a_part_that_kcc_has_no_code_for_gets_advice_that_can_work(tmp_path, features, cause):
+    code = f"""
+        import tensorflow_hub as hub
+        x = keras.Input((3,))
+        features = {features}
+        scores = layers.Dense(2)(features)
+        model = keras.Model(x, scores)
+    """
+    with pytest.raises(kcc.UnsupportedError, match=rf"depends on {cause}.*model\.export\(\)"):
+        kcc.load(**own_model(tmp_path, code))
+
+
 def test_a_sequential_that_is_built_later_has_its_layers_outputs(tmp_path):
     code = """
         whole = keras.Sequential([keras.Sequential([layers.Rescaling(2.0)]), layers.Softmax()])

@@ -112,6 +112,7 @@ def _build_under(
                 raise
         if run is first and builds and not is_given:
             pending += releases.named_by_imports(run.imported, run.dialect)
+            pending += sorted(run.code.rival_releases) if len(candidates) > 1 else []
     if not builds:
         raise errors[0]
     return builds

@@ -86,6 +86,9 @@ class Unknown:
     def __call__(self, *args: Any, **kwargs: Any) -> "Unknown":
         # A dotted `--define` also stands for a call without arguments, such as `X.max()`.
         origin = self.__origin__
+        given = (x for each in args for x in (each if isinstance(each, list) else [each]))
+        if not origin.skipped and any(hasattr(type(x), "record_call") for x in given):
+            return foreign_layer(origin)
         keeps_name = "." in origin.name and not (args or kwargs or origin.named)
         return _derived(origin, origin.name if keeps_name else "")
 
@@ -123,6 +126,12 @@ class Unknown:
 
     def __copy__(self) -> "Unknown":
         return self
+
+
+def foreign_layer(origin: Origin) -> Unknown:
+    """A part of a model that kcc has no code for, and that no `--define` could give."""
+    advice = "save the whole model with model.save() or model.export(), and give kcc that"
+    return Unknown(origin._replace(name="", skipped=True, advice=advice))
 
 
 def _derived(origin: Origin, name: str = "") -> Unknown:

@@ -13,7 +13,8 @@ from kcc.compiler.keras.functions import table
 from kcc.compiler.keras.layers import all_lowerings
 from kcc.compiler.keras.model import leaves, map_leaves
 from kcc.compiler.keras.source.script.library import HasEveryName, signature
-from kcc.compiler.keras.source.script.unknown import Unknown
+from kcc.compiler.keras.source.script.locations import current_location
+from kcc.compiler.keras.source.script.unknown import Origin, Unknown, foreign_layer
 from kcc.compiler.keras.source.standins import parameters, serialization
 from kcc.compiler.keras.source.standins.builtin import builtin_class
 from kcc.compiler.keras.source.standins.functions import (
@@ -94,6 +95,8 @@ class Name(Function, HasEveryName):
         is_loss = any(word in self.__name__ for word in _LOSSES) and not self._is_function()
         if is_loss or _FOR_TRAINING.intersection(self._path.split(".")):
             return Unknown(self._path)
+        if ".applications." in self._path and self.__name__[0].isupper():
+            return foreign_layer(Origin(self._path, current_location()))
         return super().__call__(*args, **kwargs)
 
     def __bool__(self) -> bool:

@@ -77,6 +77,8 @@ class Session:
         """Those of them that only a scope had, which has ended. A file may still name them."""
         self.patched: list[str] = []
         """The functions, classes and methods of Keras that the source has replaced."""
+        self.rival_releases: set[str] = set()
+        """Releases that would have built another model, should the file not record its own."""
         self.wide_constants = WideConstants()
         self.shared: dict[tuple[Any, str], Any] = {}
         """The layers made from a file's configs, by `shared_object_id` and name."""

@@ -1,4 +1,4 @@
-"""Runs under real Keras, for test_live_models.py. It prints what goes wrong in each case.
+"""Runs under real Keras, for test_in_real_keras.py. It prints what goes wrong in each case.
 
 Usage: PYTHON_WITH_KERAS live_models.py SITE_PACKAGES_WITH_KCC [CASE...]
 """

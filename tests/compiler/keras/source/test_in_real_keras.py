@@ -1,4 +1,4 @@
-"""Live models with code of their own, in real Keras 3 and tf-keras. live_models.py has them."""
+"""What needs real Keras 3 and tf-keras: live models, and the networks of keras.applications."""
 
 import json
 import os
@@ -16,9 +16,10 @@ PYTHON = Path(os.environ.get("KCC_ENVS", Path.home() / ".cache/kcc-envs"), "kera
 
 
 @pytest.mark.parametrize("legacy", ["0", "1"], ids=["keras3", "tf-keras"])
-def test_live_models(legacy):
+@pytest.mark.parametrize("cases", ["live_models.py", "real_applications.py"])
+def test_in_real_keras(cases, legacy):
     subprocess.run(["sh", ROOT / "tools/golden/tfkeras_keras3/install.sh", "keras3"], check=True)
-    command = [PYTHON, Path(__file__).with_name("live_models.py"), sysconfig.get_path("purelib")]
+    command = [PYTHON, Path(__file__).with_name(cases), sysconfig.get_path("purelib")]
     settings = os.environ | {"TF_USE_LEGACY_KERAS": legacy}
     output = subprocess.check_output(command, env=settings, text=True)
     problems = json.loads(output.splitlines()[-1])
