@@ -137,6 +137,45 @@ def test_a_part_that_kcc_has_no_code_for_gets_advice_that_can_work(tmp_path, fea
         kcc.load(**own_model(tmp_path, code))
 
 
+def test_a_function_in_a_skipped_loop_leaves_its_module_known(tmp_path):
+    code = """
+        import tensorflow as tf
+
+        class Double(layers.Layer):
+            def call(self, x):
+                return tf.add(x, x)
+
+        def train():
+            model = keras.Sequential([keras.Input((3,)), Double()])
+            for step in range(9):
+                model.predict(tf.fill((1, 3), step))
+            return model
+
+        model = train()
+    """
+    np.testing.assert_array_equal(kcc.run(kcc.load(**own_model(tmp_path, code)), X), X * 2)
+
+
+ADAPTED = """
+    import pandas
+
+    def adapted(layer):
+        layer.adapt(pandas.read_csv("a.csv"))
+        return layer
+
+    model = keras.Sequential([keras.Input((3,)), adapted(layers.{})])
+"""
+
+
+def test_statistics_from_adapt_are_weights_but_bins_are_unknown(tmp_path):
+    graph = kcc.load(**own_model(tmp_path, ADAPTED.format("Normalization()")), init_weights=0)
+    assert kcc.run(graph, X).shape == X.shape
+    with pytest.raises(kcc.UnsupportedError, match="no boundaries"):
+        kcc.compile(
+            **own_model(tmp_path, ADAPTED.format("Discretization(num_bins=4)")), target="onnx"
+        )
+
+
 def test_a_sequential_that_is_built_later_has_its_layers_outputs(tmp_path):
     code = """
         whole = keras.Sequential([keras.Sequential([layers.Rescaling(2.0)]), layers.Softmax()])

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from kcc.compiler.keras.source.script.files import SourceFile
+from kcc.compiler.keras.source.script.library import HasEveryName
 from kcc.compiler.keras.source.script.turns import Turns
 from kcc.compiler.keras.source.script.unknown import Origin, Unknown, UnknownError
 
@@ -54,7 +55,7 @@ class State:
             value.update(dict.fromkeys(value, unknown))
         elif isinstance(value, Unknown | FunctionType):
             return
-        elif isinstance(value, ModuleType | type):
+        elif isinstance(value, ModuleType | type | HasEveryName):
             if not with_items:
                 return  # `layers.add` is a function in it, and no method that changes it.
         elif hasattr(value, "__dict__"):

@@ -136,6 +136,9 @@ class BuiltIn(Layer):
             state.sets_masking |= name == "supports_masking"
             super().__setattr__(name, value)
 
+    def adapt(self, *args: Any, **kwargs: Any) -> None:
+        """A Normalization's statistics are weights. A layer left without its table is refused."""
+
     @property
     def is_traced(self) -> bool:
         methods = ("__call__", "call", "build", *self._replaced_steps())

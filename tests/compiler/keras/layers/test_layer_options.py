@@ -10,7 +10,16 @@ from kcc.compiler.ir.interpreter import evaluate
 from support.arrays import numbers
 from support.golden import case_named
 from support.graphs import assert_close, op_names
-from support.keras_configs import dense, functional, layer, listed, lowered, sequential, source
+from support.keras_configs import (
+    dense,
+    functional,
+    lambda_,
+    layer,
+    listed,
+    lowered,
+    sequential,
+    source,
+)
 
 
 def apply(entry, x, *weights, **options):
@@ -100,6 +109,20 @@ def test_an_activation_that_that_keras_did_not_have_is_taken_with_a_warning():
     config = sequential(source(3), dense("y", activation="swish"))
     assert "'swish'" in lowered(config, version="2.2.4").warnings[0]
     assert not lowered(config, version="2.4.0").warnings
+
+
+@pytest.mark.parametrize(
+    ("axis", "size", "equation"), [(2, 3, "nci,ncid->ncd"), (3, 4, "ncd,ncid->nci")]
+)
+def test_a_product_of_capsules_in_keras_2(axis, size, equation):
+    sources = source(2, size), source(2, 3, 4, name="votes")
+    config = functional(
+        *sources, lambda_("y", f"K.batch_dot(x[0], x[1], [2, {axis}])", "x", "votes")
+    )
+    inputs = numbers(5, 2, size), numbers(5, 2, 3, 4)
+    assert_close(
+        evaluate(lowered(config, listed(), "2.2.4"), inputs), [np.einsum(equation, *inputs)]
+    )
 
 
 def test_dot_above_rank_3_follows_the_release():
