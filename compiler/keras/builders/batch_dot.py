@@ -13,8 +13,8 @@ def batch_dot(b: Builder, x: Value, y: Value, axes: Sequence[int], rule: str) ->
     left_axis, right_axis = normal_axis(axes[0], x.rank), normal_axis(axes[1], y.rank)
     expect(left_axis > 0 and right_axis > 0, "it cannot multiply along the batch")
     if rule == "matmul" and left_axis + 2 == x.rank + 1 == y.rank > 3:  # as capsules are routed
-        rows = batch_dot(b, b.expand_dims(x, -1), y, (left_axis, right_axis), rule)
-        return b.squeeze(rows, left_axis)
+        single_row = batch_dot(b, b.expand_dims(x, -1), y, (left_axis, right_axis), rule)
+        return b.squeeze(single_row, left_axis)
     if max(x.rank, y.rank) > 3 and rule != "outer":
         if rule != "matmul" or x.rank != y.rank or min(left_axis, right_axis) < x.rank - 2:
             raise UnsupportedError(
