@@ -229,6 +229,12 @@ def is_keras_module(module: Any) -> bool:
     return str(module).partition(".")[0] in ("keras", "tf_keras", "keras_core", "tensorflow")
 
 
+def is_of_keras_ops(function: Any) -> bool:
+    """Whether a function in a config is of `keras.ops`, and not the activation of that name."""
+    module = function.get("module") if isinstance(function, dict) else None
+    return f"{module}.".startswith(("keras.ops.", "keras.src.ops."))
+
+
 class Names:
     """Hands out distinct names; one that is taken gets a number, as in Keras."""
 

@@ -22,7 +22,7 @@ from kcc.compiler.keras.builders.activations import (
 )
 from kcc.compiler.keras.builders.casts import floats
 from kcc.compiler.keras.lowering.layer import Layer
-from kcc.compiler.keras.model import is_keras_module
+from kcc.compiler.keras.model import is_keras_module, is_of_keras_ops
 from kcc.compiler.keras.registry import PLUGIN_LOWERINGS, LayerTable
 
 table = LayerTable()
@@ -56,6 +56,8 @@ def lower_activation(layer: Layer, b: Builder, x: Value, key: str = "activation"
     if own := PLUGIN_LOWERINGS.get(name):
         value: Value = own.function(layer, b, x)
         return value
+    if name == "gelu" and is_of_keras_ops(given):  # the one whose default differs
+        return b.unary("gelu_tanh", floats(b, x))
     is_known = name in UNARY_ACTIVATIONS or name in COMPOSITE_ACTIVATIONS
     if name in _LIKELY and (not is_known if is_keras else _lost_its_module(given)):
         b.graph.warn(

@@ -29,7 +29,12 @@ from kcc.compiler.keras.lowering.layer import Layer
 from kcc.compiler.keras.lowering.modes import Modes
 from kcc.compiler.keras.lowering.parser import Parser
 from kcc.compiler.keras.lowering.ports import StatePorts, conform
-from kcc.compiler.keras.lowering.precision import KerasTypes, declared_type
+from kcc.compiler.keras.lowering.precision import (
+    FLOAT64,
+    KerasTypes,
+    declared_type,
+    warning_of_integer_layer,
+)
 from kcc.compiler.keras.model import (
     Call,
     ConfigError,
@@ -193,6 +198,9 @@ class Inliner:
         self, layer: Layer, b: Builder, given: list[Result], results: list[Result]
     ) -> None:
         before = {x.value: x.keras_type for x in given if isinstance(x.value, Value)}
+        floats = (x for x, keras_type in before.items() if keras_type in ("", FLOAT64))
+        if warning := warning_of_integer_layer(layer.spec, floats, self.parser.dialect):
+            b.graph.warn(warning)
         if any(before.values()) or any(layer.casts.values()) or declared_type(layer.spec):
             types = self.keras_types.follow(layer.spec, before, b.added, layer.casts)
             for result in results:

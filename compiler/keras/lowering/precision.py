@@ -6,7 +6,8 @@ same, so a warning needs a step that tells the types apart.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +18,15 @@ from kcc.compiler.ir.graph import Graph, Node, Value, operands_first
 from kcc.compiler.ir.large_integers import holds_large_integers
 from kcc.compiler.ir.types import Array, DType
 from kcc.compiler.keras.model import LayerSpec
+from kcc.compiler.keras.stored import Dialect
 
 FLOAT64 = "float64"
 INTEGER_TYPES = ("int8", "int16", "uint16", "uint32", "uint64")
 
 # Other layers turn integers into floats before they compute.
 _KEEP_INTEGERS = ("Add", "Subtract", "Multiply", "Maximum", "Minimum", "Dot", "Concatenate")
+_SCALING, _ON_IMAGES = "Rescaling|Resizing", "CenterCrop|Random.*"
+_GIVING_INTEGERS = "InputLayer|.*Lookup|Hash.*|Discretization|CategoryEncoding|FeatureSpace"
 _MOVES = (ops.Reshape, ops.Flatten, ops.Transpose, ops.Slice, ops.Broadcast, ops.Tile, ops.Pad)
 _CHOOSING = ("min", "max", "abs", "relu", "clip", "neg", "sign")
 _WRAPPING = ("add", "sub", "mul", "pow", "power", "sum", "prod")
@@ -40,10 +44,36 @@ class _Step(NamedTuple):
 
 def declared_type(spec: LayerSpec) -> str:
     """A layer's dtype, if it is one that the IR lacks."""
+    return name if (name := _dtype_of(spec)) in (FLOAT64, *INTEGER_TYPES) else ""
+
+
+def warning_of_integer_layer(spec: LayerSpec, given: Iterable[Value], dialect: Dialect) -> str:
+    """A layer of an integer dtype cuts off the fractions of its input, and of its own numbers."""
+    name = _dtype_of(spec)
+    if not name.startswith(("int", "uint", "bool")) or "_from_" in name or spec.traced:
+        return ""
+    has_floats = any(x.type.dtype is DType.FLOAT32 for x in given)
+    if re.fullmatch(_SCALING, spec.class_name):
+        is_cut = True
+    elif re.fullmatch(_ON_IMAGES, spec.class_name):
+        is_cut = has_floats
+    else:  # only Keras 3 casts the floats that any layer is given
+        is_op = spec.takes_objects and spec.class_name != "Lambda"
+        casts = dialect.version >= (3,) and not (is_op or spec.model)
+        is_cut = has_floats and casts and not re.fullmatch(_GIVING_INTEGERS, spec.class_name)
+    if not is_cut:
+        return ""
+    return (
+        f"{spec} has the dtype {name}, so Keras drops the fractions of the numbers that it works "
+        "on, but kcc keeps them; give the layer a float dtype"
+    )
+
+
+def _dtype_of(spec: LayerSpec) -> str:
     name = spec.config.get("dtype")
     if isinstance(name, dict) and isinstance(name.get("config"), dict):
         name = name["config"].get("name")
-    return str(name) if name in (FLOAT64, *INTEGER_TYPES) else ""
+    return str(name)
 
 
 class KerasTypes:

@@ -165,3 +165,20 @@ def test_systemds_stores_large_integers_whole(tmp_path):
     assert "20240101,91234567891" in text and not artifact.warnings
     kcc.compile(of_lambda("x - 91234567891", "int64"), "systemds").save(tmp_path / "less")
     assert "91234567891" in (tmp_path / "less" / "predict.dml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("kind", "config", "given", "version", "warns"),
+    [
+        ("Rescaling", {"scale": 1 / 255}, "uint8", "2.13.1", True),
+        ("RandomFlip", {}, "float32", "2.13.1", True),
+        ("Flatten", {}, "float32", "3.6.0", True),
+        ("Flatten", {}, "float32", "2.13.1", False),
+        ("Flatten", {}, "uint8", "3.6.0", False),
+        ("Discretization", {"bin_boundaries": [0.5]}, "float32", "3.6.0", False),
+    ],
+)
+def test_a_layer_that_keras_runs_on_whole_numbers(kind, config, given, version, warns):
+    model = functional(source(4, 4, 1, dtype=given), layer(kind, "y", "x", dtype="uint8", **config))
+    warnings = lowered(model, listed(), version).warnings
+    assert any("'y'" in each and "drops the fractions" in each for each in warnings) == warns

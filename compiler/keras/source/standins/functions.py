@@ -8,6 +8,7 @@ from typing import Any
 from kcc.compiler import ops
 from kcc.compiler.ir.types import TensorType
 from kcc.compiler.keras.functions import table
+from kcc.compiler.keras.model import is_of_keras_ops
 from kcc.compiler.keras.source.script.unknown import Unknown, find_unknown
 from kcc.compiler.keras.source.standins.session import current, refuse
 from kcc.compiler.keras.source.standins.tensor import Tensor, call_function, first_symbolic, plain
@@ -78,6 +79,8 @@ def get_activation(identifier: Any) -> Any:
     names, is_keras = function_name(identifier or "linear")
     if not names:
         refuse("an activation is a layer's config; make the layer from it in from_config()")
+    if is_of_keras_ops(identifier):
+        return Function(f"keras.ops.{names[0]}")
     own = registered_activation(names[0])
     if own is None and (is_keras is False or not is_keras_activation(names[0])):
         own = current().find(*names)

@@ -158,3 +158,12 @@ def test_random_crop_at_inference_follows_the_release(version, expected):
     x = np.tile(np.arange(6.0) ** 2, (1, 4, 1))[..., None]
     (y,) = apply(layer("RandomCrop", "y", height=2, width=2), x, version=version)
     assert y[0, 0, :, 0].tolist() == (expected or x[0, 0, :, 0].tolist())
+
+
+@pytest.mark.parametrize(
+    ("module", "fn"), [("keras.ops", "gelu_tanh"), ("keras.activations", "gelu")]
+)
+def test_the_gelu_of_keras_ops_is_the_approximate_one(module, fn):
+    gelu = {"module": module, "class_name": "function", "config": "gelu", "registered_name": "gelu"}
+    config = sequential(source(3), layer("Activation", "y", activation=gelu))
+    assert lowered(config, listed(), "3.16.0").outputs[0].value.op.fn == fn
