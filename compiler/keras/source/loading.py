@@ -205,7 +205,7 @@ class _Run:
         graph = self._checked(lower)
         if reloads := self._program.reloads:
             graph.warn(
-                f"{', '.join(reloads)}: kcc does not load a model here, and keeps the one that the "
+                f"{reloads[-1]}: kcc does not load a model here, and keeps the one that the "
                 "script has built; if the script loads another, give kcc that one's file"
             )
         pairing.check_roles(self.code.root, stored.weights_source or stored.source)
