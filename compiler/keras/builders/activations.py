@@ -98,8 +98,8 @@ def sparsemax(b: Builder, x: Value, axis: int = -1, cumulative: bool = False) ->
     return b.move_axis(b.unary("relu", b.minus(last, cut_off)), -1, axis)
 
 
-def crelu(b: Builder, x: Value) -> Value:
-    return b.unary("relu", b.concat([x, b.unary("neg", x)], -1))
+def crelu(b: Builder, x: Value, axis: int = -1) -> Value:
+    return b.unary("relu", b.concat([x, b.unary("neg", x)], axis))
 
 
 COMPOSITE_ACTIVATIONS: dict[str, Callable[[Builder, Value], Value]] = {

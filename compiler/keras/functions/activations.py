@@ -9,6 +9,7 @@ from typing import Any
 from kcc.compiler.ir.graph import Value
 from kcc.compiler.keras.builders.activations import (
     activation_by_name,
+    crelu,
     general_relu,
     glu,
     hard_shrink,
@@ -30,11 +31,6 @@ def _named(name: str, c: Context, x: Any) -> Value:
 def _relu(c: Context, x: Any, slope: Any, ceiling: Any, threshold: Any) -> Value:
     top = None if ceiling is None else number(ceiling)
     return general_relu(c.b, c.real(x), number(slope), top, number(threshold))
-
-
-def _crelu(c: Context, x: Any, axis: Any) -> Value:
-    value = c.real(x)
-    return c.b.unary("relu", c.b.concat([value, c.b.unary("neg", value)], integer(axis)))
 
 
 def _sloped(fn: str, c: Context, x: Any, alpha: Any) -> Value:
@@ -99,7 +95,7 @@ for _name in ("sigmoid", "softplus", "softsign"):
 for _name in ("sigmoid", "softplus", "softsign", "log_sigmoid"):
     define(f"tf.{_name}", "x|features ~name", PLAIN[_name])
 define("tf.nn.tanh activations.tanh", "x ~name", PLAIN["tanh"])
-define("tf.nn.crelu", "features * axis=-1 ~name", _crelu)
+define("tf.nn.crelu", "features * axis=-1 ~name", _with(crelu, integer))
 define("activations.linear", "x", lambda c, x: x)
 define("activations.exponential", "x", partial(unary, "exp"))
 define("tf.nn.relu ops.relu", "features|x ~name", PLAIN["relu"])

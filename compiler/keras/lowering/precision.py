@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from kcc.compiler.keras.stored import Dialect
 
 FLOAT64 = "float64"
 INTEGER_TYPES = ("int8", "int16", "uint16", "uint32", "uint64")
+WHOLE_TYPES = (*INTEGER_TYPES, "bool", "uint8", "int32", "int64")
+"""Those without fractions, whether the IR has them or not."""
 
 # Other layers turn integers into floats before they compute.
 _KEEP_INTEGERS = ("Add", "Subtract", "Multiply", "Maximum", "Minimum", "Dot", "Concatenate")
@@ -44,13 +46,13 @@ class _Step(NamedTuple):
 
 def declared_type(spec: LayerSpec) -> str:
     """A layer's dtype, if it is one that the IR lacks."""
-    return name if (name := _dtype_of(spec)) in (FLOAT64, *INTEGER_TYPES) else ""
+    return name if (name := dtype_in(spec.config)) in (FLOAT64, *INTEGER_TYPES) else ""
 
 
 def warning_of_integer_layer(spec: LayerSpec, given: Iterable[Value], dialect: Dialect) -> str:
     """A layer of an integer dtype cuts off the fractions of its input, and of its own numbers."""
-    name = _dtype_of(spec)
-    if not name.startswith(("int", "uint", "bool")) or "_from_" in name or spec.traced:
+    name = dtype_in(spec.config)
+    if name not in WHOLE_TYPES or spec.traced:
         return ""
     has_floats = any(x.type.dtype is DType.FLOAT32 for x in given)
     if re.fullmatch(_SCALING, spec.class_name):
@@ -69,8 +71,9 @@ def warning_of_integer_layer(spec: LayerSpec, given: Iterable[Value], dialect: D
     )
 
 
-def _dtype_of(spec: LayerSpec) -> str:
-    name = spec.config.get("dtype")
+def dtype_in(config: Mapping[str, Any]) -> str:
+    """The name of a layer's dtype, which Keras may save as a policy."""
+    name = config.get("dtype")
     if isinstance(name, dict) and isinstance(name.get("config"), dict):
         name = name["config"].get("name")
     return str(name)

@@ -27,11 +27,11 @@ def choose_version(
             return None
 
     named = named_versions(files, weights)
-    graph = next(filter(None, map(tried, named)), None) or tried(Version())
-    was_named = len(errors) < len(named)
-    # Only a misfit of the last model speaks for an earlier one.
-    if not was_named and (graph or isinstance(errors[-1], InputError)):
-        graph = _among_earlier(graph, tried, files, weights)
+    graph = next(filter(None, map(tried, named)), None)
+    if not graph:
+        graph = tried(Version())
+        if graph or isinstance(errors[-1], InputError):  # only a misfit speaks for an earlier one
+            graph = _among_earlier(graph, tried, files, weights)
     if not graph:
         raise errors[0]
     if named and errors and not isinstance(errors[0], InputError):

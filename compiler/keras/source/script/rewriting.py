@@ -7,6 +7,7 @@ changed. What Python lets no object overrule, such as `is` and `len`, goes throu
 import ast
 import copy
 from collections.abc import Container
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from kcc.compiler.errors import UnknownNameError
@@ -191,15 +192,16 @@ class Rewriter(ast.NodeTransformer):
         return node
 
     def _is_loaded(self, value: ast.expr) -> bool:
-        """Whether it loads a model, or is a variable that is assigned nothing else."""
-        if not isinstance(value, ast.Name):
-            return _is_load(value)
-        given = [
-            _is_load(node.value)
-            for node in self._file.nodes
-            if isinstance(node, ast.Assign) and value.id in bound_names(node)
-        ]
-        return bool(given) and all(given)
+        return value.id in self._only_loaded if isinstance(value, ast.Name) else _is_load(value)
+
+    @cached_property
+    def _only_loaded(self) -> set[str]:
+        """The variables that are assigned a loaded model, and nothing else."""
+        loaded, other = set[str](), set[str]()
+        for node in self._file.nodes:
+            if isinstance(node, ast.Assign):
+                (loaded if _is_load(node.value) else other).update(bound_names(node))
+        return loaded - other
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
         if self._floors and isinstance(node.op, ast.Div):

@@ -87,7 +87,7 @@ class Unknown:
         # A dotted `--define` also stands for a call without arguments, such as `X.max()`.
         origin = self.__origin__
         given = (x for each in args for x in (each if isinstance(each, list) else [each]))
-        if not origin.skipped and any(hasattr(type(x), "record_call") for x in given):
+        if not origin.skipped and any(map(is_symbolic, given)):
             return foreign_layer(origin)
         keeps_name = "." in origin.name and not (args or kwargs or origin.named)
         return _derived(origin, origin.name if keeps_name else "")
@@ -126,6 +126,11 @@ class Unknown:
 
     def __copy__(self) -> "Unknown":
         return self
+
+
+def is_symbolic(x: object) -> bool:
+    """Whether it is a tensor of a functional model that is being put together."""
+    return hasattr(type(x), "record_call")
 
 
 def foreign_layer(origin: Origin) -> Unknown:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from kcc.compiler.keras.lowering.precision import WHOLE_TYPES
 from kcc.compiler.keras.model import map_leaves
 from kcc.compiler.keras.source.script.unknown import Unknown, find_unknown, require_known
 from kcc.compiler.keras.source.standins import tracking
@@ -89,7 +90,7 @@ class Layer(tracking.Trackable):
 
     def _take_dtype(self, name: str) -> None:
         """Its code casts to this. Every kind of float stays float32, in which kcc computes."""
-        if name.startswith(("int", "uint", "bool")) and "_from_" not in name:
+        if name in WHOLE_TYPES:
             names = ("dtype", "compute_dtype", "variable_dtype", "_compute_dtype")
             vars(self).update(dict.fromkeys(names, ElementType(name)))
 

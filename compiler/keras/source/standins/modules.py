@@ -14,7 +14,7 @@ from kcc.compiler.keras.layers import all_lowerings
 from kcc.compiler.keras.model import leaves, map_leaves
 from kcc.compiler.keras.source.script.library import HasEveryName, signature
 from kcc.compiler.keras.source.script.locations import current_location
-from kcc.compiler.keras.source.script.unknown import Origin, Unknown, foreign_layer
+from kcc.compiler.keras.source.script.unknown import Origin, Unknown, foreign_layer, is_symbolic
 from kcc.compiler.keras.source.standins import parameters, serialization
 from kcc.compiler.keras.source.standins.builtin import builtin_class
 from kcc.compiler.keras.source.standins.functions import (
@@ -295,7 +295,7 @@ def _is_eager() -> bool:
 
 
 def _is_tensor(x: Any) -> bool:
-    return isinstance(x, Tensor) or hasattr(type(x), "record_call")
+    return isinstance(x, Tensor) or is_symbolic(x)
 
 
 _SETTINGS: dict[str, Any] = {

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kcc.compiler.keras.dialects.values import decode_argument
+from kcc.compiler.keras.lowering.precision import WHOLE_TYPES, dtype_in
 from kcc.compiler.keras.model import is_keras_module
 from kcc.compiler.keras.source.script.unknown import Unknown, require_known
 from kcc.compiler.keras.source.standins.builtin import stored_builtin
@@ -18,7 +19,6 @@ from kcc.compiler.keras.source.standins.session import current, object_of, refus
 from kcc.compiler.keras.source.standins.signatures import is_layer_class
 
 _BOOKKEEPING = ("name", "trainable", "dtype", "batch_input_shape")
-_WHOLE_TYPES = ("bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
 _GRAPHS = ("Sequential", "Functional", "Model")
 
 
@@ -59,9 +59,8 @@ def instantiate(cls: Any, entry: dict[str, Any]) -> Layer:
     config = decode_argument(
         saved, lambda x: _nested(x, restores_itself) if x is not saved else None
     )
-    if isinstance(policy := saved.get("dtype"), dict):
-        name = policy["config"].get("name") if isinstance(policy.get("config"), dict) else None
-        config["dtype"] = name if name in _WHOLE_TYPES else "float32"
+    if isinstance(saved.get("dtype"), dict):
+        config["dtype"] = name if (name := dtype_in(saved)) in WHOLE_TYPES else "float32"
     # Many a constructor takes no **kwargs, and Keras then cannot load what it has saved.
     parameters = inspect.signature(cls.__init__).parameters
     if not restores_itself and all(p.kind is not p.VAR_KEYWORD for p in parameters.values()):

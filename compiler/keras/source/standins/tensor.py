@@ -17,7 +17,12 @@ from kcc.compiler.keras.functions import constants, python, table
 from kcc.compiler.keras.functions.context import Context
 from kcc.compiler.keras.functions.values import Complex, Shape, Sizes, expect_fixed
 from kcc.compiler.keras.model import leaves
-from kcc.compiler.keras.source.script.unknown import Unknown, find_unknown, require_known
+from kcc.compiler.keras.source.script.unknown import (
+    Unknown,
+    find_unknown,
+    is_symbolic,
+    require_known,
+)
 from kcc.compiler.keras.source.standins.session import current, fail, refuse
 from kcc.compiler.keras.source.standins.types import Dimension, ElementType, TensorShape
 
@@ -194,7 +199,7 @@ class Tensor(Operators):
 
 def first_symbolic(structure: Any) -> list[Any]:
     """The first tensor, if any, of a functional model that is being put together."""
-    return [x for x in leaves(structure) if hasattr(type(x), "record_call")][:1]
+    return [x for x in leaves(structure) if is_symbolic(x)][:1]
 
 
 def tensors_in(structure: Any) -> list[Tensor]:
